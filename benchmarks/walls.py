@@ -7,6 +7,7 @@ the status, the headers and the body, and never a file's name or a page's addres
 """
 
 import argparse
+import asyncio
 import gzip
 import hashlib
 import json
@@ -27,6 +28,7 @@ from gateway.walls.sample import Sample
 from gateway.walls.signatures import Head
 
 DEFAULTS = Walls()
+_LOOP = asyncio.new_event_loop()  # one for all cases, so that making it is not timed
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def as_proxy(classifier: Classifier, case: Case) -> Verdict:
     sample = Sample(classifier, case.head, DEFAULTS.hold_size)
     for piece in (case.packed, b""):
         if sample.wants_more:
-            sample.add(piece)
+            _LOOP.run_until_complete(sample.add(piece))
     return sample.verdict()
 
 

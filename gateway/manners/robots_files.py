@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gateway.manners.backoff import TIME_LEFT
-from gateway.manners.breath import Breath
 from gateway.manners.recent import Recent
 from gateway.manners.robots_txt import Group, parse
 from gateway.model.exchange import Door, Exchange, Headers, Reply
@@ -186,12 +185,11 @@ async def _read(reply: Reply, limit: int) -> bytes:
 
 async def _decoded(reply: Reply, limit: int) -> bytes:
     decoder = Decoder(", ".join(reply.headers.getall("Content-Encoding", ())), limit)
-    content, breath = bytearray(), Breath()
+    content = bytearray()
     while not decoder.overflowed and (data := await reply.read()):
-        for piece in decoder.feed(data):
+        decoder.push(data)
+        while piece := await decoder.pull():
             content += piece
-        if breath.due():
-            await breath.take()
     if decoder.overflowed:  # half a rule would say something else than the whole
         del content[max(content.rfind(b"\n"), content.rfind(b"\r"), 0) :]
     elif not decoder.complete:

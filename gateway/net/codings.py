@@ -1,9 +1,17 @@
-"""Undoing a body's content codings (RFC 9110 §8.4) and character set, in bounded memory."""
+"""Undoing a body's content codings (RFC 9110 §8.4) and character set.
 
+A few bytes can decode to gigabytes, or to nothing at great cost: empty frames, members and blocks.
+So decoding goes in steps, each bounded in what it reads and in what it gives, and a body that
+takes far more work than its content accounts for is refused.
+"""
+
+import asyncio
 import re
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import brotli
 from isal import isal_zlib
@@ -23,9 +31,17 @@ _NO_CODING = re.compile(
     r"|identity|none|null|false|binary|[78]bit|plain|text(?:/\w+)?|chunked"
     r"|utf-?(?:8|16)|(?:us-)?ascii|iso-?8859-\d+|(?:windows-|cp)\d+|latin-?1|gbk|gb2312"
 )
-_SLICE = 16 * 1024  # of input at a time, since the end of each gzip member copies what is left
-# RFC 9659 allows a window of 8 MiB.
-_ZSTD_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 23}
+# Work is counted in bytes read by a layer. The dearest, empty frames, take under 1 µs each.
+_SLICE = 4096  # in one step
+_TURN = 8192  # before other traffic has the event loop
+_GIVEN_PER_READ = 16  # giving this many bytes counts as reading one
+_FREE_WORK = 256 * 1024  # for each layer; a zstd block gives nothing until its 128 KiB are in
+_WORK_PER_BYTE = 8  # of content; enough for a gzip member around each heartbeat of a stream
+_ZSTD_BITS = 23  # RFC 9659 allows a window of 8 MiB
+_ZSTD_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _ZSTD_BITS}
+_BROTLI_ON_THE_LOOP = 2**21  # the largest window
+_threads = ThreadPoolExecutor(4, "brotli")
+_turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
 _DAMAGE: tuple[Any, ...] = (isal_zlib.error, brotli.error, zstd.ZstdError)
 
 
@@ -58,7 +74,9 @@ class _Frames:
         self._frame: Any = None
         self._start = b""
         self._padding = False
-        self.complete = False
+        self._window = 2 ** (_ZSTD_BITS if coding == "zstd" else 15)
+        self.memory = 0
+        self.complete = self.slow = False
 
     def pieces(self, data: bytes, step: int) -> Iterator[bytes]:
         while not self._padding:
@@ -72,7 +90,7 @@ class _Frames:
                     return
                 self._frame, self.complete = self._open(data), False
             piece = self._frame.decompress(data, step)
-            data = b""
+            data, self.memory = b"", min(self.memory + len(piece), self._window)
             if self._frame.eof:
                 data, self._frame, self.complete = self._frame.unused_data, None, True
             yield piece
@@ -93,18 +111,38 @@ class _Frames:
 
 
 class _Brotli:
-    def __init__(self) -> None:
+    """The library may fill its whole window in one call, however little it is asked to give."""
+
+    def __init__(self, limit: int) -> None:
         self._stream = brotli.Decompressor()
-        self.complete = False
+        self._most_bits = max(18, (limit + 16).bit_length())
+        self._window = 0
+        self.memory = 0
+        self.complete = self.slow = False
 
     def pieces(self, data: bytes, step: int) -> Iterator[bytes]:
+        if not self._window:
+            data = self._narrowed(data)
+            yield b""  # `slow` is known from here on
         while not self.complete:
             output = self._stream.process(data, output_buffer_limit=step)
             data, self.complete = b"", self._stream.is_finished()
-            for start in range(0, len(output), step):  # the library's limit is a loose one
+            ahead = len(output) >= step and not self.complete
+            self.memory = self._window if ahead else min(self.memory + len(output), self._window)
+            for start in range(0, len(output) or 1, step):  # the library's limit is a loose one
                 yield output[start : start + step]
             if not output and self._stream.can_accept_more_data():
                 return
+
+    def _narrowed(self, start: bytes) -> bytes:
+        """Any window that holds `limit` bytes decodes those bytes alike (RFC 7932 §4, §9.1)."""
+        bits = 17 + (start[0] >> 1 & 7 if start[0] & 1 else 0)  # 17 stands for any smaller, too
+        if bits > self._most_bits:
+            bits = self._most_bits
+            start = bytes([start[0] & 0xF1 | (bits - 17) << 1]) + start[1:]
+        self._window = 2**bits
+        self.slow = self._window > _BROTLI_ON_THE_LOOP
+        return start
 
 
 class Decoder:
@@ -112,6 +150,8 @@ class Decoder:
 
     With a `limit`, no layer gives more than that many bytes in all; `overflowed` then tells
     that there was more. Without one, memory is still bounded, by `step`.
+
+    On the event loop use `push` and `pull`, which let other traffic run. Elsewhere use `feed`.
     """
 
     def __init__(self, content_encoding: str, limit: int | None = None, step: int = 65536) -> None:
@@ -119,10 +159,14 @@ class Decoder:
         names = [name for name in reversed(names) if not _NO_CODING.fullmatch(name)]
         if len(names) > _MOST_LAYERS:
             raise CodingError(f"The body has more than {_MOST_LAYERS} content codings.")
-        self._layers = [_layer(name) for name in names]
-        self._room = [sys.maxsize if limit is None else limit] * max(1, len(names))
+        limit = sys.maxsize if limit is None else limit
+        self._layers = [_layer(name, limit) for name in names]
+        self._room = [limit] * max(1, len(names))
         self._step = step
         self._fed = False
+        self._read = self._given = self._rested_at = 0
+        self._pushed: Iterator[bytes] = iter(())
+        self._in_thread: asyncio.Future[bytes | None] | None = None
         self.overflowed = False
 
     @property
@@ -130,14 +174,55 @@ class Decoder:
         """Whether the body may end here. If it ends and this is false, it was cut short."""
         return not self._fed or all(layer.complete for layer in self._layers)
 
+    @property
+    def memory(self) -> int:
+        """The most that the decompressors' windows hold by now, in bytes."""
+        return sum(layer.memory for layer in self._layers)
+
+    @property
+    def work(self) -> int:
+        """What decoding has cost so far, in bytes read."""
+        return self._read + self._given // _GIVEN_PER_READ
+
     def feed(self, data: bytes) -> Iterator[bytes]:
         """What `data` decodes to, lazily, in pieces of at most `step` bytes.
 
         Take every piece before the next call, or else stop using the decoder.
         """
+        return filter(None, self._steps(data))
+
+    def push(self, data: bytes) -> None:
+        """Take the next bytes of the body, once `pull` has given all of the last."""
+        self._pushed = self._steps(data)
+
+    async def pull(self) -> bytes:
+        """The next piece, or b"" when it needs another `push`. Cancelling a call loses nothing."""
+        while True:
+            if self._in_thread:
+                piece = await asyncio.shield(self._in_thread)
+                self._in_thread = None
+            elif any(layer.slow for layer in self._layers):
+                loop = asyncio.get_running_loop()
+                self._in_thread = loop.run_in_executor(_threads, next, self._pushed, None)
+                self._in_thread.add_done_callback(asyncio.Future.exception)  # if no one comes back
+                continue
+            else:
+                if self.work - self._rested_at >= _TURN:
+                    await _rest()
+                    self._rested_at = self.work
+                piece = next(self._pushed, None)
+            if piece != b"":
+                return piece or b""
+
+    def _steps(self, data: bytes) -> Iterator[bytes]:
+        """What each step gives, which may be nothing."""
         self._fed = self._fed or bool(data)
         try:
-            yield from self._through(0, data)
+            for piece in self._through(0, data):
+                self._given += len(piece)
+                if self._read > (_FREE_WORK + _WORK_PER_BYTE * self._given) * len(self._layers):
+                    raise CodingError("The body's compression is mostly empty filler.")
+                yield piece
         except _DAMAGE as error:
             raise CodingError("The body's compression is damaged.") from error
 
@@ -147,21 +232,30 @@ class Decoder:
             if self.overflowed:
                 return
             part = data[start : start + size]
+            self._read += len(part) if self._layers else 0
             for piece in self._layers[depth].pieces(part, self._step) if self._layers else (part,):
                 kept = piece[: self._room[depth]]
                 self._room[depth] -= len(kept)
                 if depth + 1 < len(self._layers):
+                    yield b""
                     yield from self._through(depth + 1, kept)
-                elif kept:
+                else:
                     yield kept
                 if self.overflowed or len(kept) < len(piece):
                     self.overflowed = True
                     return
+            yield b""
 
 
-def _layer(name: str) -> _Frames | _Brotli:
+async def _rest() -> None:
+    """Let other traffic run. However many bodies are being decoded, one resumes at a time."""
+    async with _turns.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+        await asyncio.sleep(0)
+
+
+def _layer(name: str, limit: int) -> _Frames | _Brotli:
     if name == "br":
-        return _Brotli()
+        return _Brotli(limit)
     if name in ("gzip", "x-gzip", "deflate", "zstd"):
         return _Frames(name.removeprefix("x-"))
     raise CodingError(f"The body's content coding is not one of {ACCEPTED}.")

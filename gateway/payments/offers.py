@@ -57,7 +57,11 @@ async def _peek(reply: Reply, settings: Payments) -> bytes:
     reply.unread(bytes(raw))
     coding = ", ".join(reply.headers.getall("Content-Encoding", ()))
     try:
-        return b"".join(Decoder(coding, settings.offer_size).feed(bytes(raw)))
+        decoder, body = Decoder(coding, settings.offer_size), bytearray()
+        decoder.push(bytes(raw))
+        while piece := await decoder.pull():
+            body += piece
+        return bytes(body)
     except CodingError:
         return b""
 

@@ -106,7 +106,7 @@ async def _hold(reply: Reply, sample: Sample, seconds: float) -> None:
             async with asyncio.timeout(seconds):
                 while sample.wants_more:
                     held.append(await reply.read())
-                    sample.add(held[-1])
+                    await sample.add(held[-1])
     except Refusal as cut_short:
         # The client is owed what did arrive, and then the same break.
         reply.source = _raising(cut_short)

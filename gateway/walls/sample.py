@@ -30,14 +30,16 @@ class Sample:
     def __len__(self) -> int:
         return len(self._glance.body)
 
-    def add(self, data: bytes) -> None:
+    async def add(self, data: bytes) -> None:
         """Take the next bytes as the site sent them, or b"" at the end."""
         if not data:
             self._whole, self.wants_more = self._decoder.complete, False
             return
         self._room -= len(data)
+        self._decoder.push(data)
         try:
-            self.plainly_content = any(map(self._glance.add, self._decoder.feed(data)))
+            while not self.plainly_content and (piece := await self._decoder.pull()):
+                self.plainly_content = self._glance.add(piece)
         except CodingError:
             self._room = -1
         if self._may_stream and self._glance.body[:1024].lstrip(_BLANK)[:1] not in b"<":

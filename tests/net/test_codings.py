@@ -1,3 +1,4 @@
+import asyncio
 import gzip
 import random
 import tracemalloc
@@ -7,6 +8,7 @@ import brotli
 import pytest
 
 from gateway.net.codings import CodingError, Decoder, decode_html, zstd
+from tests.net.filler import FILLER
 
 TEXT = random.Random(1).randbytes(9000).hex().encode() + b"<p>again</p>" * 9000
 CODERS = [
@@ -56,6 +58,68 @@ def test_an_inner_layer_that_gives_nothing_is_bounded_too():
     decoder = Decoder("gzip, gzip", limit=10_000)
     assert decode(decoder, gzip.compress(gzip.compress(b"") * 100_000)) == []
     assert decoder.overflowed
+
+
+async def pulled(decoder, data):
+    decoder.push(data)
+    pieces = []
+    while piece := await decoder.pull():
+        pieces.append(piece)
+    return b"".join(pieces)
+
+
+async def work_by_turn(decoders, data):
+    """The work that `decoders` do together in each turn of the event loop, and how they end."""
+    ends = asyncio.gather(*(pulled(each, data) for each in decoders), return_exceptions=True)
+    turns, before = [], 0
+    while not ends.done():
+        await asyncio.sleep(0)
+        turns.append(sum(each.work for each in decoders) - before)
+        before += turns[-1]
+    return turns, ends.result()
+
+
+@pytest.mark.parametrize("name", FILLER)
+async def test_filler_is_refused_and_never_holds_the_loop(name):
+    coding, data = FILLER[name]
+    turns, [end] = await work_by_turn([Decoder(coding, 2**20)], data)
+    assert isinstance(end, CodingError) and "filler" in str(end)
+    assert max(turns) <= 16_384 and sum(turns) < 800_000
+    with pytest.raises(CodingError, match="filler"):
+        decode(Decoder(coding), data)
+
+
+async def test_many_bodies_share_the_work_of_one_turn():
+    data = gzip.compress(bytes(2_000_000))
+    turns, ends = await work_by_turn([Decoder("gzip") for _ in range(20)], data)
+    assert set(ends) == {bytes(2_000_000)}
+    assert max(turns[1:]) <= 16_384  # each body's first turn is its own
+
+
+@pytest.mark.parametrize(("coding", "encode"), [("gzip", gzip.compress), ("zstd", zstd.compress)])
+def test_a_frame_for_each_heartbeat_is_no_filler(coding, encode):
+    assert b"".join(decode(Decoder(coding), encode(b":\n\n") * 30_000)) == b":\n\n" * 30_000
+
+
+@pytest.mark.parametrize("bits", range(10, 25))
+async def test_a_brotli_window_is_no_wider_than_the_limit_needs(bits):
+    start = random.Random(2).randbytes(1000) + b"The government of the United States"
+    page = start + bytes(260_000) + start + b" international development and information"
+    decoder = Decoder("br", len(page))
+    assert await pulled(decoder, brotli.compress(page, quality=5, lgwin=bits)) == page
+    assert decoder.complete and decoder.memory <= 2**19
+
+
+async def test_a_wide_brotli_window_is_filled_off_the_loop_and_survives_cancelling():
+    page, decoder = TEXT * 20, Decoder("br")
+    decoder.push(brotli.compress(page, quality=2, lgwin=24))
+    first = asyncio.create_task(decoder.pull())
+    await asyncio.sleep(0)
+    assert first.cancel()
+    pieces = []
+    while piece := await decoder.pull():
+        pieces.append(piece)
+    assert b"".join(pieces) == page
 
 
 @pytest.mark.parametrize(("coding", "encode"), COMPRESSORS)

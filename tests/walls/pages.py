@@ -1,5 +1,7 @@
 """Making pages, and judging them both ways."""
 
+import asyncio
+
 from gateway.walls.classifier import Classifier
 from gateway.walls.sample import Sample
 from gateway.walls.signatures import Head
@@ -32,6 +34,6 @@ def judge(html, status=200, headers=None, classifier=CLASSIFIER, host="shop.test
     sample = Sample(classifier, reply, 2**20)
     for piece in (html.encode(), b""):
         if sample.wants_more:
-            sample.add(piece)
+            asyncio.run(sample.add(piece))
     assert sample.verdict().outcome == verdict.outcome
     return verdict

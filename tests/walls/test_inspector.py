@@ -147,11 +147,11 @@ def test_a_wall_with_no_type_and_no_length(gateway, raw_origin):
     assert label(gateway.client().get(site.url())) == (403, "wall")
 
 
-def test_a_stream_with_no_type_is_let_go_at_its_first_bytes():
+async def test_a_stream_with_no_type_is_let_go_at_its_first_bytes():
     sample = Sample(CLASSIFIER, Head(200, {}), 2**20)
-    sample.add(b"\n")
+    await sample.add(b"\n")
     assert sample.wants_more
-    sample.add(b"data: 1\n")
+    await sample.add(b"data: 1\n")
     assert not sample.wants_more
 
 

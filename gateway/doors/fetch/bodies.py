@@ -46,13 +46,13 @@ async def read_body(
     try:
         decoder = Decoder(", ".join(reply.headers.getall("Content-Encoding", ())), limit)
         while data := await reply.read():
-            for piece in decoder.feed(data):
+            decoder.push(data)
+            while piece := await decoder.pull():
                 hold(len(piece))
                 body += piece
                 if sniffing and len(body) >= SNIFF:
                     sniffing = False
                     _require_text(reply, bytes(body[:SNIFF]))
-                await asyncio.sleep(0)  # a few bytes can unpack into megabytes
             if decoder.overflowed:
                 raise too_large
     except CodingError as error:

@@ -1,8 +1,7 @@
 """Masking a reply's head and body, and asking only for replies that can be masked."""
 
-import asyncio
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 
 from gateway.identity.secrets.frames import MaskedSocket
 from gateway.identity.secrets.mask import Mask, Stream
@@ -108,31 +107,22 @@ class _MaskedBody:
 
     def __init__(self, source: Source, stream: Stream, decoder: Decoder | None) -> None:
         self._source, self._stream, self._decoder = source, stream, decoder
-        self._pieces: Iterator[bytes] | None = None
         self._ended = False
 
     async def read(self) -> bytes:
         while not self._ended:
-            if self._pieces is not None:
-                await asyncio.sleep(0)  # a small input can unpack to a great deal
-            elif not (data := await self._source()):
-                if self._decoder and not self._decoder.complete:
-                    raise Refusal(Outcome.ERROR, "body_cut_short", "The reply was cut short.")
-                self._ended = True
-                break
-            elif self._decoder:
-                self._pieces = self._decoder.feed(data)
-            if self._pieces is not None:
-                data = self._unpack(self._pieces)
-            if shown := self._stream.feed(data):
+            data = await (self._decoded(self._decoder) if self._decoder else self._source())
+            self._ended = not data
+            if data and (shown := self._stream.feed(data)):
                 return shown
         return self._stream.end()
 
-    def _unpack(self, pieces: Iterator[bytes]) -> bytes:
+    async def _decoded(self, decoder: Decoder) -> bytes:
         try:
-            piece = next(pieces, b"")
+            while not (piece := await decoder.pull()) and (data := await self._source()):
+                decoder.push(data)
         except CodingError as error:
             raise Refusal(Outcome.ERROR, "bad_reply", str(error)) from None
-        if not piece:
-            self._pieces = None
+        if not (piece or decoder.complete):
+            raise Refusal(Outcome.ERROR, "body_cut_short", "The reply was cut short.")
         return piece
