@@ -13,8 +13,11 @@ def no_session() -> Refusal:
     return Refusal(
         Outcome.NOT_FOUND,
         "no_session",
-        "There is no such session: it was deleted, or it is another's.",
-        note="List your sessions with GET /v1/sessions, or make one with POST /v1/sessions.",
+        "No session has that id or name: it was never made, was deleted, or is another's.",
+        note=(
+            "Check the spelling. GET /v1/sessions lists your sessions; POST /v1/sessions or the "
+            "browser_open tool makes one, which starts signed out."
+        ),
     )
 
 

@@ -1,6 +1,6 @@
 """The pool of sessions: who may open which, and with whose authority its browser then runs.
 
-    async with pool.named(caller, "shop") as session:      # or by_id, or throwaway
+    async with pool.named(caller, "shop") as session:      # or existing, or throwaway
         browser = await pool.playwright.connect(session)
         await session.lock_out("A person is signing in.")  # until session.let_in()
         await session.restart()                            # the cookies, and nothing planted
@@ -10,7 +10,6 @@ and `Elsewhere` when another replica holds the session.
 """
 
 import asyncio
-import re
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -19,7 +18,7 @@ from typing import Any, TypeVar
 
 from gateway.browser import records
 from gateway.browser.automation import Automation
-from gateway.browser.errors import browser_gone, conflict
+from gateway.browser.errors import browser_gone, conflict, no_session
 from gateway.browser.fleet import Fleet
 from gateway.browser.records import Record
 from gateway.browser.session import Session
@@ -32,7 +31,6 @@ from gateway.pipeline import Pipeline
 from gateway.runtime import Runtime
 
 T = TypeVar("T")
-_NAME = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,128}")
 
 
 class Pool:
@@ -58,9 +56,9 @@ class Pool:
                 f"To allow it, remove `browser: false` from agents.{caller.agent}.",
             )
 
-    async def find(self, caller: Caller | None, session_id: str) -> Record:
-        """The session's record, without starting it. None stands for the operator."""
-        return self.current(await self._rt.store.read(records.get, session_id, caller))
+    async def find(self, caller: Caller | None, which: str) -> Record:
+        """The record with this id or name, without starting it. None stands for the operator."""
+        return self.current(await self._rt.store.read(records.get, which, caller))
 
     def current(self, record: Record) -> Record:
         """What is known here is newer than the store."""
@@ -70,9 +68,9 @@ class Pool:
         return replace(record, lease_until=0) if mine else record
 
     async def open(self, caller: Caller, name: str) -> Session:
-        """The caller's session of this name, made and started if need be, but not yet driven."""
+        """The caller's session of this name or id, made and started if need be, but not driven."""
         self.admit(caller)
-        if not _NAME.fullmatch(name := name.strip()):
+        if not records.NAME.fullmatch(name := name.strip()):
             detail = "A session's name has 1 to 128 characters, and no control character."
             raise bad_request("bad_session_name", detail)
         return await self._whole(self._open(caller, name))
@@ -83,11 +81,11 @@ class Pool:
             yield session
 
     @asynccontextmanager
-    async def by_id(self, caller: Caller | None, session_id: str) -> AsyncIterator[Session]:
-        """With None for the operator, who is never locked out."""
+    async def existing(self, caller: Caller | None, which: str) -> AsyncIterator[Session]:
+        """By id or name, and never a new one. None is the operator, who is never locked out."""
         if caller:
             self.admit(caller)
-        session = await self._whole(self._fleet.resume(await self.find(caller, session_id)))
+        session = await self._whole(self._fleet.resume(await self.find(caller, which)))
         async with self.hold(session, caller):
             yield session
 
@@ -129,12 +127,12 @@ class Pool:
             session.holders.remove(caller)
             session.touch()
 
-    async def delete(self, caller: Caller | None, session_id: str) -> None:
-        record = await self.find(caller, session_id)
+    async def delete(self, caller: Caller | None, which: str) -> None:
+        record = await self.find(caller, which)
         if caller and record.owner != caller.principal:
             detail = "A grant may use this session, but only its owner may delete it."
             raise Refusal(Outcome.DENIED, "not_owner", detail)
-        await self._whole(self._delete(session_id))
+        await self._whole(self._delete(record.id))
 
     async def _whole(self, work: Coroutine[Any, Any, T]) -> T:
         """Finish `work` even if whoever asked for it leaves."""
@@ -146,8 +144,10 @@ class Pool:
     async def _open(self, caller: Caller, name: str) -> Session:
         async with self._fleet.lock(f"{caller.principal} {name}"):
             while True:
-                if record := await self._rt.store.read(records.named, caller, name):
+                if record := await self._rt.store.read(records.find, caller, name):
                     return await self._fleet.resume(record)
+                if records.LIKE_AN_ID.fullmatch(name):
+                    raise no_session()
                 if session := await self._fleet.create(caller, name):
                     return session
 

@@ -1,6 +1,7 @@
 """Sessions as the store knows them: whose they are, and which replica holds each."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -21,6 +22,8 @@ from gateway.store.database import lock
 from gateway.store.tables.sessions import sessions
 
 TOPIC = "sessions"
+NAME = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,128}")
+LIKE_AN_ID = re.compile(r"ses_[0-9a-f]{8,}", re.IGNORECASE)  # whole or cut short
 NEEDS_PERSON = frozenset({"wall", "login", "consent"})
 
 
@@ -88,13 +91,13 @@ def load_grants(text: str | None) -> tuple[Grant, ...]:
     return _chain().validate_json(text) if text else ()
 
 
-def owners(caller: Caller, name: str) -> list[str]:
-    """Whose session of this name the caller may open, nearest first.
+def owners(caller: Caller, *known_as: str) -> list[str]:
+    """Whose session of this name or id the caller may open, nearest first.
 
     A grant reaches its parent's only if it names it, and so on up the chain.
     """
     reached = [caller.principal]
-    while caller.grants and name in caller.grants[-1].sessions:
+    while caller.grants and caller.grants[-1].sessions.intersection(known_as):
         caller = replace(caller, grants=caller.grants[:-1])
         reached.append(caller.principal)
     return reached
@@ -125,21 +128,44 @@ def existing(conn: sa.Connection, ids: Sequence[str]) -> set[str]:
 
 def visible(conn: sa.Connection, caller: Caller) -> list[Record]:
     found = _select(conn, sessions.c.agent == caller.agent)
-    return [record for record in found if record.owner in owners(caller, record.name)]
+    return [record for record in found if _distance(caller, record) is not None]
 
 
-def named(conn: sa.Connection, caller: Caller, name: str) -> Record | None:
-    reached = owners(caller, name)
-    found = _select(conn, sessions.c.owner.in_(reached), sessions.c.name == name)
-    return min(found, key=lambda record: reached.index(record.owner), default=None)
+def _distance(caller: Caller, record: Record) -> int | None:
+    """How far up the caller's chain the session's owner is. None if it is out of reach."""
+    reached = owners(caller, record.name, record.id)
+    return reached.index(record.owner) if record.owner in reached else None
 
 
-def get(conn: sa.Connection, session_id: str, caller: Caller | None) -> Record:
-    """The session, if `caller` may open it. None stands for the operator."""
-    plausible = session_id.isascii() and session_id.isprintable()
-    for record in _select(conn, sessions.c.id == session_id) if plausible else ():
-        if caller is None or record.owner in owners(caller, record.name):
-            return record
+def _matching(conn: sa.Connection, which: str, agent: str | None) -> list[Record]:
+    if not NAME.fullmatch(which := which.strip()):
+        return []
+    mine = sa.true() if agent is None else sessions.c.agent == agent
+    found = _select(conn, mine, (sessions.c.id == which) | (sessions.c.name == which))
+    return [record for record in found if record.id == which] or found
+
+
+def find(conn: sa.Connection, caller: Caller, which: str) -> Record | None:
+    """The session with this id or else the nearest of this name, if `caller` may open it."""
+    found = _matching(conn, which, caller.agent)
+    near = {far: each for each in found if (far := _distance(caller, each)) is not None}
+    return near[min(near)] if near else None
+
+
+def only(conn: sa.Connection, which: str, agent: str | None = None) -> Record | None:
+    """The session with this id or name, for the operator, who sees those of every owner."""
+    found = _matching(conn, which, agent)
+    if len(found) > 1:
+        listed = ", ".join(f"{record.id} ({record.owner})" for record in found)
+        detail = f"Several sessions have that name. Give one's id: {listed}."
+        raise bad_request("ambiguous_session", detail, 409)
+    return found[0] if found else None
+
+
+def get(conn: sa.Connection, which: str, caller: Caller | None) -> Record:
+    """The session with this id or name. None stands for the operator."""
+    if record := find(conn, caller, which) if caller else only(conn, which):
+        return record
     raise no_session()
 
 
@@ -178,7 +204,9 @@ def claim(
 ) -> Record:
     """Take the lease, or raise Elsewhere. `now` is None where there can be no other replica."""
     lock(conn, f"session:{session_id}")
-    record = get(conn, session_id, None)
+    if not (found := _select(conn, sessions.c.id == session_id)):
+        raise no_session()
+    record = found[0]
     if now is not None:
         check_free(record, lease.replica, now)
     proxy = record.proxy or _least_used(conn, proxies)

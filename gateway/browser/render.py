@@ -44,9 +44,9 @@ class Renderer:
     async def render(
         self, caller: Caller, target: Target, *, session: str | None, seconds: float, limit: int
     ) -> Rendered:
-        """Load `target` in the named session, or a throw-away one. Raises a Refusal."""
+        """Load `target` in an existing session, or a throw-away one. Raises a Refusal."""
         pool, deadline = self._pool, asyncio.get_running_loop().time() + seconds
-        async with pool.named(caller, session) if session else pool.throwaway(caller) as held:
+        async with pool.existing(caller, session) if session else pool.throwaway(caller) as held:
             with exchanges_of(held) as seen:
                 load = _Load(limit)
                 await self._run(held, load, target, deadline)

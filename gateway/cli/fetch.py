@@ -38,7 +38,7 @@ def fetch(
     format: Annotated[Format, typer.Option(help="How to give an HTML page.")] = Format.markdown,
     render: Annotated[Render, typer.Option(help="When to use a browser.")] = Render.auto,
     session: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Use this browser session's sign-in.")
+        str | None, typer.Option(metavar="ID|NAME", help="Use this browser session's sign-in.")
     ] = None,
     whole_page: Annotated[bool, typer.Option("--whole-page", help="Keep menus too.")] = False,
     max_chars: Annotated[

@@ -29,7 +29,7 @@ Ttl = Annotated[str | None, _option("--ttl", "TIME", "How long it lasts, such as
 Intent = Annotated[str | None, _option("--intent", "TEXT", "The task in words.")]
 Person = Annotated[str | None, _option("--person", "NAME", "Whom it acts for. By default, you.")]
 Session = Annotated[
-    list[str] | None, _option("--session", "NAME", "A browser session it may open. Repeatable.")
+    list[str] | None, _option("--session", "ID|NAME", "A browser session it may open. Repeatable.")
 ]
 
 

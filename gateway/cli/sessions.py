@@ -50,17 +50,8 @@ def delete(
     """Delete a session with its cookies, storage and files, and stop its browser."""
     found = locate(home)
     with changing(found, store) as conn:
-        chosen = [
-            record
-            for record in records.every(conn)
-            if which in (record.id, record.name) and agent in (None, record.agent)
-        ]
-        chosen = [record for record in chosen if record.id == which] or chosen
-        if not chosen:
+        if not (chosen := records.only(conn, which, agent)):
             raise OperatorError("No session has that id or name. See `doorstep sessions list`.")
-        if len(chosen) > 1:
-            listed = ", ".join(f"{record.id} ({record.owner})" for record in chosen)
-            raise OperatorError(f"Several sessions have that name. Give one's id: {listed}.")
-        records.delete(conn, found, chosen[0].id)
-    Profile(found, chosen[0].id).sweep()
-    print(f"Deleted {chosen[0].id} ({plain(chosen[0].name)}).")
+        records.delete(conn, found, chosen.id)
+    Profile(found, chosen.id).sweep()
+    print(f"Deleted {chosen.id} ({plain(chosen.name)}).")

@@ -43,7 +43,8 @@ def mount(app: web.Application, services: Services) -> None:
         @described(name, body=kind, returns=PageReport)
         async def act(request: web.Request) -> web.Response:
             action = parse(kind, (await request.read()).strip() or b"{}")
-            async with services.pool.by_id(caller_of(request), request.match_info["id"]) as session:
+            which = request.match_info["id"]
+            async with services.pool.existing(caller_of(request), which) as session:
                 page = await services.actions.run(session, action)
             headers = Headers({"Cache-Control": "no-store"})
             label(headers, Verdict(page.outcome, page.reason or ""), new_id())

@@ -33,7 +33,7 @@ def mount(app: web.Application, services: Services) -> None:
 
     async def connect(request: web.Request) -> web.StreamResponse:
         caller = await holder(request)
-        async with pool.by_id(caller, request.match_info["id"]) as session:
+        async with pool.existing(caller, request.match_info["id"]) as session:
             if not web.WebSocketResponse().can_prepare(request).ok:
                 raise bad_request("not_websocket", "Open this address as a WebSocket.")
             client = Client(session.chromium, session.touch, local=is_local(request))
@@ -48,7 +48,7 @@ def mount(app: web.Application, services: Services) -> None:
     async def version(request: web.Request) -> web.Response:
         """For clients that take only an http:// address."""
         caller = await holder(request)
-        async with pool.by_id(caller, request.match_info["id"]) as session:
+        async with pool.existing(caller, request.match_info["id"]) as session:
             about = await session.chromium.pipe.call("Browser.getVersion")
         return web.json_response(
             {

@@ -29,7 +29,7 @@ class _Model(Described):
 
 class NewSession(_Model):
     name: str = "default"
-    """The same agent and name give the same session."""
+    """The same agent and name give the same session. An existing session's id works too."""
     storage_state: StorageState | None = None
     """Replaces the session's cookies, and its storage for the origins that it names."""
 

@@ -69,17 +69,17 @@ class HandOvers:
         rt.on_stop.append(self._stop)
 
     async def ask(
-        self, caller: Caller | None, session_id: str, reason: str | None, url: str | None
+        self, caller: Caller | None, which: str, reason: str | None, url: str | None
     ) -> Ticket:
         """Lock the session and put a card in the inbox. None stands for the operator."""
         target = None if url is None else Target.parse(url)
         if caller:
             self._pool.admit(caller)
-        self._check_here(await self._pool.find(caller, session_id))
-        known = self._active.get(session_id)
+        self._check_here(record := await self._pool.find(caller, which))
+        known = self._active.get(record.id)
         if known and not known.over and (not caller or caller.principal == known.ticket.principal):
             return known.ticket
-        async with self._pool.by_id(caller, session_id) as session:
+        async with self._pool.existing(caller, record.id) as session:
             beginning = self._rt.spawn(self._begin(session, caller is None, reason, target))
             began: _HandOver | Refusal = await asyncio.shield(beginning)
             if isinstance(began, Refusal):
@@ -87,9 +87,9 @@ class HandOvers:
             await began.ready.wait()
         return began.ticket
 
-    async def withdraw(self, caller: Caller, session_id: str) -> None:
+    async def withdraw(self, caller: Caller, which: str) -> None:
         """The agent takes back its request, and gets nothing of what a person has done."""
-        await self._pool.find(caller, session_id)
+        session_id = (await self._pool.find(caller, which)).id
         for ticket in await self._rt.store.read(tickets.pending, self._rt.clock()):
             if session_of(ticket) == session_id and ticket.principal == caller.principal:
                 await self._inbox.withdraw(ticket.id, "The agent no longer needs a person.")
@@ -105,11 +105,12 @@ class HandOvers:
                 while not self._rt.draining and await self._locked_by(session_id, ticket):
                     await asyncio.sleep(_STEP)
 
-    async def visit(self, session_id: str, size: Size) -> Visit:
+    async def visit(self, which: str, size: Size) -> Visit:
         """The person's browser, which is opened when they first look, so its page is fresh."""
-        if not (held := self._active.get(session_id)):
-            self._check_here(await self._pool.find(None, session_id))
-            raise _no_handover()
+        if not (held := self._active.get(which)):
+            self._check_here(record := await self._pool.find(None, which))
+            if not (held := self._active.get(record.id)):
+                raise _no_handover()
         await held.ready.wait()
         await asyncio.shield(self._rt.spawn(self._open(held, size)))
         if held.over or not held.visit:

@@ -32,7 +32,7 @@ class FetchRequest(CheckRequest):
     render: Literal["auto", "always", "never"] = "auto"
     """When to use a browser. `auto` does so only for a page that is empty without its scripts."""
     session: str | None = Field(default=None, min_length=1, max_length=200)
-    """The name of a browser session whose sign-in to use."""
+    """The name or id of an existing browser session, whose sign-in to use."""
     whole_page: bool = False
     """Keep menus, sidebars and footers too."""
     max_chars: int | None = Field(default=None, ge=1)

@@ -1,13 +1,11 @@
-"""The tools that drive a browser session, which they know by its name."""
+"""The tools that drive a browser session, which they know by its name or id."""
 
 from typing import Any
 
 from mcp import types
 from pydantic import Field, create_model
 
-from gateway.browser import records
 from gateway.browser.actions.verbs import ACTIONS, Action, Shape
-from gateway.browser.errors import no_session
 from gateway.doors.actions import PersonWanted, ask_person
 from gateway.doors.mcp.results import answer, fields, untrusted
 from gateway.doors.mcp.tool import Call, Tool
@@ -25,7 +23,7 @@ _MORE = {
 
 class Named(Shape):
     session: str = Field("default", max_length=200)
-    """The browser session's name. Each keeps its own sign-ins."""
+    """The browser session's name or id. Each keeps its own sign-ins."""
 
 
 class AskArguments(PersonWanted, Named):
@@ -53,14 +51,6 @@ def _action(name: str, kind: type[Action]) -> Tool[Any]:
     )
 
 
-async def _id_of(call: Call, asked: Named) -> str:
-    if record := await call.services.rt.store.read(
-        records.named, call.caller, asked.session.strip()
-    ):
-        return record.id
-    raise no_session()
-
-
 async def open_session(call: Call, asked: Named) -> types.CallToolResult:
     session = await call.services.pool.open(call.caller, asked.session)
     data = session.record.status(call.services.rt.clock())
@@ -68,7 +58,7 @@ async def open_session(call: Call, asked: Named) -> types.CallToolResult:
 
 
 async def close_session(call: Call, asked: Named) -> types.CallToolResult:
-    await call.services.pool.delete(call.caller, await _id_of(call, asked))
+    await call.services.pool.delete(call.caller, asked.session)
     return answer("The session is deleted, with its sign-ins.", {"deleted": True})
 
 

@@ -60,7 +60,7 @@ class Terms(Section):
     ttl: Timeout | None = None
     """How long it lasts: seconds, or text such as "10m"."""
     sessions: Many[Annotated[str, Field(max_length=128), AfterValidator(_text)]] = ()
-    """Names of the caller's browser sessions that it may open. These are never inherited."""
+    """Names or ids of the caller's browser sessions that it may open. They are never inherited."""
 
 
 class OperatorTerms(Terms):

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from tests.browser.driving.agents import SIGN_IN, Agent, html
-from tests.browser.sessions import Cdp, folder_of
+from tests.browser.sessions import Cdp, folder_of, open_session
 from tests.doors.fetch.test_paid import POLICY, charges, sell
 from tests.harness import wait_for
 from tests.reader.samples import ARTICLE, PARAGRAPHS, SHELL, WALL, pdf
@@ -18,6 +18,7 @@ STORY = json.dumps("".join(f"<p>{text}</p>" for text in PARAGRAPHS))
 @pytest.fixture
 def fetch(driven):
     api = driven.api(timeout=150)
+    open_session(api, "render")
     return lambda url, **fields: api.post("/v1/fetch", json={"url": url, **fields}).json()
 
 
