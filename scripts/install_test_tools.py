@@ -2,18 +2,57 @@
 
 `tests/envs/NAME.pip` and `NAME.npm` list pinned packages. Separate folders keep other people's
 clients, sellers and verifiers from sharing, or constraining, the gateway's dependencies.
+`releases.git` lists Doorstep's own releases. Each is installed with the dependencies that it had.
 """
 
 import shutil
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).absolute().parent.parent
 
 
+def entries(listing: Path) -> list[str]:
+    return [line for line in listing.read_text().splitlines() if line and not line.startswith("#")]
+
+
+def pip_install(folder: Path, *arguments: str | Path) -> None:
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([folder / "bin/pip", "install", "-q", "--no-compile", *arguments], check=True)
+
+
 def install(listing: Path) -> None:
+    if listing.suffix == ".git":
+        for entry in entries(listing):
+            install_release(*entry.split())
+    else:
+        install_packages(listing)
+
+
+def install_release(version: str, commit: str) -> None:
+    folder = ROOT / ".tools" / f"doorstep-{version}"
+    stamp = folder / "installed.git"
+    if stamp.exists() and stamp.read_text() == commit:
+        return
+    print(f"Installing Doorstep {version}", flush=True)
+    archive = subprocess.run(["git", "-C", ROOT, "archive", commit], capture_output=True)
+    if archive.returncode:
+        sys.exit(
+            f"The tests need Doorstep {version}, and git cannot read its commit {commit} here "
+            f"({archive.stderr.decode().strip()}). Run them in a clone with the whole history; "
+            "`git fetch --unshallow` completes a shallow one."
+        )
+    shutil.rmtree(folder, ignore_errors=True)
+    with tempfile.TemporaryDirectory() as source:
+        subprocess.run(["tar", "-x", "-C", source], input=archive.stdout, check=True)
+        pip_install(folder, "-c", f"{source}/constraints.txt", source)
+    stamp.write_text(commit)
+
+
+def install_packages(listing: Path) -> None:
     folder = ROOT / ".tools" / listing.stem
     stamp = folder / f"installed{listing.suffix}"
     wanted = listing.read_text()
@@ -21,14 +60,11 @@ def install(listing: Path) -> None:
         return
     print(f"Installing {listing.name}", flush=True)
     if listing.suffix == ".pip":
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        command = [f"{folder}/bin/pip", "install", "-q", "--no-compile", "-r", str(listing)]
+        pip_install(folder, "-r", listing)
     else:
         shutil.rmtree(folder / "node_modules", ignore_errors=True)
-        packages = [line for line in wanted.splitlines() if line and not line.startswith("#")]
         command = ["npm", "install", "--no-save", "--no-audit", "--no-fund", "--loglevel=error"]
-        command += ["--prefix", str(folder), *packages]
-    subprocess.run(command, check=True)
+        subprocess.run([*command, "--prefix", folder, *entries(listing)], check=True)
     stamp.write_text(wanted)
 
 
