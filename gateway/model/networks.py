@@ -6,6 +6,8 @@ This table alone says what an asset is worth. Every entry has six decimals, so o
 
 from dataclasses import dataclass
 
+USDC_VERSION = "2"  # of every contract's EIP-712 domain
+
 
 @dataclass(frozen=True, slots=True)
 class Chain:

@@ -84,14 +84,15 @@ def reserve(conn: sa.Connection, order: Order, now: float, *, may_resend: bool) 
         redirected = ledger.change(conn, redirected, "undelivered", delivered_at=None)
     standings = [budgets.standing(conn, each, now) for each in budgets.limits_on(ex, order.policy)]
     ask = _ask(order, standings, earlier, redirected)
-    if earlier and may_resend and _can_resend(earlier, order, now):
-        decided = tickets.current(conn, ask, now)
-        if not decided or decided.state is TicketState.PENDING:
-            hold = {"holder": ex.id, "held_until": now + ledger.LEASE}
-            conn.execute(payments.update().where(_c.id == earlier.id).values(hold))
-            return Answer(earlier)
+    ticket = tickets.current(conn, ask, now)
+    if ticket and ticket.state is TicketState.DENIED:  # whatever the policy and the budget now say
+        return Answer(ticket=ticket, earlier=earlier or redirected)
+    approved = ticket and ticket.state is TicketState.APPROVED
+    if earlier and may_resend and not approved and _can_resend(earlier, order, now):
+        hold = {"holder": ex.id, "held_until": now + ledger.LEASE}
+        conn.execute(payments.update().where(_c.id == earlier.id).values(hold))
+        return Answer(earlier)
     _check_limits(order, standings, earlier)
-    ticket = tickets.current(conn, ask, now)  # a denial stands even if the policy has loosened
     must_ask = earlier or redirected or order.price > settings.payments.ask_above
     if must_ask and not ticket:
         if order.view is None:

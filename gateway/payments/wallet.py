@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway.home import Home, write_private
-from gateway.model.networks import BY_NAME
+from gateway.model.networks import BY_NAME, USDC_VERSION
 from gateway.model.outcome import OperatorError
 from gateway.payments.model import Payment
 from gateway.payments.rails import wire
@@ -75,7 +75,7 @@ class Key:
         }
         domain = {
             "name": chain.usdc_name,
-            "version": "2",
+            "version": USDC_VERSION,
             "chainId": chain.id,
             "verifyingContract": chain.usdc,
         }

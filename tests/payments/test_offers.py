@@ -86,7 +86,7 @@ def test_a_crawl_price_is_one_positive_amount_of_dollars(prices):
 
 def test_decimals_are_ours_and_never_the_sellers():
     details = {"chainId": 84532, "credentialTypes": ["authorization"], "decimals": 18}
-    found = parse(asking(terms(extra={"decimals": 18, "name": "Dust"})))
+    found = parse(asking(terms(extra={"decimals": 18, "symbol": "Dust"})))
     found += parse({"WWW-Authenticate": challenge({"methodDetails": details})})
     assert [offer.price for offer in found] == [Money(10_000)] * 2
 
@@ -97,6 +97,11 @@ def test_decimals_are_ours_and_never_the_sellers():
         asking(terms(network="eip155:8453")),  # another network's USDC
         asking(terms(scheme="upto")),
         asking(terms(extra={"assetTransferMethod": "permit2"})),
+        asking(terms(extra={"name": "GatewayWalletBatched", "version": "1"})),
+        asking(terms(extra={"name": "USD Coin", "version": "2"})),  # its name on another network
+        asking(terms(extra={"name": "USDC", "version": "1"})),
+        asking(terms(extra={"name": "USDC", "version": "2", "verifyingContract": PAYEE})),
+        asking(terms(extra={"chainId": 8453})),
         asking(terms(payTo="0x" + "0" * 40)),
         {"WWW-Authenticate": challenge(header="Host")},
         {"WWW-Authenticate": challenge({"methodDetails": {"chainId": 84532}})},

@@ -29,6 +29,11 @@ from tests.payments.shop import (
 )
 
 SIGNING = {"identity": {"url": "https://agents.test"}}
+BASE = {
+    "network": "eip155:8453",
+    "asset": "0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913",
+    "extra": {"name": "USD Coin", "version": "2"},
+}
 
 
 @pytest.mark.parametrize("mode", ["enforce", "report"])
@@ -112,8 +117,7 @@ def test_an_approval_binds_the_request_and_its_terms_and_works_once(payer, shop)
         client.post(shop.url("/a?q=2"), content=b"one"),
         client.post(url, content=b"two"),
     ]
-    base = {"network": "eip155:8453", "asset": "0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913"}
-    for change in ({"amount": "10001"}, {"amount": "9999"}, {"payTo": "0x" + "cd" * 20}, base):
+    for change in ({"amount": "10001"}, {"amount": "9999"}, {"payTo": "0x" + "cd" * 20}, BASE):
         shop.ask = asking(terms(**change))
         others.append(client.post(url, content=b"one"))
     assert len({ticket, *(other.json()["approval_id"] for other in others)}) == 9
@@ -133,6 +137,27 @@ def test_an_approval_expires_and_a_denial_gives_its_reason(payer, shop):
     payer.write_policy(policy())
     assert "Too dear" in payer.client().get(shop.url()).json()["detail"]
     assert not shop.credentials
+
+
+@pytest.mark.parametrize("limit", [{"budget": "USD 0.005/day"}, {"max_payment": "USD 0.005"}])
+def test_a_denial_outranks_the_limits(payer, shop, limit):
+    payer.write_policy(policy(ask_above=None))
+    decide(payer, payer.client().get(shop.url()), False, "Too dear")
+    payer.write_policy(policy(ask_above=None, **limit))
+    problem = payer.client().get(shop.url()).json()
+    assert (problem["reason"], problem["denial_reason"]) == ("approval_denied", "Too dear")
+    assert "mend" not in problem
+
+
+def test_nothing_is_signed_for_a_seller_that_checks_another_contract(payer, shop):
+    batched = {"name": "GatewayWalletBatched", "version": "1", "verifyingContract": "0x" + "7" * 40}
+    shop.ask = asking(terms(amount="1", extra=batched))
+    problem = payer.client().get(shop.url()).json()
+    assert problem["reason"] == "no_payable_offer" and "other than USDC's" in problem["mend"]
+    assert not shop.credentials and not books(payer)
+    own = {"name": "USDC", "version": "2", "verifyingContract": terms()["asset"].lower()}
+    shop.ask = asking(terms(amount="1", extra=batched), terms(extra=own))
+    assert payer.client().get(shop.url()).headers["Doorstep-Paid"] == "USD 0.01"
 
 
 def test_a_waiting_ticket_does_not_outlast_the_need_for_it(payer, shop):
@@ -197,10 +222,7 @@ def test_the_offer_that_is_checked_is_the_one_that_is_signed(payer, shop):
     [
         (asking(terms(amount="-10000")), "positive whole number"),
         (asking(terms(asset="0x" + "11" * 20, extra={"name": "USDC", "decimals": 6})), "not USDC"),
-        (
-            asking(terms(network="base", asset="0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913")),
-            "x402.n",
-        ),
+        (asking(terms(**BASE | {"network": "base"})), "x402.n"),
         ({"crawler-price": "USD 0.01"}, "payments.pay_per_crawl is off"),
         ({"WWW-Authenticate": challenge(expires="2001-01-01T00:00:00Z")}, "expired"),
         ({"WWW-Authenticate": 'L402 token="AA==", invoice="lnbc1500n1pw5kjhm"'}, "Lightning"),

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gateway.model.exchange import Headers
+from gateway.model.networks import BY_NAME, USDC_VERSION
 from gateway.payments.model import Offer, Rail
 from gateway.payments.rails import wire
 
@@ -21,6 +22,8 @@ def offers(asked: Mapping[str, Any]) -> Iterator[Offer]:
             obstacle = "Doorstep pays only x402's `exact` scheme."
         elif wire.mapping(terms.get("extra")).get("assetTransferMethod", "eip3009") != "eip3009":
             obstacle = "It needs a transfer method other than EIP-3009."
+        elif _names_another_domain(terms):
+            obstacle = "It asks for a signature for a contract other than USDC's own."
         if version == 1:
             echo = {"x402Version": 1, "scheme": "exact", "network": terms.get("network")}
         else:
@@ -39,6 +42,19 @@ def offers(asked: Mapping[str, Any]) -> Iterator[Offer]:
                 echo=echo,
             )
         )
+
+
+def _names_another_domain(terms: Mapping[str, Any]) -> bool:
+    """We sign only USDC's EIP-712 domain. A seller that checks another refuses, yet can cash it."""
+    if not (chain := BY_NAME.get(wire.word(terms.get("network")))):
+        return False
+    stated = wire.mapping(terms.get("extra"))
+    domain = {"name": chain.usdc_name, "version": USDC_VERSION, "chainId": chain.id, "salt": None}
+    contract = str(stated.get("verifyingContract") or chain.usdc)
+    return contract.lower() != chain.usdc.lower() or any(
+        stated.get(key) is not None and str(stated[key]) != str(ours)
+        for key, ours in domain.items()
+    )
 
 
 def credential(
