@@ -1,23 +1,18 @@
 """The pipeline's first stage: may this caller make this request at all?"""
 
-import re
 from dataclasses import dataclass, replace
 
+from gateway import override_guard
+from gateway.approvals.model import APPROVED_REQUEST
 from gateway.identity.callers import Callers
 from gateway.identity.grants import Grants
-from gateway.identity.overrides import overrides
 from gateway.manners.kinds import assign_kind
 from gateway.model.caller import Caller
 from gateway.model.exchange import Door, Exchange
 from gateway.model.outcome import Outcome, Refusal
 from gateway.model.rules import Kind
-from gateway.model.target import Target
 from gateway.policy.policy import Policy
 from gateway.runtime import Runtime
-
-_STRICTNESS = ("allow", "ask", "deny").index
-_MOST_READINGS = 8
-_BEFORE_PATH = re.compile(r"^(?:[a-z]+://[^/]*)?/?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -51,6 +46,8 @@ class Gate:
             self._judge(ex, active, own)
         if ex.caller.grants:
             self.grants.admit(ex)
+        if ex.body:
+            await override_guard.judge_body(ex, ex.body, policy)
 
     def _judge(self, ex: Exchange, active: int, own: int) -> None:
         self.confirm(ex)
@@ -59,21 +56,23 @@ class Gate:
         check_share("requests", most, active, ex.caller.agent, own)
         if ex.rules.access == "deny" or (ex.kind is Kind.TUNNEL and ex.rules.access == "ask"):
             ex.refuse(_denied(ex, self.rt.policy.current))
-        methods, paths = overrides(ex)
-        if methods or paths:
-            self._judge_overrides(ex, methods, paths)
+        override_guard.judge(ex, self.rt.policy.current)
 
-    def _judge_overrides(self, ex: Exchange, methods: set[str], paths: set[str]) -> None:
-        """A POST that the site reads as a DELETE must not pass under the rules for a POST."""
-        if (len(methods) + 1) * (len(paths) + 1) > _MOST_READINGS:
-            return ex.refuse(_overridden(None))
-        own = ex.target
-        others = (Target.of(own.scheme, own.host, own.port, _path_in(each)) for each in paths)
-        for target in (own, *others):
-            for method in (ex.method, *methods):
-                rules = self.rt.policy.current.rules(ex.caller.agent, method, target)
-                if _STRICTNESS(rules.access) > _STRICTNESS(ex.rules.access):
-                    return ex.refuse(_overridden(rules.sources.get("access")))
+    def review(self, ex: Exchange) -> Refusal | None:
+        """Why a request that has reached its site may not go on under a new policy, if so."""
+        policy = self.rt.policy.current
+        ex.rules = policy.rules(ex.caller.agent, ex.method, ex.target)
+        try:
+            if ex.door is Door.ROBOTS:
+                if policy.closes(ex.caller.agent, ex.target.host):
+                    ex.refuse(_denied(ex, policy))
+                return None
+            approved = APPROVED_REQUEST in ex.notes or ex.allowance
+            if ex.rules.access == "deny" or (ex.rules.access == "ask" and not approved):
+                ex.refuse(_denied(ex, policy))
+            override_guard.judge(ex, policy)
+        except Refusal as refusal:
+            return refusal
         return None
 
     def confirm(self, ex: Exchange) -> None:
@@ -96,21 +95,6 @@ def _denied(ex: Exchange, policy: Policy) -> Refusal:
         "policy",
         f"The policy does not let {ex.caller.agent} send this {ex.method} to {ex.target.host}.",
         mend,
-        rule=rule,
-    )
-
-
-def _path_in(address: str) -> str:
-    return _BEFORE_PATH.sub("/", address, count=1)
-
-
-def _overridden(rule: str | None) -> Refusal:
-    return Refusal(
-        Outcome.DENIED,
-        "override",
-        "The request overrides its own method or path, by a header or `_method`, "
-        + ("with one that has a stricter rule." if rule else "in too many ways to judge."),
-        note="Send the request with the method and path that you mean, and no override.",
         rule=rule,
     )
 

@@ -12,8 +12,10 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from gateway.approvals import tickets
 from gateway.approvals.risky import RiskyRequests
 from gateway.gate import Gate
 from gateway.identity.secrets import Secrets
@@ -50,6 +52,13 @@ class Pipeline:
     recorders: list[Callable[[Exchange], None]] = field(default_factory=list)
     active: int = 0
     _by_agent: Counter[str] = field(default_factory=Counter)
+    _open: dict[Exchange, asyncio.Task[Any]] = field(default_factory=dict)
+    _interrupted: dict[Exchange, Refusal | None] = field(default_factory=dict)  # None: start again
+
+    def __post_init__(self) -> None:
+        self.rt.policy.listeners.append(self._review)
+        self.rt.changes.subscribe(tickets.TOPIC, self._review_allowances)
+        self.rt.every(1, self._review_allowances)
 
     @asynccontextmanager
     async def open(
@@ -62,9 +71,21 @@ class Pipeline:
         reply = None
         self.active += 1
         self._by_agent[agent := ex.caller.agent] += 1
+        task = asyncio.current_task()
+        assert task
+        self._open[ex] = task
         try:
             async with within:
-                reply = await self._run(ex)
+                while reply is None:
+                    try:
+                        reply = await self._run(ex)
+                    except asyncio.CancelledError:
+                        if self._interrupted.get(ex, True):
+                            raise
+                        del self._interrupted[ex]
+                        if task.uncancel():
+                            raise
+                        ex.allowance = None
             ex.answered = time.perf_counter()
             yield reply
             ex.verdict = reply.verdict
@@ -72,6 +93,9 @@ class Pipeline:
             ex.refusal, ex.verdict = refusal, refusal.verdict
             raise
         except (asyncio.CancelledError, ConnectionError):
+            if (cut := self._interrupted.get(ex)) and not task.uncancel():
+                ex.verdict = cut.verdict
+                raise cut from None
             ex.verdict = reply.verdict if reply else CLIENT_LEFT
             ex.notes["ended"] = "before the reply was delivered in full"
             raise
@@ -80,6 +104,8 @@ class Pipeline:
             ex.verdict = ex.refusal.verdict
             raise ex.refusal from error
         finally:
+            del self._open[ex]
+            self._interrupted.pop(ex, None)
             self.active -= 1
             self._by_agent[agent] -= 1
             if reply:
@@ -93,18 +119,50 @@ class Pipeline:
             except Exception:
                 log.exception("Request %s could not be recorded", ex.id)
 
+    def _review(self) -> None:
+        """Judge every open request by a new policy. One that has not left starts again."""
+        for ex in () if self.rt.policy.error else self._open:
+            if ex.kind is Kind.TUNNEL:  # its door ends it
+                continue
+            if not ex.sent:
+                self._interrupt(ex, None)
+            elif refusal := self.gate.review(ex):
+                self._interrupt(ex, refusal)
+
+    async def _review_allowances(self) -> None:
+        resting = [ex for ex in self._open if ex.allowance and (ex.upgrade or not ex.sent)]
+        in_force = await self.risky.allowed() if resting else ()
+        for ex in resting:
+            if ex in self._open and ex.allowance and ex.allowance not in in_force:
+                if not ex.sent:
+                    self._interrupt(ex, None)
+                elif ex.upgrade and ex.rules.access == "ask":
+                    detail = "The allowed rule that this WebSocket was opened under has ended."
+                    self._interrupt(ex, Refusal(Outcome.DENIED, "allowance_ended", detail))
+
+    def _interrupt(self, ex: Exchange, refusal: Refusal | None) -> None:
+        if ex not in self._interrupted:
+            if refusal:
+                told = f"{refusal.detail} It had reached the site before that, and was cut off."
+                ex.refusal = refusal = replace(refusal, detail=told)
+            self._interrupted[ex] = refusal
+            self._open[ex].cancel()
+
     async def _run(self, ex: Exchange) -> Reply:
         await self.gate.admit(ex, self.active, self._by_agent[ex.caller.agent])
         if ex.kind is Kind.TUNNEL:
             return await self._tunnel(ex)
         if ex.door is Door.ROBOTS:
             return await self._attempt(ex, None)
-        self.gate.grants.check_quota(ex.caller)
+        if not ex.counted:
+            self.gate.grants.check_quota(ex.caller)
         await self._robots(ex)
         await self.loops.check(ex)
         if ex.rules.access == "ask":
             await self.risky.check(ex)
-        await self.gate.grants.count(ex.caller)
+        if not ex.counted:
+            await self.gate.grants.count(ex.caller)
+            ex.counted = True
         reply = await self.broker.send(ex, self._attempt)
         try:
             if ex.kind is Kind.ASSET and await self.pacer.promote(ex, reply):

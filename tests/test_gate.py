@@ -1,4 +1,10 @@
+import gzip
+
 import pytest
+
+from tests.grants.making import delegate, proxy, reason
+
+FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
 
 @pytest.mark.parametrize("access", ["deny", "ask"])
@@ -18,3 +24,40 @@ def test_an_override_is_no_way_round_a_rule(gateway, origin, access):
     assert not origin.seen
     harmless = {"X-HTTP-Method-Override": "PATCH", "X-Original-URL": "/other"}
     assert client.post(url, headers=harmless).text == "Hello"
+
+
+def test_an_override_in_a_body_is_judged_too(gateway, origin):
+    gateway.write_policy({"sites": [{"match": origin.host, "methods": "DELETE", "access": "deny"}]})
+    client, url = gateway.client(), origin.page("/")
+    packed = FORM | {"Content-Encoding": "gzip"}
+    refused = [
+        client.post(url, data={"a": "1", "_method": "DELETE"}),
+        client.post(url, content=b"_method=delete"),
+        client.post(url, data={"_method": "delete"}, files={"file": b"x"}),
+        client.post(url, json={"_method": "DELETE"}),
+        client.post(url, content=iter([b"a=1&_met", b"hod=DELETE"]), headers=FORM),
+        client.post(url, content=gzip.compress(b"_method=DELETE"), headers=packed),
+    ]
+    assert list(map(reason, refused)) == ["override"] * 6
+    assert not origin.requests()
+    passed = [
+        client.post(url, data={"_method": "patch", "payment_method": "delete"}),
+        client.post(url, data={"comment": "Send &_method=DELETE to remove it"}),
+        client.post(url, data={"_method": "put"}, files={"file": b"x" * 12_000_000}),
+        client.post(url, content=gzip.compress(b"a=1"), headers=packed),
+    ]
+    assert [each.text for each in passed] == ["Hello"] * 4
+
+
+def test_a_long_body_is_cut_off_before_its_override(gateway, origin):
+    gateway.write_policy({"sites": [{"match": origin.host, "methods": "DELETE", "access": "deny"}]})
+    body = b"a=" + b"x" * 300_000 + b"&_method=DELETE"
+    reply = gateway.client().post(origin.page("/"), content=body, headers=FORM)
+    assert reason(reply) == "override"
+    assert [seen.body for seen in origin.requests()] in ([], [b""])
+
+
+def test_a_grant_sees_an_override_in_a_body(gateway, origin):
+    client, url = proxy(gateway, delegate(gateway, methods=["POST"])), origin.page("/")
+    assert reason(client.post(url, data={"_method": "DELETE"})) == "grant_method"
+    assert reason(client.post(url, data={"_method": "POST"})) == "ok"

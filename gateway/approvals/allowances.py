@@ -73,7 +73,11 @@ def allow(
     brief = limits.model_copy(update={"use_within": min(limits.use_within, seconds)})
     decided = tickets.decide(conn, ticket.id, True, by, reason, brief, now)
     for other in tickets.pending(conn, now):
-        if _same_rule(other, ticket):  # they would pass now, so their agent need not wait
+        # They would pass now, so their agent need not wait.
+        if _same_rule(other, ticket) and not other.details.get("ask_each"):
+            like = tickets.standing(conn, other.agent, other.method, other.site, now)
+            if denial(like, other.details.get("request_sha256")):
+                continue
             tickets.decide(conn, other.id, True, by, reason, brief, now)
     rule, until = ticket.details["rule"], now + seconds
     conn.execute(
@@ -100,6 +104,20 @@ def covering(conn: sa.Connection, caller: Caller, rule: str, now: float) -> str 
     return found
 
 
+def denial(standing: Sequence[Ticket], request: str | None) -> Ticket | None:
+    """A person's no to this address and body. Other headers or another grant do not undo it."""
+    denied = (ticket for ticket in standing if ticket.state is State.DENIED)
+    return next((t for t in denied if request and t.details.get("request_sha256") == request), None)
+
+
+def end_others(conn: sa.Connection, policy: str, now: float) -> None:
+    """End what was allowed under any other policy, so that undoing an edit revives none."""
+    lock(conn, tickets.TOPIC)
+    query = sa.select(_c.id).where(~_c.rule_id.startswith(f"{policy}."), _c.expires_at > now)
+    for allowance_id in conn.scalars(query).all():
+        _end(conn, allowance_id, "a change of policy", now)
+
+
 def in_force(conn: sa.Connection, policy: str, now: float) -> list[dict[str, Any]]:
     query = sa.select(allowances).where(_c.rule_id.startswith(f"{policy}."), _c.expires_at > now)
     return [row._asdict() for row in conn.execute(query.order_by(_c.expires_at))]
@@ -108,14 +126,21 @@ def in_force(conn: sa.Connection, policy: str, now: float) -> list[dict[str, Any
 def revoke(conn: sa.Connection, allowance_id: str, by: str, now: float) -> None:
     lock(conn, tickets.TOPIC)
     ticket = tickets.require(conn, allowance_id, now)
-    if not conn.execute(allowances.delete().where(_c.id == ticket.id)).rowcount:
-        if not tickets.withdraw(conn, ticket.id, f"Revoked by {by}.", now):
-            raise OperatorError(f"{ticket.id} is {ticket.state}, so there is nothing to revoke.")
-        return
-    for given in tickets.select(conn, now, approvals.c.decided_at == ticket.decided_at):
-        if given.state is State.APPROVED and _same_rule(given, ticket):
-            tickets.withdraw(conn, given.id, f"Revoked by {by}.", now)
-    tickets.record(conn, "rule_revoked", ticket, rule=ticket.details["rule"], revoked_by=by)
+    if not _end(conn, ticket.id, by, now) and not tickets.withdraw(
+        conn, ticket.id, f"Revoked by {by}.", now
+    ):
+        raise OperatorError(f"{ticket.id} is {ticket.state}, so there is nothing to revoke.")
+
+
+def _end(conn: sa.Connection, allowance_id: str, by: str, now: float) -> bool:
+    if not conn.execute(allowances.delete().where(_c.id == allowance_id)).rowcount:
+        return False
+    if ticket := tickets.get(conn, allowance_id, now):
+        for given in tickets.select(conn, now, approvals.c.decided_at == ticket.decided_at):
+            if given.state is State.APPROVED and _same_rule(given, ticket):
+                tickets.withdraw(conn, given.id, f"Revoked by {by}.", now)
+        tickets.record(conn, "rule_revoked", ticket, rule=ticket.details["rule"], revoked_by=by)
+    return True
 
 
 def _same_rule(one: Ticket, other: Ticket) -> bool:

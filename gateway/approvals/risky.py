@@ -1,6 +1,8 @@
 """Requests under `access: ask`."""
 
 import asyncio
+import hashlib
+import json
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -23,6 +25,12 @@ _c = approvals.c
 class RiskyRequests:
     def __init__(self, rt: Runtime, viewer: Viewer) -> None:
         self._rt, self._viewer = rt, viewer
+        self._policies = [rt.policy.current.digest]  # since allowances were last ended, in order
+        self._ending = asyncio.Lock()
+        rt.policy.listeners.append(self._on_policy)
+        rt.on_start.append(self._end_allowances)
+        rt.on_sync.append(self._end_allowances)
+        rt.every(1, self._end_allowances)
 
     async def check(self, ex: Exchange) -> None:
         """Let the request through only on a person's word."""
@@ -30,48 +38,120 @@ class RiskyRequests:
         if ex.rules.report_only:
             detail = "A person would have to approve this request."
             return ex.refuse(Refusal(Outcome.APPROVAL, "request_approval", detail))
+        if ex.notes.pop("rule_allowed_by", None):
+            ex.notes.pop(APPROVED_REQUEST, None)
+        elif APPROVED_REQUEST in ex.notes:
+            return None  # it is being judged again, and still holds its approval
+        await self._end_allowances()
         policy, rule = rt.policy.current, ex.rules.sources["access"]
-        # Asked afresh: the policy may have been reloaded while the request waited for robots.txt.
+        # Asked afresh: the rule may have moved while the request waited for robots.txt.
         rules = policy.rules(ex.caller.agent, ex.method, ex.target)
         rule_id = allowances.rule_id(policy, rules)
-        if allowed := await rt.store.read(allowances.covering, ex.caller, rule_id, rt.clock()):
-            ex.notes["rule_allowed_by"] = allowed
-            return None
-        body = await self._body(ex)
-        key = (ex.upgrade, *await asyncio.to_thread(fingerprint, ex.headers, body))
-        if ex.caller.person:  # not even a hash of what a person typed is kept
-            key = ("person", ex.caller.session)
-        action = "open a WebSocket to" if ex.upgrade else f"send a {ex.method} to"
-        details = {"rule": rule, "rule_id": rule_id, "covers": allowances.covers(policy, rules)}
-        summary = f"{action} {ex.target.host}"
-        ask = Ask.of(TicketKind.REQUEST, ex, key, summary, size=len(body), **details)
-        while (answer := await rt.store.write(_answer, ask, limits, rt.clock())) is None:
-            view = await self._viewer.view(ex, body, headers=True)
-            ask = replace(ask, view=view, url=self._viewer.url(ex))
-        if isinstance(answer, Ticket):
-            ex.notes["approval"] = answer.id
-            raise replace(answer.refusal(), rule=rule)
-        ex.notes.update(answer)
+        allowed, contested = await rt.store.read(_allowance, ex, rule_id, rt.clock())
+        # With no ticket to compare it with, or too large to have one, a body streams on.
+        body = await self._body(ex) if contested or not allowed else None
+        if body is not None:
+            ask = await self._ask(ex, body, rule_id, allowances.covers(policy, rules))
+            allowed = None if ex.ask_each else allowed
+            work = _under_allowance if allowed else _answer
+            while (answer := await rt.store.write(work, ask, limits, rt.clock())) is None:
+                view = await self._viewer.view(ex, body, headers=True)
+                ask = replace(ask, view=view, url=self._viewer.url(ex))
+            if isinstance(answer, Ticket):
+                ex.notes["approval"] = answer.id
+                raise replace(answer.refusal(), rule=rule)
+            ex.notes.update(answer)
+        elif not allowed:
+            raise _too_large(rt.settings.limits.kept_body)
+        if allowed:
+            ex.allowance = ex.notes["rule_allowed_by"] = allowed
         return None
+
+    async def allowed(self) -> set[str]:
+        """The ids of the allowances in force."""
+        rt = self._rt
+        await self._end_allowances()
+        rows = await rt.store.read(allowances.in_force, rt.policy.current.digest, rt.clock())
+        return {row["id"] for row in rows}
 
     def settle(self, ex: Exchange) -> None:
         """A request refused or given up before any of it left has not used its approval."""
         if not ex.sent and APPROVED_REQUEST in ex.notes and (ex.refusal or "ended" in ex.notes):
             self._rt.spawn(self._rt.store.write(_give_back, dict(ex.notes), self._rt.clock()))
 
-    async def _body(self, ex: Exchange) -> bytes:
-        limit = self._rt.settings.limits.kept_body
-        body = await ex.body.whole(limit) if ex.body else b""
-        if body is None:
-            raise Refusal(
-                Outcome.DENIED,
-                "body_too_large",
-                f"This request needs approval, and its body is over the {limit:,} bytes "
-                "that can be kept for a person to see.",
-                "Raise limits.kept_body.",
-                status=413,
-            )
-        return body
+    async def _body(self, ex: Exchange) -> bytes | None:
+        return await ex.body.whole(self._rt.settings.limits.kept_body) if ex.body else b""
+
+    async def _ask(self, ex: Exchange, body: bytes, rule_id: str, covers: str) -> Ask:
+        key = (ex.upgrade, *await asyncio.to_thread(fingerprint, ex.headers, body))
+        if ex.caller.person:  # not even a hash of what a person typed is kept
+            key = ("person", ex.caller.session)
+        without_headers = json.dumps([ex.method, ex.target.url, *key[:2]]).encode()
+        action = "open a WebSocket to" if ex.upgrade else f"send a {ex.method} to"
+        return Ask.of(
+            TicketKind.REQUEST,
+            ex,
+            key,
+            f"{action} {ex.target.host}",
+            size=len(body),
+            rule=ex.rules.sources["access"],
+            rule_id=rule_id,
+            covers=covers,
+            ask_each=ex.ask_each,
+            request_sha256=hashlib.sha256(without_headers).hexdigest(),
+        )
+
+    def _on_policy(self) -> None:
+        self._policies.append(self._rt.policy.current.digest)
+
+    async def _end_allowances(self) -> None:
+        async with self._ending:
+            while self._policies:
+                rt = self._rt
+                await rt.store.write(allowances.end_others, self._policies[0], rt.clock())
+                del self._policies[0]
+
+
+def _too_large(limit: int) -> Refusal:
+    return Refusal(
+        Outcome.DENIED,
+        "body_too_large",
+        f"This request needs approval, and its body is over the {limit:,} bytes "
+        "that can be kept for a person to see.",
+        "Raise limits.kept_body.",
+        status=413,
+    )
+
+
+def _allowance(
+    conn: sa.Connection, ex: Exchange, rule_id: str, now: float
+) -> tuple[str | None, bool]:
+    """The allowance that covers the request, and whether a ticket may have a say in it too."""
+    if ex.ask_each or not (allowed := allowances.covering(conn, ex.caller, rule_id, now)):
+        return None, False
+    return allowed, bool(tickets.standing(conn, ex.caller.agent, ex.method, ex.target.site, now))
+
+
+def _under_allowance(
+    conn: sa.Connection, ask: Ask, _limits: Approvals, now: float
+) -> Ticket | dict[str, str] | None:
+    """A denial outranks the allowance, and the request uses up the ticket that it had."""
+    lock(conn, tickets.TOPIC)
+    exact, request = tickets.current(conn, ask, now), ask.details["request_sha256"]
+    if exact and exact.state is State.DENIED:
+        return exact
+    if exact and tickets.consume(conn, exact.id, now):
+        return {APPROVED_REQUEST: exact.id}
+    like = tickets.standing(conn, ask.caller.agent, ask.method, ask.site, now)
+    if denial := allowances.denial(like, request):
+        return denial
+    own = [t for t in like if t.principal == ask.caller.principal]
+    alike = [t for t in own if t.details.get("request_sha256") == request]
+    for ticket in [exact] if exact else alike:
+        if tickets.consume(conn, ticket.id, now):
+            return {APPROVED_REQUEST: ticket.id}
+        tickets.withdraw(conn, ticket.id, "The request was sent under an allowed rule.", now)
+    return {}
 
 
 def _answer(

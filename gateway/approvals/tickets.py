@@ -89,9 +89,18 @@ def view(conn: sa.Connection, ticket_id: str) -> dict[str, Any] | None:
 
 def current(conn: sa.Connection, ask: Ask, now: float) -> Ticket | None:
     """The pending, approved or denied ticket that answers `ask`, if there is one."""
-    standing = _c.state.in_([state.value for state in (*OPEN, State.DENIED)])
-    found = select(conn, now, _c.binding == ask.binding, standing, _c.expires_at > now)
+    found = select(conn, now, _c.binding == ask.binding, _stands(now))
     return min(found, key=lambda ticket: ticket.state is State.PENDING, default=None)
+
+
+def standing(conn: sa.Connection, agent: str, method: str, site: str, now: float) -> list[Ticket]:
+    """The agent's pending, approved and denied tickets for requests like this, under any grant."""
+    like = (_c.agent == agent, _c.kind == TicketKind.REQUEST.value, _c.method == method)
+    return select(conn, now, *like, _c.site == site, _stands(now))
+
+
+def _stands(now: float) -> sa.ColumnElement[bool]:
+    return _c.state.in_([state.value for state in (*OPEN, State.DENIED)]) & (_c.expires_at > now)
 
 
 def obtain(conn: sa.Connection, ask: Ask, limits: Approvals, now: float) -> Ticket:

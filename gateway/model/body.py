@@ -63,6 +63,20 @@ class Body:
         if self.length is None or self.length <= limit:
             self._room = max(self._room, limit)
 
+    def watch(self, check: Callable[[bytes, bool], None]) -> None:
+        """Show `check` each piece, and whether it is the last, before any of it can be sent."""
+        source, seen = self._source, len(self._kept)
+
+        async def checked() -> bytes:
+            nonlocal seen
+            piece = await source()
+            seen += len(piece)
+            check(piece, not piece or seen == self.length)
+            return piece
+
+        check(bytes(self._kept), source is nothing or seen == self.length)
+        self._source = checked
+
     async def whole(self, limit: int) -> bytes | None:
         """The entire body, which can then be sent any number of times; None if over `limit`."""
         if self._lost or (self.length or 0) > limit:

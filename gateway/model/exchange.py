@@ -12,6 +12,7 @@ from multidict import CIMultiDict
 from gateway.model.body import Body, Source
 from gateway.model.caller import Caller
 from gateway.model.outcome import OK, Refusal, Verdict
+from gateway.model.overrides import overrides
 from gateway.model.rules import Kind, Rules
 from gateway.model.target import Target
 
@@ -46,6 +47,10 @@ class Exchange:
     rules: Rules = _UNJUDGED
     kind: Kind = Kind.PAGE
     navigation: bool = False  # a browser is loading a document that a person could see
+    body_methods: frozenset[str] = frozenset()  # overrides found in the body so far
+    ask_each: bool = False  # an override falls under another `ask` rule, so no allowance covers it
+    allowance: str | None = None  # the allowed rule that it passed on
+    counted: bool = False  # against its grants' quotas
     crawl_delay: float = 0.0
     signals: dict[str, str] = field(default_factory=dict)  # the site's usage signals
     notes: dict[str, str] = field(default_factory=dict)  # for the decision record
@@ -58,6 +63,11 @@ class Exchange:
     upstream_status: int | None = None
     verdict: Verdict = OK
     refusal: Refusal | None = None
+
+    def overrides(self) -> tuple[set[str], set[str]]:
+        """The other methods, and the other paths, that the site may read it as."""
+        methods, paths = overrides(self.headers, self.target.query)
+        return (methods | self.body_methods) - {self.method}, paths
 
     def refuse(self, refusal: Refusal) -> None:
         """Refuse on the policy's behalf. Under `mode: report`, note it and carry on."""

@@ -137,7 +137,10 @@ class Purchase:
         def client_left(result: asyncio.Future[Reply]) -> None:
             # Once the payment may be out, what it buys is worth waiting for.
             if result.cancelled():
-                grace = self._rt.settings.payments.max_wait if self._committed else 0
+                stopped = self._ex.refusal and self._ex.sent == self._sent_before
+                grace = (
+                    self._rt.settings.payments.max_wait if self._committed and not stopped else 0
+                )
                 with suppress(RuntimeError):  # the exchange ended first
                     limit.reschedule(asyncio.get_running_loop().time() + grace)
 

@@ -76,6 +76,8 @@ class Policy:
         for name, agent in settings.agents.items():
             for n, narrowing in enumerate(agent.sites):
                 self._own[name].add(narrowing, ("agents", name, "sites", n), places)
+        narrowings = (rule for agent in settings.agents.values() for rule in agent.sites)
+        self.methods = {each for rule in (*settings.sites, *narrowings) for each in rule.methods}
         self._secrets: dict[str, list[int]] = defaultdict(list)
         for n, secret in enumerate(settings.secrets):
             for host in secret.hosts:

@@ -113,6 +113,55 @@ def test_an_allowed_rule_passes_changing_forms_until_it_is_revoked(asking, origi
     ticket_of(client.post(url, data={"csrf": "1"}))
 
 
+def test_a_denial_outranks_an_allowed_rule(asking, origin, url):
+    client = asking.client("refused")
+    denied = ticket_of(client.post(url, json={"to": "mallory"}))
+    twin = ticket_of(client.post(url, json={"to": "mallory"}, headers={"Cookie": "a=1"}))
+    decide(asking, denied, "deny")
+    decide(asking, ticket_of(client.post(url, json={"to": "alice"})), allow_for="5m")
+    assert asking.api("refused").get(f"/v1/approvals/{twin}").json()["state"] == "pending"
+    helper = asking.client(token=asking.api("refused").post("/v1/grants", json={}).json()["token"])
+    for sender, headers in (client, {}), (client, {"Cookie": "a=1"}), (helper, {}):
+        problem = sender.post(url, json={"to": "mallory"}, headers=headers).json()
+        assert (problem["reason"], problem["approval_id"]) == ("approval_denied", denied)
+    assert origin.requests() == []
+    assert helper.post(url, json={"to": "bob"}).status_code == 200
+    assert client.post(url, content=b"x" * 200_000).status_code == 200
+
+
+@pytest.mark.parametrize("headers", [{}, {"Cookie": "changed=1"}])
+def test_a_request_under_an_allowed_rule_uses_up_its_ticket(asking, origin, url, headers):
+    client = asking.client("once")
+    once = ticket_of(client.post(url, json=1))
+    decide(asking, once)
+    allowed = ticket_of(client.post(url, json=2))
+    decide(asking, allowed, allow_for="5m")
+    assert client.post(url, json=1, headers=headers).status_code == 200
+    decide(asking, allowed, "revoke")
+    assert ticket_of(client.post(url, json=1)) != once
+    assert len(origin.requests()) == 1
+
+
+def test_undoing_an_edit_revives_no_allowed_rule(gateway, url):
+    policy = {"sites": POLICY["sites"]}
+    gateway.write_policy(policy)
+    decide(gateway, ticket_of(gateway.client().post(url, json=1)), allow_for="5m")
+    gateway.write_policy(policy | {"defaults": {"burst": 7}})
+    gateway.write_policy(policy)
+    decide(gateway, ticket_of(gateway.client().post(url, json=2)), "deny")
+    assert gateway.operator.get("/api/approvals").json()["allowances"] == []
+
+
+def test_an_allowed_rule_does_not_cover_an_override_to_another(gateway, origin, url):
+    rules = [{"match": origin.host, "methods": m, "access": "ask"} for m in ("POST", "DELETE")]
+    gateway.write_policy({"sites": rules})
+    client = gateway.client()
+    decide(gateway, ticket_of(client.post(url, data={"a": 1})), allow_for="5m")
+    decide(gateway, ticket_of(client.post(url, data={"_method": "delete"})))
+    assert client.post(url, data={"_method": "delete"}).status_code == 200
+    decide(gateway, ticket_of(client.post(url, data={"_method": "delete"})), "deny")
+
+
 def test_a_request_with_a_price_needs_one_approval_of_each_kind(asking, origin):
     client, url = asking.client(), priced(origin, "/order", 10_000)
     decide(asking, ticket_of(client.post(url, json=[1])))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from gateway.identity.delegation.terms import listed
-from gateway.identity.overrides import overrides
 from gateway.model.exchange import Exchange
 from gateway.model.grant import Grant
 from gateway.model.outcome import Outcome, Refusal
@@ -30,7 +29,7 @@ def check(ex: Exchange) -> None:
     check_host(ex.caller.grants, ex.target.host)
     for grant in ex.caller.grants:
         if grant.methods is not None:
-            for method in (ex.method, *overrides(ex)[0]):
+            for method in (ex.method, *ex.overrides()[0]):
                 if method not in grant.methods:
                     shown = method if method == ex.method else "an override to another method"
                     detail = f"allows only {listed(sorted(grant.methods))}, not {shown}"

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-from gateway.identity.overrides import overrides
 from gateway.model.exchange import Exchange, Headers
 from gateway.policy.paths import decoded
 from gateway.policy.schema.secrets import Secret
@@ -36,7 +35,7 @@ def withheld(secret: Secret, ex: Exchange) -> str | None:
         return "it is for HTTPS"
     if not any(host == target.host and host.port in (None, target.port) for host in secret.hosts):
         return "it is for another port"
-    methods, other_paths = overrides(ex)
+    methods, other_paths = ex.overrides()
     methods.add(ex.method.upper())
     if methods & {"TRACE", "TRACK"}:
         return "TRACE would echo it"
