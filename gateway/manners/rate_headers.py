@@ -39,7 +39,10 @@ def retry_after(headers: Headers, now: float) -> float | None:
 
 
 def quotas(headers: Headers, now: float) -> list[Quota]:
-    found = []
+    """None from a cached reply, whose counts are stale (draft-ietf-httpapi-ratelimit-headers)."""
+    found: list[Quota] = []
+    if "Age" in headers and _count(headers["Age"]):
+        return found
     if "RateLimit" in headers:
         found += _structured(", ".join(headers.getall("RateLimit"))[:_LONGEST_FIELD])
     for remaining, reset, limit in _FAMILIES:
@@ -76,8 +79,6 @@ def _until(value: str, headers: Headers, now: float, epochs: bool = False) -> fl
         wait = float(value)
         if epochs and wait >= 1e9:
             wait = (wait / 1000 if wait >= 1e12 else wait) - _site_time(headers, now)
-        elif epochs and wait > 86400:  # no window is that long, so these are milliseconds
-            wait /= 1000
     elif value and not _SPAN.sub("", value):
         wait = sum(float(number) * _UNITS[unit] for number, unit in _SPAN.findall(value))
     elif (moment := _moment(value)) is not None:

@@ -45,12 +45,25 @@ def test_the_ratelimit_field(value, found):
 
 @pytest.mark.parametrize("prefix", ["RateLimit", "X-RateLimit", "x-rate-limit"])
 @pytest.mark.parametrize(
-    "reset", ["90", "90000", f"{NOW + 90}", f"{NOW + 90}000", "1m30s", "2027-01-15T08:01:30Z"]
+    "reset", ["90", f"{NOW + 90}", f"{NOW + 90}000", "1m30s", "2027-01-15T08:01:30Z"]
 )
 def test_the_separate_fields(prefix, reset):
     values = {"Remaining": "5", "Reset": reset, "Limit": "100, 100;w=60"}
     headers = Headers({f"{prefix}-{name}": value for name, value in values.items()})
     assert quotas(headers, NOW) == [(5, 90, 100)]
+
+
+@pytest.mark.parametrize("prefix", ["RateLimit", "X-RateLimit"])
+@pytest.mark.parametrize("seconds", [86401, 604800, 31 * 86400])
+def test_a_long_window_is_in_seconds_too(prefix, seconds):
+    headers = Headers({f"{prefix}-Remaining": "0", f"{prefix}-Reset": str(seconds)})
+    assert quotas(headers, NOW) == [(0, seconds, None)]
+
+
+@pytest.mark.parametrize(("age", "found"), [("1", 0), ("86400, 3", 0), ("0", 2), ("soon", 2)])
+def test_a_cached_reply_states_no_quota(age, found):
+    fields = {"RateLimit": '"a";r=0;t=30', "X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "9"}
+    assert len(quotas(Headers(fields, Age=age), NOW)) == found
 
 
 def test_no_value_breaks_the_parsers():
