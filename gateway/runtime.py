@@ -18,7 +18,7 @@ from gateway.net.upstream import Upstream
 from gateway.policy.schema import Settings
 from gateway.policy.source import PolicySource
 from gateway.store.changes import Changes
-from gateway.store.database import Store, StoreUnavailable
+from gateway.store.database import Store, StoreLost, StoreUnavailable
 
 log = logging.getLogger(__name__)
 Hook = Callable[[], Awaitable[object]]
@@ -99,6 +99,8 @@ class Runtime:
         for hook in reversed(self.on_stop):
             try:
                 await hook()
+            except StoreUnavailable as error:
+                log.error("A part could not save its state: %s", error.cause)
             except Exception:
                 log.exception("A part failed to stop cleanly")
         for task in self._tasks:
@@ -107,8 +109,9 @@ class Runtime:
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
-        if not task.cancelled() and task.exception():
-            log.error("Background work failed", exc_info=task.exception())
+        error = None if task.cancelled() else task.exception()
+        if error and not isinstance(error, StoreLost):  # which is reported once
+            log.error("Background work failed", exc_info=error)
 
 
 def _label(known: set[str], name: str, most: int) -> str:

@@ -8,6 +8,7 @@ import signal
 import socket
 from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from gateway import instances
 from gateway.app.joining import join
 from gateway.app.listening import BACKLOG, Listener, listen, raise_descriptor_limit, server_context
 from gateway.app.memory import keep_memory_flat
+from gateway.app.store_watch import watch_store
 from gateway.app.wiring import agents_app, runtime_of
 from gateway.console.app import operator_app
 from gateway.doors.proxy.front import Front
@@ -69,6 +71,8 @@ def serve(home: Home, options: Options) -> None:
         )
         store = open_store(home, options.store, remember=True)
         stack.callback(store.close)
+        with store.transaction(write=False) as conn:
+            store.check(conn, but=("decisions", "purchases"))  # too large to hold up a start
         uvloop.run(_run(home, options, policy, store, ports))
 
 
@@ -95,6 +99,7 @@ async def _run(
         front = Front(services, api.server)
         front.handler.answer_to(rt.agents_url, rt.peer_url, public_url)
         rt.private_proxy = front.protocol
+        watch_store(rt, partial(_cut_off, front), pages=not options.temporary)
         stack.push_async_callback(rt.stop)
         if store.shared:
             await join(rt)
@@ -174,6 +179,11 @@ async def _drain(front: Front, signals: asyncio.Queue[object], seconds: float) -
         async with asyncio.timeout(seconds):
             while front.crowd.close_idle() and signals.empty():
                 await asyncio.sleep(0.05)
+    await front.close_all()
+
+
+async def _cut_off(front: Front) -> None:
+    front.crowd.close_idle()
     await front.close_all()
 
 

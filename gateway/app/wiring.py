@@ -1,7 +1,5 @@
 """Putting the runtime and the agents' API together."""
 
-import logging
-
 from aiohttp import web
 
 from gateway.app.policy_trail import PolicyTrail
@@ -13,10 +11,8 @@ from gateway.net.upstream import Upstream
 from gateway.policy.source import PolicySource
 from gateway.runtime import Runtime
 from gateway.services import Services
-from gateway.store.changes import POLL_SECONDS, Changes
-from gateway.store.database import Store, StoreUnavailable
-
-log = logging.getLogger(__name__)
+from gateway.store.changes import Changes
+from gateway.store.database import Store
 
 
 def runtime_of(home: Home, policy: PolicySource, store: Store) -> Runtime:
@@ -32,22 +28,10 @@ def runtime_of(home: Home, policy: PolicySource, store: Store) -> Runtime:
     async def watch_policy() -> None:
         rt.spawn(policy.watch())
 
-    async def follow_store() -> None:
-        was_up = rt.changes.reachable
-        try:
-            await rt.changes.sync()
-        except StoreUnavailable as error:
-            if was_up:
-                log.error("The database is unavailable: %s", error.cause)
-        else:
-            if not was_up:
-                log.info("The database is back")
-
     policy.listeners.append(on_policy)
     rt.on_start.append(watch_policy)
     rt.on_sync.append(policy.refresh)
     PolicyTrail(rt)
-    rt.every(POLL_SECONDS, follow_store)
     rt.every(5, upstream.sweep)
     return rt
 

@@ -37,6 +37,7 @@ COMMANDS = {
     "audit": "The hash-chained record.",
     "backup": "Copy a home, even while it runs.",
     "restore": "Make a home from a backup.",
+    "new-store": "Start afresh after the database was lost.",
 }
 _GLOBAL = {"--home": "DOORSTEP_HOME", "--store": "DOORSTEP_STORE"}
 
@@ -48,14 +49,14 @@ def main() -> None:
     args = _take_global_options(sys.argv[1:])
     try:
         if args and args[0] in COMMANDS:
-            app = importlib.import_module(f"gateway.cli.{args[0]}").app
+            app = importlib.import_module(f"gateway.cli.{args[0].replace('-', '_')}").app
             _run(app, args[1:], f"doorstep {args[0]}")
         else:
             _run(_overview(), args, "doorstep")
     except OperatorError as error:
         _fail(str(error))
     except Refusal as error:
-        _fail(f"{error} {getattr(error, 'cause', '')}".strip())
+        _fail(" ".join(filter(None, [error.detail, getattr(error, "cause", ""), error.mend])))
     except OSError as error:
         _fail(f"{error.strerror}: {error.filename}" if error.filename else str(error))
 

@@ -13,6 +13,8 @@ def mount(app: web.Application, rt: Runtime) -> None:
     async def ready(request: web.Request) -> web.Response:
         if rt.draining:
             return web.Response(status=503, text="not ready: the gateway is shutting down\n")
+        if rt.store.lost:
+            return web.Response(status=503, text="not ready: the database is lost or damaged\n")
         if not rt.changes.reachable:
             return web.Response(status=503, text="not ready: the database cannot be reached\n")
         return web.Response(text="ready\n")

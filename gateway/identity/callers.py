@@ -82,6 +82,7 @@ class Callers:
 
     def check(self, caller: Caller) -> None:
         """Refuse a caller that has ended or is paused."""
+        self._rt.store.confirm()  # with the store lost, nobody could be paused
         self.verify(caller)
         if self.is_paused(caller.agent):
             raise Refusal(

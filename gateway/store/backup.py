@@ -19,7 +19,9 @@ from gateway.home import Home
 from gateway.model.outcome import OperatorError
 from gateway.store.copy import copy_rows
 from gateway.store.database import SQLITE_FILE, Store
+from gateway.store.identity import NOTE
 from gateway.store.opening import REMEMBERED, open_store
+from gateway.store.tables.core import changes
 
 _DATABASE = f"state/{SQLITE_FILE}"
 _FOLDERS = ("policies", "keys", "state")
@@ -47,6 +49,8 @@ def back_up(home: Home, store: Store, archive: Path) -> None:
 
 def _snapshot(home: Home, store: Store, into: Home) -> None:
     if not store.shared:
+        with store.transaction(write=False) as conn:
+            store.check(conn)
         with closing(sqlite3.connect(home.state / SQLITE_FILE)) as source:
             source.execute("VACUUM INTO ?", [str(into.state / SQLITE_FILE)])
         return
@@ -55,16 +59,18 @@ def _snapshot(home: Home, store: Store, into: Home) -> None:
         copy.transaction() as target,
         store.engine.connect() as conn,
     ):
+        target.execute(changes.delete())  # the copy takes the original's number
         copy_rows(conn.execution_options(isolation_level="REPEATABLE READ"), target)
 
 
 def _files(home: Home) -> Iterator[Path]:
     profiles = [marker.parent for marker in home.state.glob("sessions/*/keep")]
+    about_store = (home.keys / REMEMBERED, home.keys / NOTE)  # a restored home is on SQLite
     for folder in (home.policies, home.keys, *profiles):
         for path in sorted(folder.rglob("*")):
             # A linked policy or key is saved by its content; a profile's links lead outside it.
             stray = folder in profiles and path.is_symlink()
-            if path.is_file() and not stray and path != home.keys / REMEMBERED:
+            if path.is_file() and not stray and path not in about_store:
                 yield path
 
 

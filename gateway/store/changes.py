@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 
 import sqlalchemy as sa
 
+from gateway.store import identity
 from gateway.store.database import Store, upsert
 from gateway.store.tables.core import changes
 
@@ -26,6 +27,7 @@ class Changes:
         self._listeners: list[tuple[str, Callable[[], Awaitable[None]]]] = []
         self._seen: dict[int, int] = {}
         self._turn = asyncio.Lock()
+        self._store_id: int | None = None
         self._begun = 0
         self._applied = 0
         self.reachable = False
@@ -44,6 +46,9 @@ class Changes:
             self._begun += 1
             try:
                 versions = await self._store.read(_versions)
+                if self._store_id not in (None, found := versions.get(identity.TOPIC)):
+                    raise self._store.lose("It was emptied or replaced.")
+                self._store_id = found
                 for index, (topic, reload) in enumerate(self._listeners):
                     version = versions.get(topic, 0)
                     if self._seen.get(index) != version:

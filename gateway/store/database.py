@@ -7,13 +7,15 @@ Work is a plain function of a `Connection`, so the gateway (on a thread) and the
 import asyncio
 import logging
 import os
+import sqlite3
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
@@ -28,6 +30,11 @@ T = TypeVar("T")
 SQLITE_FILE = "doorstep.db"
 _THREADS = 4
 _QUIET_SECONDS = 60
+WAYS_BACK = (
+    "Going on would forget what was spent, paused and revoked. Stop any gateway on this home. "
+    "Then put the database back, restore a backup with `doorstep restore FILE --home NEW`, "
+    "or start afresh with `doorstep new-store`."
+)
 
 
 @dataclass(eq=False)
@@ -41,15 +48,53 @@ class StoreUnavailable(Refusal):
     cause: str = ""  # for the operator alone: it can name hosts and files
 
 
+@dataclass(eq=False)
+class StoreLost(StoreUnavailable):
+    """The store is gone, replaced or damaged. Unlike an outage, this does not pass."""
+
+    detail: str = "The gateway's database is lost or damaged."
+    mend: str | None = WAYS_BACK
+    retry_after: float | None = None
+
+
+class _File:
+    """The SQLite file. Open connections would go on using one that was removed or replaced."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not path.exists():
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        self._seen = path.stat()
+
+    def fault(self) -> str | None:
+        seen = self._seen
+        try:
+            found = self.path.stat()
+        except FileNotFoundError:
+            return f"{self.path} was removed."
+        except OSError as error:
+            raise StoreUnavailable(cause=str(error)) from error
+        if not os.path.samestat(seen, found):
+            return f"{self.path} was replaced."
+        if found.st_size < seen.st_size:  # nothing of ours shrinks it
+            return f"{self.path} was emptied or overwritten."
+        self._seen = found
+        return None
+
+
 # Without temp_store, a statement of many rows keeps its undo log in a file outside the home.
 _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "temp_store=MEMORY")
+_SQLITE_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_POSTGRES_DAMAGE = ("42P01", "XX001", "XX002")  # undefined_table, data_corrupted, index_corrupted
 
 
 class Store:
     def __init__(self, home: Home, url: str | None = None) -> None:
         self.url = url
         self.shared = url is not None  # other gateways may be using it too
-        self.engine = _postgres(url) if url else _sqlite(home)
+        self._file = None if url else _File(home.state / SQLITE_FILE)
+        self.engine = _postgres(url) if url else _sqlite(home.state / SQLITE_FILE)
+        self.lost: str | None = None  # why; from then on every transaction is refused
         self._quiet_until = 0.0
         # SQLite has one writer; a queue here is fairer than its busy loop.
         self._writers = ThreadPoolExecutor(_THREADS if url else 1, "store-write")
@@ -58,11 +103,45 @@ class Store:
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[Connection]:
         """A transaction on this thread, for commands. The gateway uses `read` and `write`."""
+        self._look()
         try:
             with self.engine.connect() as conn, conn.execution_options(write=write).begin():
                 yield conn
-        except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
-            raise StoreUnavailable(cause=str(getattr(error, "orig", error))) from error
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            cause = getattr(error, "orig", error)
+            if _is_damage(cause):
+                raise self.lose(f"It is damaged: {str(cause).splitlines()[0]}.") from error
+            if isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError):
+                raise StoreUnavailable(cause=str(cause)) from error
+            raise
+        if write:
+            self._look()  # a commit to a file that has just gone is not durable
+
+    def lose(self, cause: str) -> StoreLost:
+        self.lost = self.lost or cause
+        return StoreLost(cause=self.lost)
+
+    def confirm(self) -> None:
+        """Refuse if the store is known to be lost. It does no I/O."""
+        if self.lost:
+            raise StoreLost(cause=self.lost)
+
+    def check(self, conn: Connection, but: Collection[str] = ()) -> None:
+        """Read each SQLite page, `but` those of some tables. PostgreSQL minds its own."""
+        if self.shared:
+            return
+        conn.exec_driver_sql("PRAGMA shrink_memory")  # a cached page would hide a damaged one
+        tables = set(sa.inspect(conn).get_table_names()).difference(but)
+        quote = conn.dialect.identifier_preparer.quote_identifier
+        for scope in map(quote, tables) if but else ["1"]:
+            verdict = conn.exec_driver_sql(f"PRAGMA quick_check({scope})").scalars().all()[0]
+            if verdict != "ok":
+                raise self.lose(f"It is damaged: {verdict.splitlines()[-1]}.")
+
+    def _look(self) -> None:
+        self.confirm()
+        if self._file and (fault := self._file.fault()):
+            raise self.lose(fault)
 
     async def read(
         self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -79,7 +158,7 @@ class Store:
             return await asyncio.get_running_loop().run_in_executor(self._writers, job)
         except StoreUnavailable as error:
             # On a full disk reads still work, so nothing else would tell the operator.
-            if time.monotonic() >= self._quiet_until:
+            if not self.lost and time.monotonic() >= self._quiet_until:
                 self._quiet_until = time.monotonic() + _QUIET_SECONDS
                 log.error("Cannot write to the database: %s", error.cause)
             raise
@@ -111,12 +190,17 @@ def upsert(conn: Connection, table: sa.Table, row: dict[str, Any], **changes: An
     conn.execute(statement.on_conflict_do_update(index_elements=key, set_=changes or row))
 
 
-def _sqlite(home: Home) -> Engine:
-    path = home.state / SQLITE_FILE
-    if not path.exists():
-        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+def _is_damage(error: object) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # the rest is the extended code
+    return code in _SQLITE_DAMAGE or getattr(error, "sqlstate", None) in _POSTGRES_DAMAGE
+
+
+def _sqlite(path: Path) -> Engine:
     engine = sa.create_engine(
-        sa.URL.create("sqlite", database=str(path)),
+        # With `rw`, a new connection never makes an empty file in place of a missing one.
+        sa.URL.create(
+            "sqlite", database=path.absolute().as_uri(), query={"mode": "rw", "uri": "1"}
+        ),
         connect_args={"timeout": 10, "isolation_level": None},
         hide_parameters=True,
     )

@@ -26,7 +26,7 @@ def revision_of(conn: sa.Connection) -> str | None:
     if not sa.inspect(conn).has_table(VERSION.name):
         return None
     found: str | None = conn.scalar(sa.select(VERSION.c.version_num))
-    if found not in revisions():
+    if found and found not in revisions():
         raise OperatorError(
             f"The database has format {found}, and this Doorstep knows formats up to "
             f"{revisions()[-1]}. It was left untouched. Upgrade Doorstep, or restore a backup."
@@ -44,6 +44,18 @@ def create(conn: sa.Connection) -> None:
         )
     tables.create_all(conn, checkfirst=False)
     VERSION.create(conn)
+    _mark_newest(conn)
+
+
+def revive(conn: sa.Connection) -> None:
+    """Make a store usable again, whether it lost its tables or only their rows."""
+    if not sa.inspect(conn).has_table(VERSION.name):
+        create(conn)
+    elif revision_of(conn) is None:
+        _mark_newest(conn)
+
+
+def _mark_newest(conn: sa.Connection) -> None:
     conn.execute(VERSION.insert().values(version_num=revisions()[-1]))
 
 

@@ -63,6 +63,9 @@ class InlineStore:
 
     read = write
 
+    def confirm(self):
+        self._store.confirm()
+
 
 class _OnlyManners(Runtime):
     def every(self, seconds, work):
