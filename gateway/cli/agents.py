@@ -58,7 +58,11 @@ def add(
     store: StoreOption = None,
 ) -> None:
     """Make an agent, or give one another token. The token is shown this once."""
-    with changing(locate(home), store) as conn:
+    from gateway.net.ca import Authority
+
+    found = locate(home)
+    Authority(found)  # the token's client needs its certificate, perhaps before a gateway has run
+    with changing(found, store) as conn:
         minted = agents.mint(conn, name, label)
     if as_json:
         print(json.dumps(vars(minted)))

@@ -1,5 +1,6 @@
 """The CA under which TLS is opened. It lives in the home and is never installed system-wide."""
 
+import logging
 import os
 import ssl
 import time
@@ -21,6 +22,7 @@ from gateway.home import Home, write_private
 from gateway.model.outcome import OperatorError, Refusal
 from gateway.model.target import is_address, split_authority
 
+log = logging.getLogger(__name__)
 _LEAF_DAYS = 30
 _RENEW_SECONDS = 7 * 86400
 _KEY_USES = (
@@ -30,8 +32,10 @@ _KEY_USES = (
 
 
 class Authority:
+    """The home's CA. Opening it makes it if need be, and writes `certs/doorstep-ca.pem`."""
+
     def __init__(self, home: Home) -> None:
-        self._home = home
+        self._certs = home.root / "certs"
         pem = home.key_file("ca.pem", _new_authority)
         try:
             key = serialization.load_pem_private_key(pem, None)
@@ -47,19 +51,23 @@ class Authority:
         self._leaf_key = ec.generate_private_key(ec.SECP256R1())
         self._contexts = lru_cache(maxsize=512)(self._new_context)
         self.pem = self.certificate.public_bytes(Encoding.PEM)
+        try:
+            self._publish("doorstep-ca.pem", self.pem)
+        except OSError as error:  # clients that trust it already must still be served
+            log.warning("The CA's certificate is not in %s: %s", self._certs, error.strerror)
 
     def export(self, roots: Sequence[Path]) -> Path:
-        """Write the certificate, and a bundle with the `roots` that tunnelled hosts need."""
-        folder = self._home.root / "certs"
-        folder.mkdir(exist_ok=True)
-        others = (path.read_bytes() for path in roots if path.parent != folder)
-        bundle = b"\n".join([self.pem, *others])
-        for name, data in {"doorstep-ca.pem": self.pem, "bundle.pem": bundle}.items():
-            path = folder / name
-            if not path.exists() or path.read_bytes() != data:
-                write_private(path, data)
-                path.chmod(0o644)
-        return folder / "bundle.pem"
+        """Write a bundle of the certificate and the `roots` that tunnelled hosts need."""
+        others = (path.read_bytes() for path in roots if path.parent != self._certs)
+        return self._publish("bundle.pem", b"\n".join([self.pem, *others]))
+
+    def _publish(self, name: str, data: bytes) -> Path:
+        self._certs.mkdir(exist_ok=True)
+        path = self._certs / name
+        if not path.exists() or path.read_bytes() != data:
+            write_private(path, data)
+            path.chmod(0o644)
+        return path
 
     def context_for(self, host: str) -> ssl.SSLContext:
         return self._contexts(host, int(time.time()) // _RENEW_SECONDS)

@@ -9,6 +9,9 @@ from gateway.model.outcome import OperatorError
 from gateway.net.ca import Authority
 from gateway.net.dial import public_roots
 
+# With no command that uses it, a temporary gateway stops as soon as it is ready.
+SERVE = ["serve", "--temporary", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]
+
 
 def test_the_ca_is_made_once_and_only_its_certificate_is_exported(tmp_path):
     home = Home(tmp_path).prepare()
@@ -40,3 +43,15 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
 print(type(authority.context_for("new.test")).__name__)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "SSLContext\n"
+
+
+@pytest.mark.parametrize("command", [SERVE, ["agents", "add", "bot"]], ids=["serve", "add"])
+def test_the_certificate_is_where_the_docs_say(make_gateway, command):
+    gateway = make_gateway(start=False)  # `start` would open the CA itself
+    gateway.cli(*command)
+    path = gateway.home.root / "certs" / "doorstep-ca.pem"
+    assert path.stat().st_mode & 0o777 == 0o644
+    first = path.read_bytes()
+    assert b"PRIVATE" not in first and first in (gateway.home.keys / "ca.pem").read_bytes()
+    (gateway.home.keys / "ca.pem").unlink()
+    assert Authority(gateway.home).pem == path.read_bytes() != first
