@@ -220,12 +220,8 @@ class Pool:
 
     async def _expire(self, record: Record) -> None:
         try:
-            await self._rt.changes.sync()  # a grant made a moment ago elsewhere is not yet known
-            try:
-                self._callers.verify(record.owning_caller)
-            except Refusal as refusal:
-                if refusal.status == 401:
-                    await self._delete(record.id)
+            if await self._callers.expiry.is_final(record.owning_caller):
+                await self._delete(record.id)
         finally:
             if record.id in self._watched:
                 self._watch(record)  # until a reload sees that it has gone

@@ -33,12 +33,14 @@ def env(
     Use it as: eval "$(doorstep env)"
     """
     from gateway.cli.environment import check_agent, client_variables
+    from gateway.cli.variables import check_variables
     from gateway.identity import agents
     from gateway.policy.indexes import learn_indexes
 
     found = locate(home)
     learn_indexes(found)
     policy = load_policy(found)
+    check_variables(found, policy, agent)
     with changing(found, store) as conn:
         check_agent(conn, policy, agent)
         token = agents.mint(conn, agent, "env").token

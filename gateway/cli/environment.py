@@ -4,7 +4,6 @@ import difflib
 import json
 import os
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -17,8 +16,9 @@ from gateway.cli.common import plain
 from gateway.cli.in_force import variables_named
 from gateway.cli.person import person
 from gateway.cli.running import sync
+from gateway.cli.variables import check_variables
 from gateway.home import Home
-from gateway.identity import agents
+from gateway.identity import agents, leases
 from gateway.identity.delegation import records
 from gateway.identity.delegation.terms import OperatorTerms
 from gateway.instances import Instance
@@ -44,7 +44,6 @@ _CA = (
     "HTTPLIB2_CA_CERTS",
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 )
-_LEASE_SECONDS = 30
 
 
 def check_agent(conn: Connection, policy: Policy, name: str) -> None:
@@ -71,26 +70,21 @@ def check_agent(conn: Connection, policy: Policy, name: str) -> None:
 def leased_token(
     home: Home, store: str | None, policy: Policy, agent: str, label: str
 ) -> Iterator[agents.Minted]:
-    """A token that ends with the block or, if this process is killed, within the lease."""
-    done = threading.Event()
-
-    def renew() -> None:
-        while not done.wait(_LEASE_SECONDS / 6):
-            with suppress(StoreUnavailable), opened.transaction() as conn:
-                agents.renew(conn, minted.id, _LEASE_SECONDS)
-
+    """A token that ends with the block or with this process, however long that is paused."""
+    check_variables(home, policy, agent)
     with closing(open_store(home, store)) as opened:
         with opened.transaction() as conn:
             check_agent(conn, policy, agent)
-            minted = agents.mint(conn, agent, label, _LEASE_SECONDS)
-        sync(home)
-        threading.Thread(target=renew, daemon=True).start()
+            minted = agents.mint(conn, agent, label, leases.SECONDS)
+            lease = leases.take(home, minted.id)
         try:
+            sync(home)
             yield minted
         finally:
-            done.set()
-            with suppress(StoreUnavailable), opened.transaction() as conn:
-                agents.revoke(conn, minted.id, f"the end of `doorstep {label}`")
+            with lease, suppress(StoreUnavailable):  # then the gateway finds the lease free
+                with opened.transaction() as conn:
+                    agents.revoke(conn, minted.id, f"the end of `doorstep {label}`")
+                leases.remove(home, minted.id)
             sync(home)
 
 

@@ -24,7 +24,7 @@ TOKEN_PREFIX = "dst_"
 TOKEN = re.compile(TOKEN_PREFIX + "[0-9a-f]{48}")
 _REVOKED = "agent.revoked"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
-_KEEP_ENDED_SECONDS = 86400  # so that a caller is told why its token stopped working
+KEEP_ENDED_SECONDS = 86400  # so that a caller is told why its token stopped working
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,7 @@ def mint(conn: sa.Connection, agent: str, label: str, ttl: float | None = None) 
     """A new token, which is shown this once. Earlier ones stay valid."""
     add(conn, agent)
     now = time.time()
-    long_ago = now - _KEEP_ENDED_SECONDS
-    ended = sa.or_(tokens.c.revoked_at < long_ago, tokens.c.expires_at < long_ago)
-    conn.execute(tokens.delete().where(ended))
+    conn.execute(tokens.delete().where(tokens.c.revoked_at < now - KEEP_ENDED_SECONDS))
     minted = Minted(f"tok_{secrets.token_hex(6)}", agent, new_token())
     conn.execute(
         tokens.insert().values(

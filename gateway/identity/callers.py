@@ -33,6 +33,7 @@ class _Watch:
 
 class Callers:
     def __init__(self, rt: Runtime, grants: Grants) -> None:
+        self.expiry = grants.expiry
         self._rt = rt
         self._grants = grants
         self._by_hash: dict[str, _Token] = {}
@@ -77,7 +78,8 @@ class Callers:
             token = self._by_id.get(token_id)
             if token is None or token.revoked:
                 raise unauthenticated("token_revoked", f"{which} has been revoked.")
-            if token.expires_at is not None and token.expires_at <= self._rt.clock():
+            lapsed = token.expires_at is not None and token.expires_at <= self._rt.clock()
+            if lapsed and not self.expiry.is_leased(token_id):
                 raise unauthenticated("token_expired", f"{which} has expired.")
 
     def check(self, caller: Caller) -> None:

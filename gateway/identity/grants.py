@@ -7,8 +7,10 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from gateway.identity import agents, leases
 from gateway.identity.delegation import limits, records
 from gateway.identity.delegation.terms import Terms
+from gateway.identity.expiry import Expiry
 from gateway.identity.refusals import unauthenticated, unknown_token
 from gateway.model.caller import Caller
 from gateway.model.exchange import Door, Exchange
@@ -26,6 +28,7 @@ class Grants:
     """Keeps in step through the store's `grants` topic."""
 
     def __init__(self, rt: Runtime) -> None:
+        self.expiry = Expiry(rt)
         self._rt = rt
         self._holders: dict[str, Caller] = {}  # of the grants that have not ended
         self._used_up: set[str] = set()
@@ -101,6 +104,8 @@ class Grants:
     async def delegate(self, parent: Caller, terms: Terms) -> tuple[Caller, str]:
         """Make a narrower grant for a sub-agent. Returns its holder and its token."""
         rt, key = self._rt, await self._open_key()
+        if parent.token_id and self.expiry.is_leased(parent.token_id):
+            await rt.store.write(agents.renew, parent.token_id, leases.SECONDS)  # it may be late
         made = await rt.store.write(records.create, parent, terms, rt.settings.grants, rt.clock())
         return made, key.sign(made.grants[-1])
 
@@ -117,7 +122,8 @@ class Grants:
         return key
 
     async def _reload(self) -> None:
-        self._holders = await self._rt.store.read(records.holders, self._holders, self._rt.clock())
+        now = self.expiry.certain_now()  # one dropped by a wrong clock would read as revoked
+        self._holders = await self._rt.store.read(records.holders, self._holders, now)
         self._used_up &= self._holders.keys()
 
 

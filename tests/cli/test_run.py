@@ -103,3 +103,34 @@ def test_under_a_grant_the_child_gets_no_whole_token_and_only_its_own_placeholde
     done = gateway.cli("run", "--allow", origin.host, "--", "sh", "-c", show, env=whole)
     assert done.stdout == "doorstep-placeholder,unset,unset\n"
     assert "a secret is in MCP_AUTH, THEIRS;" in done.stderr
+
+
+def test_a_second_run_never_sends_the_first_runs_key(make_gateway, origin):
+    secret = {"hosts": origin.host, "header": "X-Key", "env": "SITE_KEY", "agents": "default"}
+    gateway, url = make_gateway({"secrets": [secret]}, start=False), origin.page("/", "hello\n")
+    curl = ("--", "curl", "-sS", url)
+    first = [*DOORSTEP, "run", "--", "sh", "-c", "echo ready; read _"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(first, env=gateway.env | {"SITE_KEY": "first-key"}, **pipes) as run:
+        run.stdout.readline()
+        second = {"SITE_KEY": "second-key"}
+        for command, env in [(("run", *curl), second), (("fetch", url), {}), (("env",), second)]:
+            done = gateway.cli(*command, env=env, check=False)
+            assert (done.returncode, done.stdout) == (1, "")
+            assert "another value in the variable SITE_KEY" in done.stderr
+            assert "-key" not in done.stderr
+        assert not origin.requests()
+        gateway.cli("run", *curl, env={"SITE_KEY": "first-key"})
+        gateway.cli("run", "--agent", "keyless", *curl, env=second)
+        run.communicate("\n")
+    wait_for(lambda: not running(gateway.home))
+    gateway.cli("run", *curl, env=second)
+    sent = [seen.headers.get("X-Key") for seen in origin.requests("/")]
+    assert sent == ["first-key", None, "second-key"]
+
+
+def test_a_served_gateway_sends_its_own_key_and_says_so(make_gateway, origin):
+    secret = {"hosts": origin.host, "header": "X-Key", "env": "SITE_KEY"}
+    gateway = make_gateway({"secrets": [secret]}, env={"SITE_KEY": "served-key"})
+    assert not gateway.cli("run", "--", "true", env={"SITE_KEY": ""}).stderr
+    assert "sends its own" in gateway.cli("run", "--", "true", env={"SITE_KEY": "mine"}).stderr

@@ -175,4 +175,6 @@ def test_depth_number_and_life_are_bounded_by_named_settings(store):
         make(store, bounds=bounds, now=now + 103)
     make(store, bounds=bounds, now=now + 9 * 86400)
     with store.transaction() as conn:
+        assert len(records.listing(conn, sa.true(), now)) > 1  # one wrong clock drops nothing
+        records.prune(conn, now + 9 * 86400)
         assert len(records.listing(conn, sa.true(), now)) == 1  # the long expired are dropped

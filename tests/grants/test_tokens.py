@@ -4,6 +4,7 @@ import base64
 import hashlib
 import hmac
 import json
+import time
 from contextlib import suppress
 
 import httpx
@@ -11,6 +12,7 @@ import pytest
 from aiohttp import web
 
 from gateway.identity import agents
+from gateway.identity.delegation import records
 from tests.grants.making import api, by_operator, delegate, proxy, reason, revoke
 from tests.harness.origin import read_head, read_to_end
 
@@ -69,7 +71,8 @@ def test_a_tampered_token_is_refused(gateway, origin):
 @pytest.mark.parametrize("ago", [61, 30 * 86400])
 def test_an_expired_token_is_refused(gateway, origin, ago):
     grant = by_operator(gateway, ttl="1m", ago=ago)
-    by_operator(gateway)  # which drops the long expired from the store
+    with gateway.transaction() as conn:
+        records.prune(conn, time.time())  # which drops the long expired from the store
     problem = refused_everywhere(gateway, origin, grant)
     assert problem["reason"] == "grant_expired"
     assert f"{grant['id']} expired at 20" in problem["detail"]

@@ -73,7 +73,6 @@ def create(
     if operator is None:
         _check_room(conn, parent.agent, limits, now)
     holder = replace(parent, grants=(*parent.grants, grant))
-    conn.execute(grants.delete().where(_c.expires_at < now - _KEEP_EXPIRED_SECONDS))
     conn.execute(
         grants.insert().values(
             id=grant.id,
@@ -110,6 +109,11 @@ def revoke(conn: sa.Connection, which: Where, by: str, now: float) -> list[str]:
         data = {"id": row.id, "agent": row.agent, "by": by}
         audit.append(conn, "grant.revoked", data, row.chain.split())
     return [row.id for row in ending]
+
+
+def prune(conn: sa.Connection, now: float) -> None:
+    lock(conn, TOPIC)
+    conn.execute(grants.delete().where(_c.expires_at < now - _KEEP_EXPIRED_SECONDS))
 
 
 def count_request(conn: sa.Connection, chain: Collection[Grant]) -> list[str]:

@@ -1,5 +1,6 @@
 """Reading a secret's value from where the policy says it is. No message here holds a value."""
 
+import hmac
 import os
 import re
 import stat
@@ -87,6 +88,12 @@ def read(source: Source, home: Home) -> str:
         if source.stored and isinstance(error, FileNotFoundError):
             raise Unusable(f"{what} is not set; run `doorstep secrets set` with its name") from None
         raise Unusable(f"{what} cannot be read: {error.strerror}") from None
+
+
+def fingerprint(variable: str, home: Home) -> str:
+    """Lets two processes compare a variable without either showing its value."""
+    value = os.fsencode(os.environ.get(variable, "").strip())
+    return hmac.new(home.operator_secret().encode(), value, "sha256").hexdigest()
 
 
 def _fitted(value: str, source: Source) -> str:
