@@ -39,7 +39,7 @@ class Automation:
 
         assert self._runner
         path = f"/{secrets.token_urlsafe(32)}"
-        self._expected[path] = session
+        self._expected[path], chromium = session, session.chromium
         try:
             return await playwright.chromium.connect_over_cdp(
                 f"ws://127.0.0.1:{self._runner.addresses[0][1]}{path}",
@@ -47,6 +47,7 @@ class Automation:
                 artifacts_dir=artifacts,
             )
         except Error as error:
+            chromium.check_memory()
             raise browser_gone() from error
         except Exception as error:  # Playwright's own process has died; the next use replaces it
             if self._playwright is playwright:

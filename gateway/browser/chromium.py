@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from gateway.browser import launch
 from gateway.browser.cdp.pipe import CommandFailed, Pipe
 from gateway.browser.downloads import Downloads
-from gateway.browser.errors import unavailable
+from gateway.browser.errors import out_of_memory, unavailable
 from gateway.browser.exit import Exit
 from gateway.browser.process import Process
 from gateway.browser.profile import Profile
@@ -39,6 +39,15 @@ class Chromium:
     @property
     def alive(self) -> bool:
         return not self.pipe.closed.done()
+
+    @property
+    def over_memory(self) -> bool:
+        """Its pages were ended for that. It still answers, so that it can be stopped in order."""
+        return self.process.over_memory.done()
+
+    def check_memory(self) -> None:
+        if self.over_memory:
+            raise out_of_memory(self.settings.max_memory)
 
     async def start(self) -> None:
         """Start on the profile, whose lock the caller holds. Leaves nothing running if it fails."""
@@ -77,7 +86,9 @@ class Chromium:
         scratch = self.profile.prepare(launch.preferences(proxy, roots, self.profile.incoming))
         command = [program, *launch.switches(self.settings, self.profile.data, scratch)]
         environment = launch.environment(self.settings, scratch)
-        self.process = Process(command, environment, self.profile, scratch)
+        self.process = Process(
+            command, environment, self.profile, scratch, self.settings.max_memory
+        )
 
     async def warm_up(self) -> None:
         """Wait for the first tab to run a script, which it does well after the browser answers."""

@@ -26,6 +26,18 @@ def browser_gone() -> Refusal:
     return unavailable("browser_stopped", detail, retry_after=1)
 
 
+def out_of_memory(limit: int) -> Refusal:
+    return Refusal(
+        Outcome.ERROR,
+        "browser_memory",
+        f"The browser was stopped: its pages took over {limit // 2**20} MiB (browser.max_memory).",
+        "If they need that much, raise browser.max_memory.",
+        status=503,
+        note="Its tabs are closed, and a session keeps its sign-in. The same pages would stop it "
+        "again, so open fewer tabs or use another page.",
+    )
+
+
 class Elsewhere(Refusal):
     """Another replica holds the session. The doors pass the request on to `peer_url`."""
 

@@ -195,6 +195,8 @@ class Fleet:
             return "lease_lost"
         if session.abandoned and not (session.holders or session.locked):
             return "revoked"
+        if session.chromium.over_memory:
+            return "memory"
         return None if session.chromium.alive or session.ended else "crashed"
 
     def _due(self, session: Session) -> str | None:

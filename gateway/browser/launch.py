@@ -110,6 +110,8 @@ def switches(settings: Browser, data: Path, scratch: Path) -> list[str]:
         f"StorageQuotaSettings:PoolSizeBytes/{settings.max_storage}",  # or most of the disk
     )
     chosen.append(f"--enable-features={','.join(features)}")
+    # Or V8 sizes its heap by the machine, and lets garbage alone grow past the limit.
+    chosen.append(f"--js-flags=--max-old-space-size={min(settings.max_memory // 2**20, 4096)}")
     if settings.headless:
         chosen += ["--headless", "--mute-audio"]
     if not settings.sandbox or os.geteuid() == 0:
@@ -140,6 +142,7 @@ def preferences(proxy: str, roots: list[str], downloads: Path) -> dict[str, Any]
         "alternate_error_pages": {"enabled": False},
         "autofill": {"profile_enabled": False, "credit_card_enabled": False},
         "credentials_enable_service": False,
+        "profile": {"password_manager_leak_detection": False},  # it runs with the manager off too
         "safebrowsing": {"enabled": False},
         "search": {"suggest_enabled": False},
         "signin": {"allowed": False, "allowed_on_next_startup": False},

@@ -2,7 +2,17 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-STOPS = ("idle", "lifetime", "evicted", "deleted", "finished", "crashed", "lease_lost", "revoked")
+STOPS = (
+    "idle",
+    "lifetime",
+    "evicted",
+    "deleted",
+    "finished",
+    "crashed",
+    "lease_lost",
+    "revoked",
+    "memory",
+)
 
 
 class PoolMetrics:

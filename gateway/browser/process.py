@@ -1,13 +1,15 @@
-"""A Chromium process that cannot outlive the gateway."""
+"""A Chromium process that cannot outlive the gateway, or outgrow its limit."""
 
 import asyncio
 import os
 import signal
 import socket
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
+from gateway.browser import memory
 from gateway.browser.cdp.pipe import Pipe
 from gateway.browser.profile import Profile
 
@@ -24,8 +26,17 @@ rm -rf -- "$2"; [ -e "$3/keep" ] || rm -rf -- "$3"
 
 
 class Process:
+    """Chromium, and the two small processes that guard its life and its memory."""
+
+    over_memory: asyncio.Future[None]  # done once its pages have been ended for that
+
     def __init__(
-        self, command: list[str], environment: dict[str, str], profile: Profile, scratch: Path
+        self,
+        command: list[str],
+        environment: dict[str, str],
+        profile: Profile,
+        scratch: Path,
+        max_memory: int,
     ) -> None:
         """Start it. This blocks, briefly."""
         self._socket, theirs = socket.socketpair()
@@ -49,12 +60,23 @@ class Process:
             env={"PATH": os.defpath},
             start_new_session=True,
         )
-        assert self._chromium.stderr
+        self._meter = subprocess.Popen(
+            [sys.executable, "-I", "-S", memory.__file__, str(self.pid), str(max_memory)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={name: value for name, value in environment.items() if name == "LD_LIBRARY_PATH"},
+            start_new_session=True,
+        )
+        assert self._chromium.stderr and self._meter.stdout
+        self._alarm = self._meter.stdout
         self._errors = self._chromium.stderr
         os.set_blocking(self._errors.fileno(), False)
 
     async def connect(self, max_message: int) -> Pipe:
-        asyncio.get_running_loop().add_reader(self._errors, self._listen)
+        loop = asyncio.get_running_loop()
+        self.over_memory = loop.create_future()
+        loop.add_reader(self._errors, self._listen)
+        loop.add_reader(self._alarm, self._alarmed)
         return Pipe(*await asyncio.open_unix_connection(sock=self._socket, limit=max_message))
 
     @property
@@ -66,6 +88,8 @@ class Process:
         """End the whole process group; if `patient`, after a wait for it to write its profile."""
         if self._errors.closed:  # its process id may be another's by now
             return
+        if not self._alarm.closed:
+            asyncio.get_running_loop().remove_reader(self._alarm)
         await asyncio.to_thread(self._end, _EXIT_SECONDS if patient else 0)
         self._listen()
         asyncio.get_running_loop().remove_reader(self._errors)
@@ -77,8 +101,17 @@ class Process:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, signal.SIGKILL)
         self._chromium.wait()
-        self._guard.kill()
-        self._guard.communicate()
+        for helper in (self._guard, self._meter):
+            helper.kill()
+            helper.communicate()
+
+    def _alarmed(self) -> None:
+        if not os.read(self._alarm.fileno(), 1):  # the meter has died, and nothing runs unmetered
+            asyncio.get_running_loop().remove_reader(self._alarm)
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
+        else:
+            self.over_memory.set_result(None)
 
     def _listen(self) -> None:
         with suppress(BlockingIOError):

@@ -57,7 +57,7 @@ class Renderer:
         return Rendered(ex, load.arrival.reply(), ex.target, load.html, load.body)
 
     async def _run(self, session: Session, load: "_Load", target: Target, deadline: float) -> None:
-        browser = await self._pool.playwright.connect(session)
+        chromium, browser = session.chromium, await self._pool.playwright.connect(session)
         try:
             session.record.check_unlocked()  # a hand-over may have begun meanwhile
             async with asyncio.timeout_at(deadline):
@@ -71,6 +71,7 @@ class Renderer:
         finally:
             # Inside the hold, so that none of the page's requests has a later driver's authority.
             await asyncio.shield(self._rt.spawn(load.close(browser)))
+            chromium.check_memory()
 
     async def _exchange(
         self, caller: Caller, arrival: Arrival, seen: dict[str, Exchange]

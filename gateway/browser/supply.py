@@ -74,7 +74,9 @@ class Supply:
 
     def _fit(self, spare: Spare) -> bool:
         chromium = spare.result() if spare.done() and not spare.cancelled() else None
-        return bool(chromium and chromium.alive and chromium.settings == self._rt.settings.browser)
+        if not chromium or not chromium.alive or chromium.over_memory:
+            return False
+        return chromium.settings == self._rt.settings.browser
 
     async def _new_spare(self) -> Chromium | None:
         try:

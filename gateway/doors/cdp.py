@@ -36,7 +36,8 @@ def mount(app: web.Application, services: Services) -> None:
         async with pool.existing(caller, request.match_info["id"]) as session:
             if not web.WebSocketResponse().can_prepare(request).ok:
                 raise bad_request("not_websocket", "Open this address as a WebSocket.")
-            client = Client(session.chromium, session.touch, local=is_local(request))
+            idle = services.rt.settings.limits.idle_timeout
+            client = Client(session.chromium, session.touch, local=is_local(request), patience=idle)
             ended = partial(client.drop, "The token has ended, or the agent is paused.")
             unwatch = callers.watch(caller, ended, on_pause=True)
             try:

@@ -27,6 +27,8 @@ class Driver:
     def __init__(self, session: Session, browser: "Browser") -> None:
         self.session = session
         self.browser = browser
+        self.chromium = session.chromium  # the session's may be replaced
+        self.told = False  # the agent has heard that it ran out of memory
         self.snapshots = Snapshots()
         self.turn = asyncio.Lock()  # one action at a time
         self.tabs: list[Watch] = []  # the current one is `tab`

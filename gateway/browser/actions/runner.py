@@ -12,7 +12,7 @@ from prometheus_client import Counter
 from gateway.browser.actions import verbs
 from gateway.browser.actions.driver import Driver
 from gateway.browser.actions.report import Look, PageReport, look, report
-from gateway.browser.errors import browser_gone, conflict
+from gateway.browser.errors import browser_gone, conflict, out_of_memory
 from gateway.browser.pool import Pool
 from gateway.browser.session import Session
 from gateway.browser.traces import Trace
@@ -47,6 +47,7 @@ class Actions:
         self._pool = pool
         self._inspector = inspector
         self._drivers: dict[str, Driver] = {}
+        self._untold: dict[str, Refusal] = {}  # why a session's tabs went between two actions
         self._connecting: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._count = Counter(
             "doorstep_browser_actions",
@@ -68,6 +69,10 @@ class Actions:
         return answer
 
     async def _guarded(self, session: Session, action: verbs.Action) -> PageReport:
+        if (untold := self._untold.pop(session.id, None)) and not isinstance(
+            action, verbs.Navigate
+        ):
+            raise untold
         driver, seconds = await self._driver(session), self._rt.settings.browser.action_timeout
         try:
             async with asyncio.timeout(seconds), driver.turn:
@@ -88,6 +93,10 @@ class Actions:
         finally:
             driver.leaving = False
             session.record.check_unlocked()  # whatever came of it, if a person has taken over
+            if driver.chromium.over_memory:
+                driver.told = True
+                self._untold.pop(session.id, None)
+                driver.chromium.check_memory()
 
     async def _run(self, driver: Driver, action: verbs.Action) -> PageReport:
         await driver.have_tab()
@@ -170,6 +179,8 @@ class Actions:
         def forget(_: object) -> None:
             if self._drivers.get(session.id) is driver:
                 del self._drivers[session.id]
+                if driver.chromium.over_memory and not driver.told:
+                    self._untold[session.id] = out_of_memory(driver.chromium.settings.max_memory)
 
         try:
             browser = await self._pool.playwright.connect(session, _trace_of(session).folder)

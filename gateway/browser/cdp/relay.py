@@ -9,29 +9,40 @@ import os
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from gateway.browser.cdp.filter import Folders, Refused, is_web, screen
+from gateway.browser.cdp.intake import Intake, frame_size
 from gateway.browser.cdp.wire import UNREAD, Message, as_text, check_depth, has_more_values, parse
 from gateway.browser.chromium import Chromium
 from gateway.browser.downloads import PlaywrightLinks
+from gateway.browser.errors import out_of_memory
 
 _MAX_UNANSWERED = 10_000
 _CLOSING_SECONDS = 2
+_ALWAYS_TAKEN = 2**18  # of a client's commands, however much the others have half sent
 # The gateway's own Playwright keeps a page's last 10,000 requests in the gateway's memory.
 _OWN_BODY, _OWN_REQUEST = 8192, 2**17
 _FOCUS = "Emulation.setFocusEmulationEnabled"
 _FAILED, _NO_SESSION = -32000, -32001  # Chromium's own codes
+_Socket: TypeAlias = "web.WebSocketResponse[Any]"
 
 
 class Client:
     def __init__(
-        self, chromium: Chromium, on_command: Callable[[], None], *, local: bool, own: bool = False
+        self,
+        chromium: Chromium,
+        on_command: Callable[[], None],
+        *,
+        local: bool,
+        own: bool = False,
+        patience: float = 0,
     ) -> None:
         self.own = own  # the gateway itself
         self._local = local  # on this machine
+        self._patience = patience  # how long an agent's client may read nothing
         self._chromium = chromium
         self._pipe = chromium.pipe
         self._on_command = on_command
@@ -45,6 +56,7 @@ class Client:
         self._fellows: Collection[Client] = ()
         self._outbox: asyncio.Queue[str | Callable[[], Awaitable[str]]] = asyncio.Queue()
         self._unsent = 0
+        self._arriving = 0  # bytes that it has sent, and Chromium has yet to take
         self._dropped: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
     def drop(self, why: str) -> None:
@@ -52,13 +64,15 @@ class Client:
         if not self._dropped.done():
             self._dropped.set_result(why)
 
-    async def serve(
-        self, request: web.BaseRequest, fellows: "Collection[Client]"
-    ) -> web.WebSocketResponse:
-        """`fellows` are all of the session's clients, which share one limit on what is unread."""
+    async def serve(self, request: web.BaseRequest, fellows: "Collection[Client]") -> _Socket:
+        """`fellows` are all of the session's clients, which share one limit in each direction."""
         self._fellows, transport = fellows, request.transport
-        socket = web.WebSocketResponse(
-            max_msg_size=self._chromium.settings.max_message, compress=False, timeout=2
+        socket: _Socket = web.WebSocketResponse(
+            max_msg_size=self._chromium.settings.max_message,
+            compress=False,
+            timeout=2,
+            autoping=False,
+            decode_text=False,
         )
         # Shielded, so that the browser-level session is known, and so detached, whatever happens.
         attaching = asyncio.ensure_future(self._attach())
@@ -66,10 +80,14 @@ class Client:
         try:
             await asyncio.shield(attaching)
             await socket.prepare(request)
+            if transport and not self.own:
+                Intake(transport, self._admit, self._patience)
             tasks += map(asyncio.create_task, (self._listen(socket), self._speak(socket)))
-            ends = [*tasks, self._dropped, self._pipe.closed]
+            ends = [*tasks, self._dropped, self._pipe.closed, self._chromium.process.over_memory]
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
         finally:
+            if self._chromium.over_memory:
+                self.drop(out_of_memory(self._chromium.settings.max_memory).detail)
             self.drop("The browser has stopped.")
             for task in tasks:
                 task.cancel()
@@ -96,23 +114,51 @@ class Client:
         self._pipe.post({"method": "Target.detachFromTarget", "params": {"sessionId": self._root}})
         self._pipe.post(self._chromium.downloads.command)
 
-    async def _listen(self, socket: web.WebSocketResponse) -> None:
-        with suppress(ConnectionError):
-            async for frame in socket:
-                if frame.type is not WSMsgType.TEXT or self._dropped.done():
-                    return self.drop("Send text, within browser.max_message.")
-                if has_more_values(frame.data, self._chromium.settings.max_values):
-                    return self.drop("A command has more values than browser.max_values.")
-                self._command(frame.data)
-                await self._pipe.drain()
-        return None
+    def _admit(self, size: int) -> bool:
+        """A client that was dropped counts until it has gone, and its bytes with it."""
+        if self._arriving + size > _ALWAYS_TAKEN:
+            held = sum(client._arriving for client in self._fellows)
+            if held + size > frame_size(self._chromium.settings.max_message):
+                self.drop("The session's clients have more than browser.max_message half sent.")
+                return False
+        self._arriving += size
+        return True
 
-    async def _speak(self, socket: web.WebSocketResponse) -> None:
+    async def _listen(self, socket: _Socket) -> None:
+        with suppress(ConnectionError):
+            while not self._dropped.done():
+                size = await self._receive(socket)
+                await self._pipe.drain()
+                self._arriving = max(self._arriving - size, 0)
+
+    async def _receive(self, socket: _Socket) -> int:
+        """Handle one message, which is freed on return, and give its size on the wire."""
+        frame = await socket.receive()
+        if frame.type is WSMsgType.PING:
+            await socket.pong(frame.data)
+        elif frame.type is WSMsgType.TEXT and not self._dropped.done():
+            self._take(frame.data)
+        elif frame.type is not WSMsgType.PONG:
+            self.drop("Send text, within browser.max_message.")
+            return 0
+        return frame_size(len(frame.data))
+
+    def _take(self, data: bytes) -> None:
+        try:
+            text = data.decode()
+        except UnicodeDecodeError:
+            return self.drop("Send text as UTF-8.")
+        if has_more_values(text, self._chromium.settings.max_values):
+            return self.drop("A command has more values than browser.max_values.")
+        return self._command(text)
+
+    async def _speak(self, socket: _Socket) -> None:
         with suppress(ConnectionError):
             while not self._dropped.done():
                 item = await self._outbox.get()
-                self._unsent -= len(item) if isinstance(item, str) else 0
                 await socket.send_str(item if isinstance(item, str) else await item())
+                self._unsent -= len(item) if isinstance(item, str) else 0
+                del item  # or an idle client would keep its last message
 
     def _command(self, text: str) -> None:
         try:

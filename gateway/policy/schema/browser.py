@@ -20,6 +20,12 @@ def _positive(value: float) -> float:
     return value
 
 
+def _enough_to_start(size: int) -> int:
+    if size < 256 * 2**20:
+        raise ValueError("Chromium needs at least 256MiB")
+    return size
+
+
 Count = Annotated[int, Field(ge=1)]
 Span = Annotated[Duration, AfterValidator(_positive)]
 
@@ -55,8 +61,10 @@ class Browser(Section):
     """A browser is stopped after running this long. Its session is kept."""
     start_timeout: Span = 60
     """How long Chromium may take to start, or to answer the gateway."""
+    max_memory: Annotated[Size, AfterValidator(_enough_to_start)] = 2**30
+    """All the processes of one browser. Past it the browser is stopped. Its session is kept."""
     max_message: Size = 128 * 2**20
-    """One CDP message, and what a session's clients may leave unread between them."""
+    """One CDP message, and what a session's clients may leave half sent, or unread, in all."""
     max_values: Count = 500_000
     """The JSON values in one CDP command, and a quarter of those that a page may give an action."""
     max_storage: Annotated[Size, AfterValidator(_positive)] = 2**31

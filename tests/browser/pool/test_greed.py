@@ -2,7 +2,7 @@
 
 import json
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
@@ -10,7 +10,7 @@ import pytest
 from tests.browser.driving.agents import Agent
 from tests.browser.sessions import ARTICLE, Cdp, open_session
 from tests.harness import wait_for
-from tests.harness.origin import read_head
+from tests.harness.origin import read_head, read_to_end
 
 LIMITS = {"max_message": "16MiB", "max_values": 1000, "max_storage": "8MiB"}
 
@@ -21,8 +21,8 @@ def session(pooled):
     return open_session(pooled.api(), "greedy")
 
 
-def deaf_client(pooled, session, stack):
-    """Has a page of its own, and a window so small that what it does not read stays with us."""
+def raw_client(pooled, session, stack):
+    """Its window is so small that what it does not read stays with us."""
     sock = stack.enter_context(socket.socket())
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
     sock.connect(("127.0.0.1", pooled.port))
@@ -33,6 +33,11 @@ def deaf_client(pooled, session, stack):
         "Sec-WebSocket-Version: 13\r\n\r\n".encode()
     )
     assert read_head(sock).startswith(b"HTTP/1.1 101")
+    return sock
+
+
+def deaf_client(pooled, session, stack):
+    sock = raw_client(pooled, session, stack)
 
     def send(**command):
         data = json.dumps(command).encode()
@@ -58,6 +63,48 @@ def test_clients_that_do_not_read_share_one_limit_and_are_then_let_go(pooled, se
                 send(id=number, method="Target.getTargets")
         wait_for(lambda: held() < 2, "a connection to be given up")
         assert cdp.run(page, "1 + 1") == 2
+
+
+def frame(first, size, sent):
+    """The head of a frame of `size` bytes, and `sent` of them."""
+    return bytes([first, 0x80 | 127]) + size.to_bytes(8, "big") + bytes(4) + b" " * sent
+
+
+@pytest.mark.parametrize("shape", ["one frame", "fragments"])
+def test_half_sent_commands_share_one_limit(pooled, session, shape):
+    most = 15 * 2**20
+    half = frame(0x81, most + 1, most)
+    if shape == "fragments":  # a ping is a whole message, and must not reset the count
+        ping = bytes([0x89, 0x80, 0, 0, 0, 0])
+        half = frame(0x01, 2**20, 2**20) + (ping + frame(0x00, 2**20, 2**20)) * 14
+    gateway = psutil.Process(pooled.process.pid)
+    with Cdp(session["cdp_url"]) as cdp:
+        page, before = cdp.page(), gateway.memory_info().rss
+        with ExitStack() as stack:
+            hogs = [raw_client(pooled, session, stack) for _ in range(12)]
+            for hog in hogs:
+                with suppress(ConnectionError):
+                    hog.sendall(half)
+            assert gateway.memory_info().rss - before < 4 * most
+            assert cdp.run(page, "1 + 1") == 2
+            hogs[-1].settimeout(60)
+            assert b"browser.max_message half sent" in read_to_end(hogs[-1])
+        wait_for(lambda: pooled.metric("doorstep_browser_clients") == 1, "them to have gone")
+        for _ in range(3):  # what has arrived whole no longer counts
+            assert cdp.run(page, f"'{'x' * 2**23}'.length") == 2**23
+        assert cdp.socket.ping().wait(60)
+
+
+def test_idle_clients_do_not_keep_their_last_messages(pooled, session):
+    gateway, size = psutil.Process(pooled.process.pid), 8 * 2**20
+    with ExitStack() as stack:
+        used = []
+        for _ in range(12):
+            cdp = stack.enter_context(Cdp(session["cdp_url"]))
+            cdp.socket.send(json.dumps({"id": 0, "method": "Browser.getVersion"}) + " " * size)
+            cdp.call("Browser.getVersion")
+            used.append(gateway.memory_info().rss)
+        assert used[-1] - used[0] < 5 * size
 
 
 def test_a_command_has_a_limit_on_its_values_but_not_on_the_commas_in_its_text(session):
