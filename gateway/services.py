@@ -16,7 +16,7 @@ from gateway.identity.signer import Signer
 from gateway.manners.loops import LoopBreaker
 from gateway.manners.pacer import Pacer
 from gateway.manners.robots import Robots
-from gateway.model.body import Shelf
+from gateway.model.shares import Shares
 from gateway.observe.decisions import DecisionLog
 from gateway.observe.metrics import Metrics
 from gateway.payments.broker import Broker
@@ -28,7 +28,12 @@ from gateway.walls.inspector import Inspector
 class Services:
     def __init__(self, rt: Runtime) -> None:
         self.rt = rt
-        self.shelf = Shelf(lambda: rt.settings.limits.kept_bodies)
+        self.shelf = Shares(
+            lambda: rt.settings.limits.kept_bodies,
+            7,
+            "bytes of request bodies",
+            "Raise limits.kept_bodies, or add a replica.",
+        )
         self.secrets = Secrets(rt)
         self.decisions = DecisionLog(rt, self.secrets.redact)
         self.metrics = Metrics(rt)

@@ -15,10 +15,16 @@ _SECONDS = 2
 _IDLE_CPU = 0.1  # CPU seconds in one period, below which a pause delays hardly anyone
 _WORK = 1  # CPU seconds that make a full collection worth its cost
 _LONGEST = 60  # CPU seconds between full collections in a gateway that is never idle
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LARGE = 1024 * 1024  # above any buffer of a connection
 
 
 def keep_memory_flat(rt: Runtime) -> None:
-    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it
+    libc = ctypes.CDLL(None)
+    if trim := getattr(libc, "malloc_trim", None):  # only glibc has it
+        # By itself it comes to put blocks of up to 32 MiB in the heap, where freed pages stay.
+        libc.mallopt(_M_MMAP_THRESHOLD, _LARGE)
+        libc.mallopt(_M_TRIM_THRESHOLD, 8 * _LARGE)  # or it would stay at 128 KiB from now on
     last_look = last_full = time.process_time()
 
     async def tidy() -> None:

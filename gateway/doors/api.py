@@ -8,6 +8,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from gateway.doors.problems import badly_framed, label, problem_response
+from gateway.doors.proxy.connection import Connection
 from gateway.gate import check_share, overloaded
 from gateway.identity.refusals import Unauthenticated
 from gateway.model.caller import Caller
@@ -45,9 +46,11 @@ def api_app(services: Services) -> web.Application:
         transport = request.transport
         if transport is None:
             raise asyncio.CancelledError
+        if isinstance(request.protocol, Connection):
+            request.protocol.charge_to(caller.agent)
         most = request.client_max_size
         room = 0 if request.content.is_eof() else min(request.content_length or most, most)
-        services.shelf.take(room)
+        lease = services.shelf.lease(caller.agent, room)
         unwatch = services.callers.watch(caller, transport.abort)
         active[caller.agent] += 1
         try:
@@ -57,7 +60,7 @@ def api_app(services: Services) -> web.Application:
             return await handler(request)
         finally:
             active[caller.agent] -= 1
-            services.shelf.give_back(room)
+            lease.release()
             unwatch()
 
     @web.middleware

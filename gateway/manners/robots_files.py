@@ -60,8 +60,8 @@ class RobotsFiles:
             result = await asyncio.shield(flight)
             if isinstance(result, Group):
                 return result
-            # One agent's policy may forbid a redirect that another's allows.
-            if asker == agent or result.reason not in ("policy", "grant_host"):
+            # One agent's policy may forbid a redirect that another's allows, or its share be spent.
+            if asker == agent or result.reason not in ("policy", "grant_host", "overloaded"):
                 raise replace(result)
 
     async def _load(self, ex: Exchange, token: str, open_: Open) -> Group | Refusal:

@@ -3,7 +3,8 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 
-from gateway.model.outcome import Outcome, Refusal
+from gateway.model.outcome import Refusal
+from gateway.model.shares import Lease
 
 Source = Callable[[], Awaitable[bytes]]
 """Gives the next piece of a stream, or b"" at its end. Cancelling a call loses nothing."""
@@ -13,33 +14,10 @@ async def nothing() -> bytes:
     return b""
 
 
-class Shelf:
-    """Counts the bytes of all request bodies that are in memory at once."""
-
-    def __init__(self, limit: Callable[[], int]) -> None:
-        self._limit = limit
-        self._held = 0
-
-    def take(self, size: int) -> None:
-        if size and self._held + size > self._limit():
-            raise Refusal(
-                Outcome.ERROR,
-                "overloaded",
-                f"The gateway is at its limit of {self._limit()} bytes of request bodies.",
-                "Raise limits.kept_bodies, or add a replica.",
-                status=503,
-                retry_after=1,
-            )
-        self._held += size
-
-    def give_back(self, size: int) -> None:
-        self._held -= size
-
-
 class Body:
     __slots__ = ("_kept", "_lost", "_room", "_shelf", "_source", "length")
 
-    def __init__(self, source: Source, length: int | None, shelf: Shelf | None = None) -> None:
+    def __init__(self, source: Source, length: int | None, shelf: Lease | None = None) -> None:
         self.length = length  # None when it is chunked
         self._source = source
         self._shelf = shelf
@@ -107,7 +85,7 @@ class Body:
     def release(self) -> None:
         """Stop counting it. It stays whole, since a paid attempt can outlive its client."""
         if self._shelf:
-            self._shelf.give_back(len(self._kept))
+            self._shelf.release()
             self._shelf = None
 
     def _forget(self) -> None:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from aiohttp import StreamReader
@@ -10,7 +10,9 @@ from aiohttp.http import RawResponseMessage
 
 from gateway.model.body import nothing
 from gateway.model.exchange import Exchange, Headers, Reply
+from gateway.model.exhaustion import MORE_FILES, descriptors
 from gateway.model.outcome import Outcome, Refusal
+from gateway.model.shares import Shares
 from gateway.net import heads
 from gateway.net.dial import Dialer, failure, proxy_credentials
 from gateway.net.link import Disconnected, Link, bad_reply
@@ -20,7 +22,6 @@ from gateway.policy.schema import Settings
 # Sites tie some state to a connection (NTLM, say), so no two callers ever share one.
 _Key = tuple[str, str | None, str, str, int, str | None]
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-_MAX_IDLE = 1024
 _IDLE_SECONDS = 30  # below most servers' own limit, so that few go stale in our hands
 _SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 _FRESH_SECONDS = 2  # a request that cannot be repeated takes only a connection this recent
@@ -41,6 +42,8 @@ class Upstream:
         self._idle: dict[_Key, list[Link]] = {}
         self._idle_count = 0
         self._generation = 0
+        # A request for robots.txt, or one that pays, can outlive its client's connection.
+        self._in_use = Shares(lambda: descriptors().sites, 7, "connections to sites", MORE_FILES)
 
     def reset(self) -> None:
         """Drop kept connections, which passed a guard and a trust list that may have changed."""
@@ -53,6 +56,22 @@ class Upstream:
 
     async def send(self, ex: Exchange, headers: Headers, *, fresh: bool = False) -> Reply:
         """Send `ex` with `headers`, which must hold Host. With `fresh`, on a new connection."""
+        return await self._counted(ex, partial(self._send, ex, headers, fresh))
+
+    async def tunnel(self, ex: Exchange) -> Reply:
+        return await self._counted(ex, partial(self._tunnel, ex))
+
+    async def _counted(self, ex: Exchange, open_: Callable[[], Awaitable[Reply]]) -> Reply:
+        lease = self._in_use.lease(ex.caller.agent, 1)
+        try:
+            reply = await open_()
+        except BaseException:
+            lease.release()
+            raise
+        reply.closers.insert(0, lease.release)
+        return reply
+
+    async def _send(self, ex: Exchange, headers: Headers, fresh: bool) -> Reply:
         target, proxy, generation = ex.target, self._proxy(ex), self._generation
         key = (
             ex.caller.principal,
@@ -86,7 +105,7 @@ class Upstream:
             reply.closers.append(partial(self._put_back, key, link, generation))
         return reply
 
-    async def tunnel(self, ex: Exchange) -> Reply:
+    async def _tunnel(self, ex: Exchange) -> Reply:
         began = time.perf_counter()
         try:
             pipe = await self.dialer.connect(ex.target, self._proxy(ex), Pipe, tunnel=True)
@@ -111,7 +130,7 @@ class Upstream:
         if not link.reusable or generation != self._generation:
             link.discard()
             return
-        if self._idle_count >= _MAX_IDLE:
+        if self._idle_count >= descriptors().idle:
             self._expire(_FRESH_SECONDS)
         link.idle_since = time.monotonic()
         self._idle.setdefault(key, []).append(link)
@@ -122,7 +141,7 @@ class Upstream:
         cutoff = time.monotonic() - age
         kept = [(key, link) for key, links in self._idle.items() for link in links]
         kept.sort(key=lambda entry: entry[1].idle_since)
-        surplus = len(kept) - _MAX_IDLE // 2
+        surplus = len(kept) - descriptors().idle // 2
         self._idle, self._idle_count = {}, 0
         for index, (key, link) in enumerate(kept):
             if index < surplus or link.idle_since <= cutoff or not link.reusable:

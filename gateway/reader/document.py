@@ -8,6 +8,7 @@ from typing import Literal
 Format = Literal["markdown", "text", "html"]
 Given = Literal["markdown", "text", "html", "json", "base64"]
 SNIFF = 1024  # bytes enough to tell a body's kind when the site does not
+JUDGED = 2**21  # characters of a page: more than the classifier reads, so it knows of the rest
 
 
 class Media(StrEnum):
@@ -40,7 +41,7 @@ class Document:
     scripted: bool = False
     refresh: str | None = None  # where a page that only forwards its visitors sends them
     unread: str | None = None  # why a paid reply is given as it came
-    html: str = ""  # the whole decoded page, for the classifier
+    html: str = ""  # the decoded page, for the classifier
 
 
 class Unreadable(Exception):

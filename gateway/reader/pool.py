@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from weakref import WeakValueDictionary
@@ -14,6 +15,7 @@ from weakref import WeakValueDictionary
 from gateway.policy.schema.fetch import Fetch
 from gateway.reader.document import Document, Job, Unreadable
 
+Hold = Callable[[int], None]
 _IDLE = 300  # seconds before an unused worker gives its memory back
 _LARGE = 2 * 1024 * 1024  # a worker that has read this much stays swollen, so it is replaced
 _PIECE = 256 * 1024
@@ -43,8 +45,10 @@ class Readers:
         self._places = asyncio.Semaphore(0)
         self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
-    async def read(self, agent: str, job: Job, body: bytes, limits: Fetch) -> Document:
-        """Raises Unreadable."""
+    async def read(
+        self, agent: str, job: Job, body: bytes, limits: Fetch, hold: Hold = lambda _: None
+    ) -> Document:
+        """Raises Unreadable. `hold` is told the memory that the text needs, before it is taken."""
         if limits.workers != self._size:
             self._size, self._places = limits.workers, asyncio.Semaphore(limits.workers)
         turn = self._turns.setdefault(agent, asyncio.Semaphore(limits.workers))
@@ -52,7 +56,7 @@ class Readers:
             worker = await self._take(limits.worker_memory)
             reusable = False
             try:
-                answer = await _ask(worker.process, job, body, limits)
+                answer = await _ask(worker.process, job, body, limits, hold)
                 reusable = len(body) < _LARGE and len(self._idle) < self._size
             finally:
                 if reusable:
@@ -89,7 +93,9 @@ class Readers:
         return _Worker(process, memory)
 
 
-async def _ask(process: Process, job: Job, body: bytes, limits: Fetch) -> Document | Unreadable:
+async def _ask(
+    process: Process, job: Job, body: bytes, limits: Fetch, hold: Hold
+) -> Document | Unreadable:
     assert process.stdin and process.stdout
     asked = {"job": asdict(job), "seconds": limits.worker_time, "length": len(body)}
     try:
@@ -97,7 +103,8 @@ async def _ask(process: Process, job: Job, body: bytes, limits: Fetch) -> Docume
         for start in range(0, len(body), _PIECE):
             await process.stdin.drain()
             process.stdin.write(body[start : start + _PIECE])
-        head = json.loads(await process.stdout.readuntil())
+        head = json.loads(line := await process.stdout.readuntil())
+        hold(len(line) + sum(head["lengths"]) + head.get("decoded", 0))
         parts = [(await process.stdout.readexactly(size)).decode() for size in head["lengths"]]
     except (asyncio.IncompleteReadError, ConnectionError, RuntimeError):
         raise _death(await process.wait(), limits) from None

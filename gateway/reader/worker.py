@@ -15,7 +15,7 @@ import warnings
 from dataclasses import asdict, replace
 from typing import Any
 
-from gateway.reader.document import Job, Media, Unreadable
+from gateway.reader.document import JUDGED, Job, Media, Unreadable
 
 _PR_SET_PDEATHSIG = 1
 
@@ -46,8 +46,10 @@ def main(memory: int) -> None:
         head: dict[str, Any]
         try:
             document = extract(job, sys.stdin.buffer.read(asked["length"]))
-            parts = [text.encode(errors="replace") for text in (document.text, document.html)]
+            texts = (document.text, document.html[:JUDGED])
+            parts = [text.encode(errors="replace") for text in texts]
             head = {"document": asdict(replace(document, text="", html=""))}
+            head["decoded"] = sum(map(sys.getsizeof, texts))  # up to four bytes a character
         except Unreadable as error:
             head = {"failure": [error.reason, error.detail]}
         except (MemoryError, SelectolaxError):  # any HTML parses, given the memory

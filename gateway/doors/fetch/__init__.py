@@ -12,6 +12,7 @@ from gateway.model.outcome import OK
 from gateway.services import Services
 
 FETCHER = web.AppKey("fetcher", Fetcher)
+_SENT_AT_ONCE = 64 * 1024
 
 
 def mount(app: web.Application, services: Services) -> None:
@@ -28,7 +29,17 @@ def mount(app: web.Application, services: Services) -> None:
         page = await fetcher.fetch(caller_of(request), Door.FETCH, asked)
         headers = Headers({**page.labels, "Cache-Control": "no-store"})
         label(headers, OK, page.request_id)
-        return web.json_response(text=page.model_dump_json(), headers=headers)
+        response = web.json_response(text=page.model_dump_json(), headers=headers)
+        del page
+        if (size := response.content_length or 0) > _SENT_AT_ONCE:
+            # A client that does not read leaves it here, and again in the connection's buffer.
+            lease = fetcher.memory.lease(caller_of(request).agent, 2 * size)
+            try:
+                await response.prepare(request)
+                await response.write_eof()
+            finally:
+                lease.release()
+        return response
 
     @described("check_url", body=CheckRequest, returns=Allowed)
     async def check(request: web.Request) -> web.Response:

@@ -1,6 +1,7 @@
 """Reading a whole body, and refusing early what is too large or is not text."""
 
 import asyncio
+import io
 from collections.abc import Callable
 
 from gateway.model.exchange import Reply
@@ -10,6 +11,7 @@ from gateway.policy.schema.fetch import Fetch
 from gateway.reader.document import SNIFF, Media, is_unstated, media_of, media_type
 
 _MUST_CLOSE = (b"div", b"article", b"main", b"section", b"table")
+_SLICE = 256 * 1024
 _NO_RETRY = (
     "You have no content. Do not guess or invent what it says. Fetching it again will not help: "
     "tell your user what `detail` says."
@@ -25,7 +27,7 @@ def unusable(reason: str, detail: str, status: int, mend: str | None = None) -> 
 
 
 async def read_body(
-    reply: Reply, limits: Fetch, paid: bool, hold: Callable[[int], None], body: bytearray
+    reply: Reply, limits: Fetch, paid: bool, hold: Callable[[int], None], body: io.BytesIO
 ) -> None:
     """Decompress into `body`, which keeps what came if this fails. `hold` is told each size."""
     setting = "max_paid_size" if paid else "max_size"
@@ -45,14 +47,17 @@ async def read_body(
         raise too_large
     try:
         decoder = Decoder(", ".join(reply.headers.getall("Content-Encoding", ())), limit)
+        windows = 0
         while data := await reply.read():
             decoder.push(data)
             while piece := await decoder.pull():
-                hold(len(piece))
-                body += piece
-                if sniffing and len(body) >= SNIFF:
+                grown = max(0, decoder.memory - windows)
+                hold(len(piece) + grown)
+                windows += grown
+                body.write(piece)
+                if sniffing and body.tell() >= SNIFF:
                     sniffing = False
-                    _require_text(reply, bytes(body[:SNIFF]))
+                    _require_text(reply, body.getvalue()[:SNIFF])
             if decoder.overflowed:
                 raise too_large
     except CodingError as error:
@@ -60,20 +65,25 @@ async def read_body(
     if not decoder.complete or reply.status == 206:
         raise unusable("cut_off", "The site sent only a part of the page.", reply.status)
     if sniffing:
-        _require_text(reply, bytes(body))
+        _require_text(reply, body.getvalue())
     unsure = not (reply.framed or paid or "Content-Encoding" in reply.headers)
     if unsure and reply.verdict.outcome is Outcome.OK:
-        is_page = media_of(content_type, bytes(body[:SNIFF])) is Media.HTML
-        if is_page and await asyncio.to_thread(_stops_midway, body):
+        is_page = media_of(content_type, body.getvalue()[:SNIFF]) is Media.HTML
+        if is_page and await asyncio.to_thread(_stops_midway, body.getvalue()):
             raise unusable("cut_off", "The page stops in the middle of its markup.", reply.status)
 
 
-def _stops_midway(page: bytearray) -> bool:
+def _stops_midway(page: bytes) -> bool:
     """A page may leave out `</body>` and `</html>`, but not these end tags as well."""
-    page = page.lower()
-    if b"<html" not in page or b"</html" in page or b"</body" in page:
+    if not _count(b"<html", page) or _count(b"</html", page) or _count(b"</body", page):
         return False
-    return any(page.count(b"<" + tag) > page.count(b"</" + tag) for tag in _MUST_CLOSE)
+    return any(_count(b"<" + tag, page) > _count(b"</" + tag, page) for tag in _MUST_CLOSE)
+
+
+def _count(text: bytes, page: bytes) -> int:
+    """In any case. A slice at a time, so that it neither copies the page nor keeps the GIL."""
+    starts = range(0, len(page), _SLICE)
+    return sum(page[at : at + _SLICE + len(text) - 1].lower().count(text) for at in starts)
 
 
 def _require_text(reply: Reply, start: bytes) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from prometheus_client import Counter, Gauge
@@ -13,6 +13,7 @@ from gateway.doors.fetch.pages import Copy, Hop, KeptPages, View
 from gateway.doors.fetch.purchases import Purchases
 from gateway.model.exchange import Exchange
 from gateway.model.outcome import Refusal
+from gateway.model.shares import Shares
 from gateway.net.codings import decode_html
 from gateway.reader.document import SNIFF, Document, Job, Media, Unreadable, media_of
 from gateway.reader.pool import Readers
@@ -25,7 +26,12 @@ class Desk:
         self.services = services
         self.kept = KeptPages(rt)
         self.purchases = Purchases(rt)
-        self.held = 0  # bytes, for fetches in progress
+        self.memory = Shares(
+            lambda: rt.settings.fetch.memory,
+            1,
+            "bytes for fetches in progress (fetch.memory)",
+            "Fetch fewer large pages at once, raise fetch.memory, or add a replica.",
+        )
         self._readers = Readers()
         self.fetches = Counter(
             "doorstep_fetches",
@@ -34,20 +40,22 @@ class Desk:
             registry=rt.registry,
         )
         held = Gauge("doorstep_fetch_bytes", "Pages held by fetch.", ["use"], registry=rt.registry)
-        held.labels("in_progress").set_function(lambda: self.held)
+        held.labels("in_progress").set_function(lambda: self.memory.total)
         held.labels("slices").set_function(lambda: self.kept.size)
         held.labels("paid").set_function(lambda: self.purchases.size)
         rt.every(30, self._tidy)
         rt.on_stop.append(self._readers.close)
 
-    async def extract(self, ex: Exchange, copy: Copy, view: View) -> Document:
+    async def extract(
+        self, ex: Exchange, copy: Copy, view: View, hold: Callable[[int], None]
+    ) -> Document:
         limits = self.services.rt.settings.fetch
         media = media_of(copy.content_type, copy.body[:SNIFF])
         if media is None:
             raise unusable("unsupported_type", "The reply is not text.", copy.status)
         job = Job(media, copy.content_type, ex.target.url, *view, limits.max_links)
         try:
-            return await self._readers.read(ex.caller.agent, job, copy.body, limits)
+            return await self._readers.read(ex.caller.agent, job, copy.body, limits, hold)
         except Unreadable as error:
             raise unusable(error.reason, error.detail, copy.status, error.mend) from None
 

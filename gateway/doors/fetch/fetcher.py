@@ -29,6 +29,7 @@ class Fetcher:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._desk = Desk(services)
+        self.memory = self._desk.memory
         self._running: set[asyncio.Task[Fetched | Refusal]] = set()
 
     async def fetch(self, caller: Caller, door: Door, asked: FetchRequest) -> Fetched:
@@ -77,12 +78,16 @@ class Fetcher:
             page = await (self._reopen(trip, earlier) if earlier else load(trip, target))
             self._services.callers.check(trip.caller)  # it may have been revoked meanwhile
             if asked.offset or len(page.document.text) > _length(trip):
-                kept.put(principal, asked.session, page)
+                kept.put(trip.caller, asked.session, page)
             else:
                 kept.forget(key)
             return _slice(trip, page)
         except Refusal as refusal:
+            _drop_frames(refusal)
             return refusal
+        except asyncio.CancelledError as cancelled:
+            _drop_frames(cancelled)
+            raise
         finally:
             trip.release()
 
@@ -95,6 +100,7 @@ class Fetcher:
         with self._desk.recording(ex, "from a kept copy"):
             await self._desk.readmit(ex, page.hops[-1])
             if page.view != trip.view:
+                trip.hold(page.size)  # it may cease to be kept while it waits for a worker
                 headers = CIMultiDict({"Content-Type": page.copy.content_type})
                 reply = Reply(page.copy.status, "", headers, nothing)
                 other = await trip.page(reply, page.copy, *await trip.read(ex, reply, page.copy))
@@ -113,6 +119,12 @@ class Fetcher:
         if refusal.reason == "not_payable" and self._desk.purchases.full:
             where["mend"] = "Fetch has no room to keep a purchase. Raise fetch.keep_paid_size."
         return replace(refusal, fields={**refusal.fields, **where})
+
+
+def _drop_frames(error: BaseException | None) -> None:
+    """A traceback's frames hold the page, in a cycle that would outlive the fetch by seconds."""
+    while error:
+        error.__traceback__, error = None, error.__context__
 
 
 def _length(trip: Trip) -> int:

@@ -1,9 +1,10 @@
 """A fetched page, and the memory that keeps it for its later slices."""
 
 import sys
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 
+from gateway.model.caller import Caller
 from gateway.model.target import Target
 from gateway.reader.document import Document, Format
 from gateway.runtime import Runtime
@@ -59,6 +60,7 @@ class Page:
 @dataclass(slots=True, eq=False)
 class _Entry:
     page: Page
+    agent: str
     keys: set[Key]
     size: int
     used: float
@@ -71,6 +73,7 @@ class KeptPages:
         self._rt = rt
         self._by_key: dict[Key, _Entry] = {}
         self._by_age: OrderedDict[_Entry, None] = OrderedDict()
+        self._by_agent: Counter[str] = Counter()  # bytes
         self.size = 0
 
     def get(self, key: Key) -> Page | None:
@@ -81,15 +84,17 @@ class KeptPages:
         self._by_age.move_to_end(entry)
         return entry.page
 
-    def put(self, principal: str, session: str | None, page: Page) -> None:
+    def put(self, caller: Caller, session: str | None, page: Page) -> None:
+        principal = caller.principal
         keys = {(principal, hop.target.url, session) for hop in (page.hops[0], page.hops[-1])}
         for key in keys:
             self.forget(key)
-        entry = _Entry(page, keys, page.size, self._rt.clock())
+        entry = _Entry(page, caller.agent, keys, page.size, self._rt.clock())
         if entry.size <= self._rt.settings.fetch.keep_size:
             self._by_key.update(dict.fromkeys(keys, entry))
             self._by_age[entry] = None
             self.size += entry.size
+            self._by_agent[entry.agent] += entry.size
         self.sweep()
 
     def forget(self, key: Key) -> None:
@@ -99,12 +104,16 @@ class KeptPages:
     def sweep(self) -> None:
         limits = self._rt.settings.fetch
         while oldest := next(iter(self._by_age), None):
-            if self.size <= limits.keep_size and oldest.used + limits.keep > self._rt.clock():
-                return
+            if oldest.used + limits.keep > self._rt.clock():
+                break
             self._remove(oldest)
+        while self.size > limits.keep_size:  # the agent that keeps most makes the room
+            [(agent, _)] = self._by_agent.most_common(1)
+            self._remove(next(entry for entry in self._by_age if entry.agent == agent))
 
     def _remove(self, entry: _Entry) -> None:
         del self._by_age[entry]
         for key in entry.keys:
             del self._by_key[key]
         self.size -= entry.size
+        self._by_agent[entry.agent] -= entry.size

@@ -5,9 +5,11 @@ inside its exchange, so the record says what the agent was told. A trip pays at 
 """
 
 import asyncio
+import io
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from functools import partial
 
 from aiohttp import CookieJar
 from multidict import CIMultiDict
@@ -31,6 +33,7 @@ _REDIRECTS = {301, 302, 303, 307, 308}
 _ACCEPT_HTML = "text/html, application/xhtml+xml;q=0.9, */*;q=0.5"
 _ACCEPT_MARKDOWN = "text/markdown, text/html;q=0.9, application/xhtml+xml;q=0.8, */*;q=0.5"
 _UNSTATED_WAIT = 60
+_TEXT_RATIO = 3  # text is held for a moment, and refusing it wastes a whole download
 _PASSING = (Outcome.WALL, Outcome.RATE_LIMITED, Outcome.ERROR)
 _TOO_SOON = ("crawl_delay", "site_rate")
 _GO_ON = (
@@ -55,7 +58,7 @@ class Trip:
         self.bought: str | None = None  # the address that was paid for
         self._kept_until: float | None = None
         self._labels: dict[str, str] = {}
-        self._held = 0
+        self._memory = desk.memory.lease(caller.agent)
         self._deadline = asyncio.get_running_loop().time() + self.limits.timeout
 
     def exchange(self, target: Target) -> Exchange:
@@ -88,22 +91,15 @@ class Trip:
                 status=504,
             ) from None
 
-    def hold(self, size: int) -> None:
-        if self.desk.held + size > self.limits.memory and not self.bought:
-            raise Refusal(
-                Outcome.ERROR,
-                "overloaded",
-                f"Fetches in progress hold {self.limits.memory} bytes (fetch.memory).",
-                "Raise fetch.memory, or add a replica.",
-                status=503,
-                retry_after=1,
-            )
-        self._held += size
-        self.desk.held += size
+    def hold(self, size: int, ratio: int | None = None) -> None:
+        """Count `size` bytes against fetch.memory. What has been paid for is never refused."""
+        if self.bought:
+            self._memory.overdraw(size)
+        else:
+            self._memory.take(size, ratio)
 
     def release(self) -> None:
-        self.desk.held -= self._held
-        self._held = 0
+        self._memory.release()
 
     async def follow(self, target: Target) -> Page:
         """Fetch over plain HTTP, to the end of the redirects."""
@@ -150,8 +146,8 @@ class Trip:
         with self.desk.recording(ex, "from an earlier purchase"):
             self.hops.append(Hop(ex.target, copy.approved))
             await self.desk.readmit(ex, self.hops[-1])
+            self._memory.take(len(copy.body))  # it stays in the store, so it can be refused
             self._own(ex, copy.kept_until, copy.labels)
-            self.hold(len(copy.body))
             headers = CIMultiDict({"Content-Type": copy.content_type})
             step = await self._use(ex, Reply(copy.status, "", headers, nothing), copy)
         return replace(step, cached=True) if isinstance(step, Page) else step
@@ -181,18 +177,18 @@ class Trip:
             approved=self.hops[-1].approved,
             kept_until=self._kept_until,
         )
-        body = bytearray()
+        body = io.BytesIO()  # which gives its bytes without a copy
         try:
             if not location:
                 async with self.in_time():
                     await read_body(reply, self.limits, bool(self.bought), self.hold, body)
         except Refusal as refusal:
-            if not (self.bought and body):
+            if not (self.bought and body.tell()):
                 raise
-            part = replace(copy, body=bytes(body), partial=refusal.reason)
+            part = replace(copy, body=body.getvalue(), partial=refusal.reason)
             await self.desk.purchases.keep_part(key, part)
             raise replace(refusal, note=_PART_KEPT, fields={"partial": True}) from None
-        return replace(copy, body=bytes(body))
+        return replace(copy, body=body.getvalue())
 
     async def _use(self, ex: Exchange, reply: Reply, copy: Copy) -> Page | Target:
         self._jar.update_cookies_from_headers(copy.cookies, URL(ex.target.url, encoded=True))
@@ -210,7 +206,9 @@ class Trip:
         verdict = reply.verdict
         try:
             async with self.in_time():
-                document = await self.desk.extract(ex, copy, self.view)
+                document = await self.desk.extract(
+                    ex, copy, self.view, partial(self.hold, ratio=_TEXT_RATIO)
+                )
                 if document.html or document.format in ("text", "json", "markdown"):
                     shown = document.html or document.text
                     verdict = await self.desk.services.inspector.judge(ex, reply, shown)

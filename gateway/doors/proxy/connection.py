@@ -58,7 +58,12 @@ def new_request(api: web.Server, message: RawRequestMessage, *rest: Any) -> web.
 
 class Connection(web.RequestHandler):
     def __init__(
-        self, server: web.Server, route: Route, limits: Limits, malformed: Callable[[Refusal], None]
+        self,
+        server: web.Server,
+        route: Route,
+        limits: Limits,
+        malformed: Callable[[Refusal], None],
+        charge: Callable[[str], None],
     ) -> None:
         super().__init__(
             server,
@@ -75,6 +80,8 @@ class Connection(web.RequestHandler):
         self.limits = limits
         self.on_close: list[Callable[[], object]] = []
         self._malformed = malformed
+        self._charge = charge
+        self._turned_away = False
         self._head_bytes = 0
         self._head_timer: asyncio.TimerHandle | None = None
         self._body: StreamReader | None = None
@@ -88,6 +95,14 @@ class Connection(web.RequestHandler):
     @property
     def busy(self) -> bool:
         return self._request_in_progress or bool(self._messages)
+
+    def charge_to(self, agent: str) -> None:
+        """Count this connection as `agent`'s. Past its share, refuse, and close after the reply."""
+        try:
+            self._charge(agent)
+        except Refusal:
+            self._turned_away = True
+            raise
 
     def data_received(self, data: bytes) -> None:
         if self._force_close:
@@ -141,6 +156,8 @@ class Connection(web.RequestHandler):
     async def finish_response(
         self, request: web.BaseRequest, resp: web.StreamResponse, start_time: float | None
     ) -> tuple[web.StreamResponse, bool]:
+        if self._turned_away:
+            resp.force_close()
         resp, reset = await super().finish_response(request, resp, start_time)
         if self.transport and not reset:
             if not (resp.keep_alive and request.content.is_eof()):

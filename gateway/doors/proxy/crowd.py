@@ -1,7 +1,6 @@
 """The connections on the agents' port: who gets one when they run short, and how they end."""
 
 import asyncio
-import resource
 import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -9,10 +8,10 @@ from itertools import islice
 
 from gateway.doors.proxy.connection import Connection
 from gateway.gate import check_share, overloaded
+from gateway.model.exhaustion import MORE_FILES, descriptors
 from gateway.model.outcome import Refusal
 from gateway.net.pipe import Pipe, cut_off, is_backlogged
 
-_SPARE_DESCRIPTORS = 1536  # for kept upstream connections, the store, browsers and workers
 _GRACE_SECONDS = 1  # for a newcomer to say who it is
 _SEARCH = 32
 
@@ -22,7 +21,7 @@ class Seat:
     transport: asyncio.Transport
     connection: Connection | None = None  # once it speaks HTTP
     tunnel: bool = False
-    agent: str | None = None  # known from its CONNECT
+    agent: str | None = None  # known from its CONNECT, or else from its latest request
     since: float = field(default_factory=time.monotonic)
 
     @property
@@ -35,7 +34,7 @@ class Seat:
 class Crowd:
     def __init__(self) -> None:
         self._seats: set[Seat] = set()
-        self._unnamed: dict[Seat, None] = {}  # oldest first
+        self._yielding: dict[Seat, None] = {}  # those that made no CONNECT, oldest first
         self._held: Counter[str] = Counter()
 
     def __len__(self) -> int:
@@ -44,27 +43,39 @@ class Crowd:
     def enter(self, pipe: Pipe, limit: int) -> Seat:
         most = _affordable(limit)
         if len(self._seats) >= most and not self._make_room():
-            raise _full(most, limit)
+            raise _mended(overloaded("connections", most), most, limit)
         seat = Seat(pipe.transport)
         self._seats.add(seat)
-        self._unnamed[seat] = None
+        self._yielding[seat] = None
         return seat
 
     def name(self, seat: Seat, agent: str, limit: int) -> None:
-        if seat not in self._unnamed:
+        """The connection is `agent`'s for life."""
+        if seat not in self._yielding:
             raise ConnectionAbortedError("its seat was taken")
+        self.charge(seat, agent, limit)
+        del self._yielding[seat]
+
+    def charge(self, seat: Seat, agent: str, limit: int) -> None:
+        """Count the connection as `agent`'s, or refuse if that is more than its share."""
+        if seat.agent == agent or seat not in self._seats:
+            return
         most = _affordable(limit)
-        check_share("connections", most, len(self._seats), agent, self._held[agent] + 1)
-        del self._unnamed[seat]
+        while True:
+            try:
+                check_share("connections", most, len(self._seats), agent, self._held[agent] + 1)
+                break
+            except Refusal as refusal:
+                if not self._make_room(agent):
+                    raise _mended(refusal, most, limit) from None
+        self._discharge(seat)
         seat.agent = agent
         self._held[agent] += 1
 
     def leave(self, seat: Seat) -> None:
         self._seats.discard(seat)
-        self._unnamed.pop(seat, None)
-        if seat.agent is not None:
-            self._held[seat.agent] -= 1
-            seat.agent = None
+        self._yielding.pop(seat, None)
+        self._discharge(seat)
 
     def close_idle(self) -> int:
         """Close connections with nothing in progress. Returns how many others are left."""
@@ -81,29 +92,27 @@ class Crowd:
             if seat.busy or not seat.connection:
                 cut_off(seat.transport)
 
-    def _make_room(self) -> bool:
-        """Holding a connection takes no token, so one that sits unused and unnamed gives way."""
+    def _discharge(self, seat: Seat) -> None:
+        if seat.agent is not None:
+            self._held[seat.agent] -= 1
+            seat.agent = None
+
+    def _make_room(self, of: str | None = None) -> bool:
+        """Close an unused connection that made no CONNECT: anyone's, or one `of` an agent."""
         before = time.monotonic() - _GRACE_SECONDS
-        for seat in list(islice(self._unnamed, _SEARCH)):
-            if seat.since <= before and not seat.busy:
+        for seat in list(islice(self._yielding, _SEARCH)):
+            if seat.since <= before and not seat.busy and of in (None, seat.agent):
                 self.leave(seat)
                 seat.transport.abort()
                 return True
             if seat.since <= before:  # to the back, so that the next search gets further
-                self._unnamed[seat] = self._unnamed.pop(seat)
+                self._yielding[seat] = self._yielding.pop(seat)
         return False
 
 
 def _affordable(limit: int) -> int:
-    """Each client may need a second descriptor for its site."""
-    allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if allowed == resource.RLIM_INFINITY:
-        return limit
-    return min(limit, (allowed - min(_SPARE_DESCRIPTORS, allowed // 2)) // 2)
+    return min(limit, descriptors().clients)
 
 
-def _full(most: int, limit: int) -> Refusal:
-    refusal = overloaded("connections", most)
-    if most < limit:
-        return replace(refusal, mend="Raise the gateway's limit on open files (`ulimit -n`).")
-    return refusal
+def _mended(refusal: Refusal, most: int, limit: int) -> Refusal:
+    return replace(refusal, mend=MORE_FILES) if most < limit else refusal

@@ -202,7 +202,8 @@ class Front:
         transport = pipe.transport
         if pipe.closed or transport.is_closing():
             raise ConnectionResetError
-        connection = Connection(self._server, route, limits, self.handler.malformed)
+        charge = partial(self.crowd.charge, seat, limit=limits.connections)
+        connection = Connection(self._server, route, limits, self.handler.malformed, charge)
         if route.caller and not route.private:
             connection.on_close.append(
                 self._services.callers.watch(route.caller(), transport.abort)

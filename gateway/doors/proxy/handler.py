@@ -95,6 +95,7 @@ class RequestHandler:
                 given = request.headers.get("Proxy-Authorization")
                 caller = await self.authenticate(given, request.method, target)
             ex = exchange_of(request, caller, target, services.shelf)
+            connection.charge_to(caller.agent)
             check_agreement(ex, request, route)
         except Refusal as refusal:
             if ex:

@@ -9,10 +9,11 @@ from aiohttp.http import HttpProcessingError
 
 from gateway.doors.problems import badly_framed
 from gateway.doors.proxy.connection import Route
-from gateway.model.body import Body, Shelf
+from gateway.model.body import Body
 from gateway.model.caller import Caller
 from gateway.model.exchange import Door, Exchange
 from gateway.model.outcome import Refusal, bad_request
+from gateway.model.shares import Lease, Shares
 from gateway.model.target import DEFAULT_PORTS, Target, split_authority, split_url
 from gateway.net import heads
 
@@ -74,7 +75,9 @@ def _points_at(authority: str, target: Target, default_port: int) -> bool:
         return False
 
 
-def exchange_of(request: web.BaseRequest, caller: Caller, target: Target, shelf: Shelf) -> Exchange:
+def exchange_of(
+    request: web.BaseRequest, caller: Caller, target: Target, shelf: Shares
+) -> Exchange:
     ex = Exchange(caller, Door.PROXY, request.method, target, heads.end_to_end(request.raw_headers))
     given = request.headers
     if "Transfer-Encoding" in given:
@@ -82,19 +85,19 @@ def exchange_of(request: web.BaseRequest, caller: Caller, target: Target, shelf:
             raise bad_request("malformed_request", "Only `Transfer-Encoding: chunked` is relayed.")
         if request.version != HttpVersion11:  # RFC 9112 §6.1
             raise bad_request("malformed_request", "HTTP/1.0 has no Transfer-Encoding.")
-        ex.body = _streamed(request, None, shelf)
+        ex.body = _streamed(request, None, shelf.lease(caller.agent))
     elif (length := request.content_length) is not None:
-        whole = request.content.is_eof()
-        ex.body = (
-            Body.of(request.content.read_nowait()) if whole else _streamed(request, length, shelf)
-        )
+        if request.content.is_eof():
+            ex.body = Body.of(request.content.read_nowait())
+        else:
+            ex.body = _streamed(request, length, shelf.lease(caller.agent))
     # Any other protocol, such as h2c, would carry requests that the pipeline never sees.
     if given.get("Upgrade", "").lower() == "websocket" and not request.body_exists:
         ex.upgrade = given["Upgrade"] if "upgrade" in given.get("Connection", "").lower() else None
     return ex
 
 
-def _streamed(request: web.BaseRequest, length: int | None, shelf: Shelf) -> Body:
+def _streamed(request: web.BaseRequest, length: int | None, lease: Lease) -> Body:
     waiting = request.headers.get("Expect", "").lower() == "100-continue"
     turn = asyncio.Lock()  # an upload that was just cancelled may not have let go yet
 
@@ -110,4 +113,4 @@ def _streamed(request: web.BaseRequest, length: int | None, shelf: Shelf) -> Bod
         except (web.RequestPayloadError, HttpProcessingError):
             raise badly_framed() from None
 
-    return Body(read, length, shelf)
+    return Body(read, length, lease)

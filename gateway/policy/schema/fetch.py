@@ -32,11 +32,11 @@ class Fetch(Section):
     max_links: NonNegativeInt = 1000
     """The most links listed beside a page's text."""
     memory: Room = 256 * _MIB
-    """The most bytes held for all fetches in progress."""
+    """For the bodies, text and replies of all fetches in progress. One agent gets about half."""
     keep: Timeout = 15 * 60
     """How long a page is kept for its later slices, from the last slice read."""
     keep_size: Room = 128 * _MIB
-    """Memory for kept pages. Those read longest ago go first."""
+    """Memory for kept pages. The agent that keeps most loses those read longest ago."""
     keep_paid: Timeout = 24 * 3600
     """How long a page that was paid for is kept in the store."""
     keep_paid_size: Room = 1024 * _MIB
