@@ -58,7 +58,6 @@ async def _render_shell(trip: Trip, shell: Refusal) -> Page:
 
 
 async def _render(trip: Trip, target: Target) -> Page:
-    trip.release()
     ex = trip.exchange(target)
     async with trip.in_time():
         rendered = await trip.desk.services.renderer.render(
