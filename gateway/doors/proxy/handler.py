@@ -9,7 +9,13 @@ from aiohttp import web
 
 from gateway.doors.problems import problem_response
 from gateway.doors.proxy.connection import Connection, head_too_large
-from gateway.doors.proxy.reading import check_agreement, exchange_of, proxy_token, target_of
+from gateway.doors.proxy.reading import (
+    check_agreement,
+    exchange_of,
+    proxy_token,
+    refuse_background,
+    target_of,
+)
 from gateway.doors.proxy.relay import Sent, refuse_if_replaced, relay
 from gateway.identity.refusals import Unauthenticated
 from gateway.model.caller import Caller
@@ -70,6 +76,8 @@ class RequestHandler:
             if request.method == "CONNECT":
                 raise _late_connect(inside=route.target is not None)
             direct = route.target is None and request.raw_path.startswith(("/", "*"))
+            if route.private:
+                refuse_background(request)
             target = None if direct else target_of(request, route)
         except Refusal as refusal:
             self.malformed(refusal)

@@ -50,6 +50,18 @@ def mismatch(what: str, target: Target) -> Refusal:
     return bad_request("host_mismatch", detail)
 
 
+def refuse_background(request: web.BaseRequest) -> None:
+    """Only the browser itself asks for something that is no navigation and has no initiator.
+
+    A page cannot set a `Sec-` field, so this holds for any host, and for a
+    service that a later Chromium adds.
+    """
+    fields = request.headers
+    if fields.get("Sec-Fetch-Site") == "none" and fields.get("Sec-Fetch-Mode") == "no-cors":
+        detail = "No page asked for this. A browser's own requests are not sent."
+        raise bad_request("browser_background", detail, 403)
+
+
 def check_agreement(ex: Exchange, request: web.BaseRequest, route: Route) -> None:
     """Policy judges one host, so nothing in the request may steer a shared server to another."""
     target, inside = ex.target, route.target
