@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -44,6 +44,7 @@ class Session:
         self.tokens: dict[str, Callable[[], None]] = {}  # that have driven it; each stops a watch
         self.abandoned = False  # one of them has ended, and its pages may still be open
         self.on_stop: list[Callable[[], object]] = [lambda: self.unwatch(), self._forget_tokens]
+        self.on_save: list[Callable[[], Awaitable[None]]] = []  # more to write with its cookies
         self.clients: set[Client] = set()
         self.holders: list[Caller | None] = []  # the uses that have not ended; None: the operator
         self.started = self.used = time.monotonic()
@@ -167,10 +168,12 @@ class Session:
         chromium = self.chromium
         try:
             await chromium.save_cookies()
+            for hook in self.on_save:
+                await hook()
         except TimeoutError:
             chromium.pipe.close()
         except (OSError, CommandFailed) as error:
-            log.error("The cookies of session %s could not be saved: %s", self.id, error)
+            log.error("Session %s could not be saved: %s", self.id, error)
         except Refusal:  # it has gone, and the last ones saved stand
             pass
 

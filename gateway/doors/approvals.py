@@ -37,7 +37,7 @@ class Approval(Described):
 
 async def wait_for(services: Services, caller: Caller, ticket_id: str, seconds: float) -> Approval:
     ticket = await services.inbox.wait(caller, ticket_id, seconds)
-    await services.handovers.settled(ticket)
+    ticket = await services.handovers.settled(ticket)
     services.callers.verify(caller)  # it may have been revoked while it waited
     return Approval(**ticket.for_agent())
 

@@ -1,51 +1,19 @@
-"""The ticket that asks for a person, and the page that it is about."""
+"""The ticket that asks for a person."""
 
 import json
-from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
 
 from gateway.approvals import tickets
-from gateway.approvals.model import Ask, Ticket, TicketKind
+from gateway.approvals.model import Ask, State, Ticket, TicketKind
 from gateway.browser.session import Session
-from gateway.model.exchange import Exchange, new_id
-from gateway.model.outcome import bad_request
+from gateway.model.exchange import new_id
 from gateway.model.target import Target
 from gateway.policy.schema.approvals import Approvals
 from gateway.runtime import Runtime
+from gateway.store.tables.approvals import approvals
 
 _TASKS = {"login": "sign in", "wall": "pass a check", "consent": "give or refuse consent"}
-_WHOLE_TAB = (None, "document", "empty")  # `empty` when a service worker passes it on
-
-
-@dataclass(frozen=True)
-class Place:
-    wanted: Target  # what the agent asked for, and is taken back to
-    reached: Target  # where redirects led, and the person starts
-    moving: bool = False
-
-
-class Places:
-    """Each running session's last page with its query, which its stored status leaves out."""
-
-    def __init__(self) -> None:
-        self._last: WeakKeyDictionary[Session, Place] = WeakKeyDictionary()
-
-    def note(self, session: Session, ex: Exchange) -> None:
-        if ex.method == "GET" and ex.headers.get("Sec-Fetch-Dest") in _WHOLE_TAB:
-            last = self._last.get(session)
-            wanted = last.wanted if last and last.moving else ex.target
-            moving = ex.upstream_status in (301, 302, 303, 307, 308)
-            self._last[session] = Place(wanted, ex.target, moving)
-
-    def of(self, session: Session) -> Place:
-        if place := self._last.get(session):
-            return place
-        if session.record.page:
-            target = Target.parse(json.loads(session.record.page)["url"].partition("?")[0])
-            return Place(target, target)
-        raise bad_request("no_page", "The session has opened no page, so give a `url` to open.")
 
 
 def question(
@@ -73,6 +41,11 @@ def obtain(conn: sa.Connection, ask: Ask, limits: Approvals, now: float) -> Tick
     if tickets.consume(conn, ticket.id, now):  # it was the last hand-over's
         return tickets.obtain(conn, ask, limits, now)
     return ticket
+
+
+def approved(conn: sa.Connection, now: float) -> list[Ticket]:
+    kind, state = TicketKind.HANDOVER.value, State.APPROVED.value
+    return tickets.select(conn, now, approvals.c.kind == kind, approvals.c.state == state)
 
 
 def session_of(ticket: Ticket) -> str | None:

@@ -1,9 +1,10 @@
 """A hand-over from its ticket to its end.
 
-    ticket → lock → restart → the person's visit → restart → their sign-in, if Done → unlock
+    ticket → lock → restart → the person's visit → their sign-in, if Done → restart → unlock
 
 The visit is in a browser context that is never on disk, so however a hand-over breaks off (a
 crash, a kill), nothing of it is left for the agent. The lock is lifted only after a restart.
+An approval whose sign-in was not kept is withdrawn, and nobody is told "done" before that is known.
 """
 
 import asyncio
@@ -17,10 +18,11 @@ from gateway.approvals import tickets
 from gateway.approvals.inbox import Inbox
 from gateway.approvals.model import State, Ticket
 from gateway.browser import records
-from gateway.browser.errors import conflict
-from gateway.browser.handover.asking import Place, Places, obtain, question, session_of
+from gateway.browser.errors import conflict, unavailable
+from gateway.browser.handover.asking import approved, obtain, question, session_of
 from gateway.browser.handover.inputs import Size
-from gateway.browser.handover.signin import SignIn, give, take
+from gateway.browser.handover.places import Place, Places
+from gateway.browser.handover.signin import SignIn, reopen, take
 from gateway.browser.handover.visit import Visit
 from gateway.browser.pool import Pool
 from gateway.browser.session import Session
@@ -28,7 +30,6 @@ from gateway.browser.watch import browser_error
 from gateway.model.caller import Caller
 from gateway.model.exchange import Exchange
 from gateway.model.outcome import Refusal
-from gateway.model.target import Target
 from gateway.pipeline import Pipeline
 from gateway.runtime import Runtime
 from gateway.store.database import StoreUnavailable
@@ -37,6 +38,10 @@ log = logging.getLogger(__name__)
 _STEP = 0.2
 _LOCKING_SECONDS = 15  # from a ticket's making to its session's lock being stored
 _BROKEN_OFF = "The session's browser stopped before the person had finished. Ask again."
+_NOT_KEPT = "The sign-in could not be kept, as the browser or its disk failed. Ask again."
+_PARTLY_KEPT = (
+    "The sign-in's cookies were kept, but not all that the sites stored. It may not hold."
+)
 
 
 @dataclass(eq=False)
@@ -66,13 +71,14 @@ class HandOvers:
         )
         pipeline.recorders.append(self._notice)
         rt.every(1, self._withdraw_orphans)
+        rt.on_start.append(self._withdraw_unkept)
         rt.on_stop.append(self._stop)
 
     async def ask(
         self, caller: Caller | None, which: str, reason: str | None, url: str | None
     ) -> Ticket:
         """Lock the session and put a card in the inbox. None stands for the operator."""
-        target = None if url is None else Target.parse(url)
+        chosen = None if url is None else Place.at(url)
         if caller:
             self._pool.admit(caller)
         self._check_here(record := await self._pool.find(caller, which))
@@ -80,7 +86,10 @@ class HandOvers:
         if known and not known.over and (not caller or caller.principal == known.ticket.principal):
             return known.ticket
         async with self._pool.existing(caller, record.id) as session:
-            beginning = self._rt.spawn(self._begin(session, caller is None, reason, target))
+            place = chosen or await self._places.of(session)
+            beginning = self._rt.spawn(
+                self._begin(session, caller is None, reason, place, chosen=bool(chosen))
+            )
             began: _HandOver | Refusal = await asyncio.shield(beginning)
             if isinstance(began, Refusal):
                 raise began
@@ -93,17 +102,32 @@ class HandOvers:
         for ticket in await self._rt.store.read(tickets.pending, self._rt.clock()):
             if session_of(ticket) == session_id and ticket.principal == caller.principal:
                 await self._inbox.withdraw(ticket.id, "The agent no longer needs a person.")
-                return await self.settled(replace(ticket, state=State.WITHDRAWN))
+                await self.settled(replace(ticket, state=State.WITHDRAWN))
+                return
         raise _no_handover()
 
-    async def settled(self, ticket: Ticket) -> None:
-        """Wait until the session of a closed ticket is back with its agent."""
+    async def settled(self, ticket: Ticket) -> Ticket:
+        """Wait until a closed ticket's session is back with its agent. Returns how it ended."""
         if ticket.state is State.PENDING or not (session_id := session_of(ticket)):
-            return
-        with suppress(TimeoutError, Refusal):
-            async with asyncio.timeout(self._rt.settings.browser.start_timeout * 2):
-                while not self._rt.draining and await self._locked_by(session_id, ticket):
+            return ticket
+        rt, limits = self._rt, self._rt.settings.browser
+        try:
+            async with asyncio.timeout(limits.start_timeout * 4 + limits.action_timeout):
+                while await self._under_way(session_id, ticket):
                     await asyncio.sleep(_STEP)
+        except TimeoutError:
+            detail = "The hand-over has not finished ending. Look at its approval again."
+            raise unavailable("handover_ending", detail, retry_after=5) from None
+        if await self._locked_record(session_id, ticket):  # whoever had it has gone
+            await self._inbox.withdraw(ticket.id, _NOT_KEPT)
+        return await rt.store.read(tickets.require, ticket.id, rt.clock())
+
+    async def confirm(self, ticket: Ticket) -> None:
+        """After a decision: return once an approved hand-over's sign-in is on disk, or refuse."""
+        if ticket.state is State.APPROVED:
+            ended = await self.settled(ticket)
+            if ended.state is State.WITHDRAWN:
+                raise conflict("handover_failed", ended.reason or _NOT_KEPT, "Ask again.")
 
     async def visit(self, which: str, size: Size) -> Visit:
         """The person's browser, which is opened when they first look, so its page is fresh."""
@@ -121,14 +145,13 @@ class HandOvers:
         records.check_free(record, self._rt.replica, self._rt.clock())
 
     async def _begin(
-        self, session: Session, by_operator: bool, reason: str | None, target: Target | None
+        self, session: Session, by_operator: bool, reason: str | None, place: Place, *, chosen: bool
     ) -> _HandOver | Refusal:
         rt = self._rt
         try:
             async with self._asking:
                 session.record.check_unlocked()
-                place = Place(target, target) if target else self._places.of(session)
-                ask = question(rt, session, place.reached, by_operator, reason, chosen=bool(target))
+                ask = question(rt, session, place.reached, by_operator, reason, chosen)
                 ticket = await rt.store.write(obtain, ask, rt.settings.approvals, rt.clock())
                 if ticket.state is State.DENIED:
                     raise ticket.refusal()
@@ -166,11 +189,16 @@ class HandOvers:
             held.ready.set()
             try:
                 async with held.turn:
-                    if not await self._end(held, state is State.APPROVED):
-                        state = State.WITHDRAWN
-                if state is State.WITHDRAWN:
+                    taken = await self._end(held, state is State.APPROVED)
+                if state is State.WITHDRAWN or not (taken and taken.whole):
+                    unkept = _PARTLY_KEPT if taken else _NOT_KEPT
+                    why = unkept if state is State.APPROVED else _BROKEN_OFF
+                    state = State.WITHDRAWN
                     with suppress(StoreUnavailable):  # then it expires
-                        await self._inbox.withdraw(held.ticket.id, _BROKEN_OFF)
+                        await self._inbox.withdraw(held.ticket.id, why)
+                if taken:
+                    with suppress(StoreUnavailable):  # the lease's next renewal stores it
+                        await session.let_in()
             except BaseException:
                 session.chromium.pipe.close()  # a browser in doubt goes, and its lock with it
                 raise
@@ -197,45 +225,56 @@ class HandOvers:
                 held.visit, held.session.person = None, True
                 with suppress(Refusal, browser_error()):
                     browser = await self._pool.playwright.connect(held.session)
-                    held.visit = await Visit.open(browser, held.session, held.place.reached, size)
+                    held.visit = await Visit.open(browser, held.session, held.place.start, size)
 
-    async def _end(self, held: _HandOver, done: bool) -> bool:
-        """False if the browser did not come through, and so is stopping."""
-        session, signed_in = held.session, None
+    async def _end(self, held: _HandOver, done: bool) -> SignIn | None:
+        """None if the browser did not come through, and so is stopping."""
+        session, taken = held.session, SignIn()
         if held.visit:
             held.visit.end()
         try:
             if session.ended or (self._rt.draining and not done):
-                return False
+                return None
             if done and held.visit:
-                signed_in = await take(held.visit, session)
+                taken = await take(held.visit, session)
             if session.person:
                 await session.restart()
             session.person = False
             self._cool(held)
             if done:
                 seconds = self._rt.settings.browser.action_timeout
-                await give(self._pool, session, signed_in or SignIn(), held.place.wanted, seconds)
-        except (Refusal, TimeoutError):
-            log.warning("The hand-over of session %s broke off", session.id)
+                await reopen(self._pool, session, taken, held.place.end, seconds)
+        except (Refusal, OSError) as error:
+            log.warning("The hand-over of session %s broke off: %r", session.id, error)
             session.chromium.pipe.close()
-            return False
-        with suppress(StoreUnavailable):  # the lease's next renewal stores it
-            await session.let_in()
-        return True
+            return None
+        return taken
 
     def _cool(self, held: _HandOver) -> None:
         for site in held.sites:
             self._loops.clear(held.ticket.agent, site)
 
-    async def _locked_by(self, session_id: str, ticket: Ticket) -> bool:
+    async def _locked_record(self, session_id: str, ticket: Ticket) -> records.Record | None:
         try:
             record = await self._pool.find(None, session_id)
         except Refusal as refusal:
             if refusal.reason == "no_session":
-                return False
+                return None
             raise
-        return record.locked == _why(ticket) and record.lease_until > self._rt.clock()
+        return record if record.locked == _why(ticket) else None
+
+    async def _under_way(self, session_id: str, ticket: Ticket) -> bool:
+        if (held := self._active.get(session_id)) and held.ticket.id == ticket.id:
+            return True
+        record = await self._locked_record(session_id, ticket)
+        return bool(record and record.lease_until > self._rt.clock())
+
+    async def _withdraw_unkept(self) -> None:
+        """A gateway that was killed just after Done leaves an approval, and its session locked."""
+        rt = self._rt
+        for ticket in await rt.store.read(approved, rt.clock()):
+            if not await self._under_way(ticket.details["session"], ticket):
+                await self.settled(ticket)
 
     async def _withdraw_orphans(self) -> None:
         """A gateway that was killed leaves a card with no browser behind it."""
@@ -243,7 +282,7 @@ class HandOvers:
         for ticket in self._inbox.pending:
             if (session_id := session_of(ticket)) and ticket.details["replica"] != rt.replica:
                 alive = rt.store.shared and rt.clock() - ticket.created_at < _LOCKING_SECONDS
-                if not alive and not await self._locked_by(session_id, ticket):
+                if not alive and not await self._under_way(session_id, ticket):
                     await self._inbox.withdraw(ticket.id, _BROKEN_OFF)
 
     async def _stop(self) -> None:

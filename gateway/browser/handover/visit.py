@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from gateway.browser.cdp.pipe import CommandFailed
 from gateway.browser.handover.inputs import Answer, Choice, Inputs, Key, Mouse, Move, Size, Text
+from gateway.browser.handover.places import Place
 from gateway.browser.session import Session
 from gateway.browser.watch import browser_error
 from gateway.model.outcome import Refusal
@@ -42,7 +43,7 @@ _TAKE_MENU = """(menu) => {
 class Visit:
     context_id: str
 
-    def __init__(self, browser: "Browser", context: "BrowserContext", start: Target, size: Size):
+    def __init__(self, browser: "Browser", context: "BrowserContext", start: str, size: Size):
         self.browser = browser
         self.context = context
         self.pages: list[Page] = []  # the last is shown
@@ -63,7 +64,7 @@ class Visit:
         self._over = False
 
     @classmethod
-    async def open(cls, browser: "Browser", session: Session, start: Target, size: Size) -> Self:
+    async def open(cls, browser: "Browser", session: Session, start: str, size: Size) -> Self:
         context = await browser.new_context(
             viewport={"width": size.width, "height": size.height}, accept_downloads=False
         )
@@ -78,7 +79,7 @@ class Visit:
                 await session.chromium.pipe.call(
                     "Storage.setCookies", cookies=[cookie], browserContextId=visit.context_id
                 )
-        visit._later(page.goto(start.url, wait_until="commit", timeout=0))
+        visit._later(page.goto(start, wait_until="commit", timeout=0))
         return visit
 
     def end(self) -> None:
@@ -166,17 +167,16 @@ class Visit:
             await menu[0].select_option(index=index, force=True, timeout=5000)
 
     async def _move(self, move: Move) -> None:
-        page, url = self.pages[-1], Target.parse(move.url).url if move.type == "go" else ""
+        page, url = self.pages[-1], Place.at(move.url).start if move.type == "go" else ""
         await self.answer(accept=False)
         if url:
-            fragment = "".join(move.url.strip().partition("#")[1:])
-            self._later(page.goto(url + fragment, wait_until="commit"))
+            self._later(page.goto(url, wait_until="commit"))
         elif move.type == "close" and len(self.pages) > 1:
             self._later(page.close())
         elif move.type == "back":
             self._later(page.go_back(wait_until="commit"))
         elif page.url == "about:blank":
-            self._later(page.goto(self._start.url, wait_until="commit"))
+            self._later(page.goto(self._start, wait_until="commit"))
         else:
             self._later(page.reload(wait_until="commit"))
 

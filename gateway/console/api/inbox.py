@@ -94,6 +94,7 @@ def mount(app: web.Application, services: Services) -> None:
         else:
             raise Rejected(400, "bad_request", "allow_for goes with approve, not with deny.")
         await rt.changes.sync()
+        await services.handovers.confirm(ticket)
         return web.json_response(ticket.for_operator())
 
     async def revoke(request: web.Request) -> web.Response:

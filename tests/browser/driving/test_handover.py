@@ -2,12 +2,17 @@
 
 import json
 import signal
+import time
+from html import escape as html_escape
+from urllib.parse import unquote
 
 import pytest
 from aiohttp import web
 from playwright.sync_api import expect
 from websockets.exceptions import InvalidStatus
 
+from gateway.approvals import tickets
+from gateway.policy.schema.approvals import Approvals
 from tests.browser.driving.agents import (
     PASSWORD,
     PATIENT,
@@ -19,7 +24,7 @@ from tests.browser.driving.agents import (
     html,
 )
 from tests.browser.driving.test_actions import trace_of
-from tests.browser.sessions import ARTICLE, Cdp
+from tests.browser.sessions import ARTICLE, Cdp, chromiums, folder_of
 from tests.console.chromium import chromium, sign_in_link
 from tests.harness import wait_for
 from tests.reader.samples import WALL
@@ -263,3 +268,92 @@ def test_a_hand_over_times_out_and_can_be_taken_back(driven, origin):
     ticket = agent.do("handover", url=url)
     agent.delete()
     assert agent.wait(ticket)["state"] == "withdrawn"
+
+
+DATABASE = """const db = await new Promise((resolve) => {
+  const request = indexedDB.open("app", %d);
+  request.onupgradeneeded = () => %s.forEach((name) => request.result.createObjectStore(name));
+  request.onsuccess = () => resolve(request.result);
+});
+const finish = (request) => new Promise((resolve) => (request.onsuccess = resolve))
+  .then(() => request.result);
+const store = (name) => db.transaction(name, "readwrite").objectStore(name);
+"""
+AGENTS_OWN = """Object.assign(localStorage, {token: "agent", shared: "old"});
+await finish(store("kv").put(new Blob(["draft"]), "own"));
+await finish(store("kv").put("old", "shared"));"""
+PERSONS = """Object.assign(localStorage, {passed: "person", shared: "new"});
+await finish(store("kv").put("new", "shared"));
+const odd = {at: new Date(5), key: new Uint8Array([7]), map: new Map([[1n, new Set([null])]])};
+await finish(store("keys").put(Object.assign(odd, {again: [odd.map]}), new Date(9)));
+document.cookie = "member=yes";
+location = "/thanks";"""
+EVERYTHING = """const odd = await finish(store("keys").get(new Date(9)));
+return [{...localStorage}, await (await finish(store("kv").get("own"))).text(),
+  await finish(store("kv").get("shared")), +odd.at, odd.key.byteLength, odd.key[0],
+  odd.again[0] === odd.map && odd.map.get(1n).has(null), document.cookie];"""
+
+
+def in_database(script, *stores):
+    return f"(async () => {{{DATABASE % (len(stores), list(stores))}{script}}})()"
+
+
+@pytest.mark.timeout(400)
+def test_done_merges_the_storage_and_is_said_only_once_all_is_on_disk(make_gateway, origin):
+    gateway, blank = make_gateway(PATIENT), origin.page("/thanks", ARTICLE)
+    where = "<script>fetch('/at?' + encodeURIComponent(location.search + location.hash))</script>"
+    click = html_escape(in_database(PERSONS, "kv", "keys"))
+    button = f'<button style="position:fixed;inset:0" onclick="{click}"></button>'
+    app, asked = origin.page("/app", where + button + ARTICLE), "?tab=2#/reports/7"
+    origin.page("/at", "", 204)
+    agent = Agent(gateway, "app")
+    with Cdp(agent.session["cdp_url"]) as cdp:
+        page = cdp.page(app + "?tab=1#/home")
+        cdp.run(page, in_database(AGENTS_OWN, "kv"))
+        saved = folder_of(gateway, agent.session) / "page.json"
+        wait_for(lambda: saved.exists() and "#/home" in saved.read_text(), "the page to be saved")
+        cdp.run(page, f"history.pushState(null, '', '{asked}')")
+    gateway.stop()
+
+    agent = Agent(gateway.start(), "app")
+    ticket, person = agent.do("handover"), Person(gateway, "app")
+    assert "tab=2" not in json.dumps([ticket, agent.status()])
+    person.sees(lambda view: view["path"] == "/app" and view["frame"])
+    person.click(20, 20)
+    person.sees(lambda view: view["path"] == "/thanks")
+    person.decide(ticket, "approve")
+    assert agent.status()["state"] == "running"
+    wait_for(lambda: len(origin.requests("/at")) == 3, "the agent's page to open")
+    chromiums(gateway.home.root)[0].kill()
+    gateway.stop(signal.SIGKILL)
+    loaded = [unquote(seen.target.partition("?")[2]) for seen in origin.requests("/at")]
+    assert loaded[1:] == [asked, asked]  # for the person, then for the agent
+    assert not origin.requests("/")
+
+    agent = Agent(gateway.start(), "app")
+    assert agent.wait(ticket)["state"] == "approved"
+    with Cdp(agent.session["cdp_url"]) as cdp:
+        local, *rest = cdp.run(cdp.page(blank), in_database(EVERYTHING, "kv", "keys"))
+    assert local == {"token": "agent", "passed": "person", "shared": "new"}
+    assert rest == ["draft", "new", 5, 1, 7, True, "member=yes"]
+
+    # A kill between the person's word and the keeping.
+    ticket = agent.do("handover", url=blank)
+    gateway.stop(signal.SIGKILL)
+    with gateway.transaction() as conn:
+        tickets.decide(conn, ticket["id"], True, "tester", None, Approvals(), time.time())
+    assert Agent(gateway.start(), "app").wait(ticket)["state"] == "withdrawn"
+    assert "Traceback" not in gateway.output
+
+
+def test_done_is_an_error_if_the_sign_in_cannot_be_written(driven, origin):
+    agent = Agent(driven, "unwritable")
+    url = origin.page("/in", ARTICLE + "<script>location = '/in/' + location.hash[1]</script>")
+    origin.page("/in/x", ARTICLE, headers={"Set-Cookie": "member=yes"})
+    ticket = agent.do("handover", url=url + "#x")
+    Person(driven, agent.id).sees(lambda view: view["path"] == "/in/x")
+    (folder_of(driven, agent.session) / "cookies.json").mkdir()
+    answer = driven.operator.post(f"/api/approvals/{ticket['id']}/approve", timeout=150)
+    assert (answer.status_code, answer.json()["reason"]) == (409, "handover_failed")
+    assert agent.wait(ticket)["state"] == "withdrawn"
+    agent.delete()

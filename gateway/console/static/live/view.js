@@ -51,7 +51,7 @@ function dialogOf({ type, message }, send) {
 export function liveView(id) {
   const path = `sessions/${encodeURIComponent(id)}`;
   let [ticket, seen, version, open, started] = [null, null, 0, true, false];
-  let [queue, sending] = [[], null];
+  let [queue, sending, keeping] = [[], null, false];
 
   // In order, one request at a time. Each event remembers the origin that was showing.
   function send(event) {
@@ -92,8 +92,15 @@ export function liveView(id) {
 
   const finish = (verb, said) => action(async () => {
     await sending;
-    await post(`approvals/${ticket.id}/${verb}`);
-    location.hash = "#/inbox";
+    // The answer to Done comes once the sign-in is on disk, and is an error if it is not.
+    keeping = verb === "approve";
+    dispatchEvent(new Event("refresh"));
+    try {
+      await post(`approvals/${ticket.id}/${verb}`, {}, 2 * SLOW_MS);
+    } finally {
+      keeping = false;
+    }
+    if (open) location.hash = "#/inbox";
     return said;
   });
   function go() {
@@ -158,9 +165,10 @@ export function liveView(id) {
   async function refresh() {
     const session = (await get("sessions")).sessions.find((each) => each.id === id);
     ticket = session?.handover ?? ticket;
-    browser.hidden = !session?.handover;
-    show(nothing, browser.hidden, () =>
-      empty(ICON, "This session is not with a person", "The hand-over has ended. ", h("a", { href: "#/sessions" }, "See all sessions")));
+    browser.hidden = keeping || !session?.handover;
+    show(nothing, browser.hidden && { keeping }, () => keeping
+      ? empty(ICON, "Keeping the sign-in…", "Leave the gateway running. This takes a few seconds.")
+      : empty(ICON, "This session is not with a person", "The hand-over has ended. ", h("a", { href: "#/sessions" }, "See all sessions")));
     if (browser.hidden) return;
     show(about, ticket, () => h("div",
       h("h1", h("strong", foreign(ticket.agent)), " wants to ", foreign(ticket.summary)),
