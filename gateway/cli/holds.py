@@ -2,12 +2,12 @@
 
 import time
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from gateway.cli.common import HomeOption, JsonOption, StoreOption, changing, locate, reading, show
-from gateway.manners.holds import clear_holds, list_holds
+from gateway.manners.holds import HoldKey, clear_holds, list_holds
 from gateway.model.outcome import OperatorError, Refusal
 from gateway.model.target import Target
 
@@ -25,7 +25,7 @@ def list_(as_json: JsonOption = False, home: HomeOption = None, store: StoreOpti
             row | {"on": row["place"], "left": timedelta(seconds=row["seconds_left"])}
             for row in rows
         ]
-    show(rows, ["on", "covers", "left", "agent", "why"], as_json, "No site is being held.")
+    show(rows, ["on", "scope", "covers", "left", "agent", "why"], as_json, "No site is being held.")
 
 
 @app.command()
@@ -37,6 +37,13 @@ def clear(
         ),
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Lift every hold.")] = False,
+    scope: Annotated[
+        Literal["site", "assets", "api"] | None,
+        typer.Option(help="Lift only the one hold that is listed on SITE with this scope."),
+    ] = None,
+    credential: Annotated[
+        str, typer.Option(metavar="ID", help="With --scope api: the credential, as listed.")
+    ] = "",
     home: HomeOption = None,
     store: StoreOption = None,
 ) -> None:
@@ -44,12 +51,16 @@ def clear(
     if site is not None and everything:
         raise OperatorError("Give either a site or --all.")
     target = None if site is None else _target(site.strip())
+    if (scope and not target) or (credential and scope != "api"):
+        raise OperatorError("--scope needs a site, and --credential needs --scope api.")
+    one = HoldKey(scope, target.host, credential) if scope and target else None
     with changing(locate(home), store) as conn:
-        lifted = clear_holds(conn, time.time(), target)
+        lifted = clear_holds(conn, time.time(), one or target)
     for hold in lifted:
         print(f"Lifted the hold on {hold.place} ({hold.covers}).")
     if not lifted:
-        print(f"There is no hold on {target.host}." if target else "No site is being held.")
+        what = "such hold" if one else "hold"
+        print(f"There is no {what} on {target.host}." if target else "No site is being held.")
 
 
 def _target(site: str) -> Target:

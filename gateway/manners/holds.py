@@ -80,11 +80,15 @@ def list_holds(conn: sa.Connection, now: float, target: Target | None = None) ->
     return [Hold(*row) for row in conn.execute(query.order_by(holds.c.until.desc()))]
 
 
-def clear_holds(conn: sa.Connection, now: float, target: Target | None = None) -> list[Hold]:
-    """Lift every hold, or those that touch `target`. A bare site includes its API hosts."""
+def clear_holds(
+    conn: sa.Connection, now: float, target: Target | HoldKey | None = None
+) -> list[Hold]:
+    """Lift one hold, those that touch an address, or all. A bare site includes its API hosts."""
     version = _next_version(conn)
     chosen = [holds.c.until > now, ~holds.c.cleared]
-    if target:
+    if isinstance(target, HoldKey):
+        chosen += [holds.c[name] == value for name, value in target._asdict().items()]
+    elif target:
         on_site = (holds.c.site == target.site) & (holds.c.scope != "api")
         chosen.append(on_site | (holds.c.place == target.host) | (holds.c.site == target.host))
     lifted = [Hold(*row) for row in conn.execute(_ALL.where(*chosen))]

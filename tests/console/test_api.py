@@ -38,6 +38,7 @@ def test_traffic_is_filtered_paged_and_followed(gateway, origin):
         ("POST", "approvals/x/approve", '{"allow_for": "ever"}', 400, "duration"),
         ("POST", "approvals/x/deny", '{"allow_for": "5m"}', 400, "approve"),
         ("POST", "approvals/x/deny", '{"reason": "%s"}' % ("x" * 1001), 400, "1000"),
+        ("POST", "holds/clear", "", 400, "`hold`"),
         ("POST", "agents/nobody/pause", "", 404, "no agent"),
         ("POST", "payments/x/resolve", '{"paid": "no"}', 400, "paid"),
     ],

@@ -41,6 +41,9 @@ def test_the_list_says_what_is_held_and_why(holds):
         (["--all"], set()),
         (["A.test."], {"::1"}),
         (["https://www.a.test:8443/x"], {"::1", "api.a.test"}),
+        (["a.test", "--scope", "site"], {"::1", "api.a.test"}),
+        (["api.a.test", "--scope", "api", "--credential", "abc"], {"::1", "a.test"}),
+        (["api.a.test", "--scope", "api"], {"::1", "a.test", "api.a.test"}),
         (["::1"], {"a.test", "api.a.test"}),
         (["b.test"], {"::1", "a.test", "api.a.test"}),
     ],
@@ -50,7 +53,9 @@ def test_clearing(holds, args, left):
     assert {line.split()[0] for line in holds("list").splitlines()[1:]} == left
 
 
-@pytest.mark.parametrize("args", [[""], ["two words"], ["a.test", "--all"]])
+@pytest.mark.parametrize(
+    "args", [[""], ["two words"], ["a.test", "--all"], ["--scope", "site"], ["--credential", "abc"]]
+)
 def test_a_bad_name_lifts_nothing(holds, args):
     with pytest.raises(OperatorError):
         holds("clear", *args)

@@ -3,13 +3,13 @@
 import asyncio
 import time
 from collections import defaultdict
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
 from aiohttp import web
 from pydantic import ConfigDict, Field
 
-from gateway.console.replies import body_of, query_of
+from gateway.console.replies import Rejected, body_of, query_of
 from gateway.manners import holds
 from gateway.model.exchange import Door
 from gateway.model.shape import Described
@@ -30,10 +30,26 @@ class Query(Described):
     hours: Annotated[int, Field(ge=1, le=24 * 30)] = 24
 
 
+class OneHold(Described):
+    model_config = ConfigDict(extra="forbid")
+
+    scope: Literal["site", "assets", "api"]
+    place: Annotated[str, Field(pattern=r"^[!-~]+$")]
+    credential: Annotated[str, Field(pattern=r"^[!-~]*$")] = ""
+
+
 class Clear(Described):
     model_config = ConfigDict(extra="forbid")
 
-    site: str
+    site: str | None = None
+    hold: OneHold | None = None
+
+    def chosen(self) -> Target | holds.HoldKey:
+        if self.hold and self.site is None:
+            return holds.HoldKey(**self.hold.model_dump())
+        if self.site is not None and not self.hold:
+            return target_named(self.site)
+        raise Rejected(400, "bad_request", "Give either one `hold` or a whole `site`.")
 
 
 def tally(conn: sa.Connection, since: float, most: int = MOST_COUNTED) -> dict[str, Any]:
@@ -85,7 +101,7 @@ def mount(app: web.Application, services: Services) -> None:
         return web.json_response(found | {"sites": sites, "holds": held[:_MOST_SITES]})
 
     async def clear(request: web.Request) -> web.Response:
-        target = target_named((await body_of(request, Clear)).site)
+        target = (await body_of(request, Clear)).chosen()
         lifted = await rt.store.write(holds.clear_holds, rt.clock(), target)
         await rt.changes.sync()
         return web.json_response({"cleared": len(lifted)})

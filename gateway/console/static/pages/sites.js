@@ -34,13 +34,16 @@ function outcomes({ site, requests, outcomes }) {
   return [bar(share, ...sorted.map(([outcome, n]) => [n / requests, toneOf(outcome)])), h("div.legend", links)];
 }
 
-const hold = ({ place, covers, why, until }) =>
+const hold = ({ scope, place, credential, covers, why, until }) =>
   h("li", badge("held"),
     h("div",
       h("p", h("strong", foreign(place)), ` is left alone: ${why}`),
       h("p.muted", `Covers ${covers} · ends `, when(until))),
     h("button.button.small", {
-      onclick: action(async () => (await post("holds/clear", { site: place }), `Cleared the holds on ${place}.`)),
+      onclick: action(async () => {
+        await post("holds/clear", { hold: { scope, place, credential } });
+        return `Cleared the hold on ${place} (${covers}).`;
+      }),
     }, "Clear hold"));
 
 function open() {
