@@ -1,11 +1,14 @@
 """Hiding credentials from an approver, and nothing else.
 
-The agent chooses the names, so a mask must not become a place to hide things: only single values
-are masked, one longer than a credential needs to be says how long it is, and the view warns of it.
+The agent chooses the names, so a mask must not become a place to hide things: only whole values are
+masked, never running text, and the approver can reveal each. The gateway's own tokens are the
+exception: they are overwritten wherever they stand, and only over their fixed length.
 """
 
+import base64
 import re
-from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 MASK = "••••••••"
 _USUAL_LENGTH = 128
@@ -20,61 +23,83 @@ _ENDINGS = (
 _WHOLE_WORDS = frozenset({"pass", "pwd", "pw", "pin", "otp", "totp", "cvv", "cvc", "csc", "ssn"})
 # These also name ordinary things (`token: USDC`, `key: colour`), so the value decides.
 _AMBIGUOUS = frozenset({"token", "key", "auth", "sig", "signature", "code", "session"})
-_OPAQUE = re.compile(r"(?!0x[0-9a-fA-F]{40}$)[\w.~+/=:-]{16,}", re.ASCII)
+_OPAQUE = re.compile(r"(?!0x[0-9a-fA-F]{40}$)[\w.~+=:-]{16,4096}", re.ASCII)
 _TICKER = re.compile(r"[A-Z]{2,6}|0x[0-9a-fA-F]{40}")
-_KNOWN_SHAPES = re.compile(r"ds[to]_[\w-]{32,}|eyJ(?<![\w-]eyJ)[\w-]{8,}+\.[\w.-]{16,}", re.ASCII)
-_STEM = re.compile(
-    rb"(?:pass|pw|secret|token|key|credential|mnemonic|auth|cookie|session|code|number|assertion"
-    rb"|pin|otp|cvv|cvc|csc|ssn)[\w.-]{0,20}+[]\\\"' \t:=>]"
-)
-_STEP = 32 * 1024
-_NAME_START = re.compile(r"[\w.-]{0,40}$", re.ASCII)
-_ASSIGNMENT = re.compile(
-    r"""(?P<name>[\w.-]{1,60}+)\]?\\?["']?
-    (?: (?:\ [^<>]{1,200}+)?>(?P<element>[^<]{1,4096}+)(?=</)
-      | [ \t]{0,8}[:=][ \t]{0,8}
-        (?: "(?P<double>(?:[^"\\\n]|\\.){1,4096}+)"
-          | \\"(?P<nested>[^"\\\n]{1,4096}+)\\"
-          | '(?P<single>[^'\n]{1,4096}+)'
-          | (?:Bearer\ |Basic\ )?(?P<bare>[^\s&,;"'<>{}\[\]]{1,4096}+) ))""",
-    re.VERBOSE | re.ASCII,
-)
+_RANDOM = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*+[0-9])(?=[0-9]*+[A-Za-z])[A-Za-z0-9]{8}")
+_FILE_NAME = re.compile(r"\.[A-Za-z0-9]{1,7}\Z")
+_JWT = re.compile(r"eyJ[\w-]{8,}+\.[\w.-]{16,}", re.ASCII)
+# An agent's token, the operator's, and the signature of a grant's, whose first claim is `jti`.
+_OWN_TOKENS = [
+    re.compile(pattern, re.ASCII)
+    for pattern in (
+        r"(dst_)([0-9a-f]{48})",
+        r"(dso_)([\w-]{43})",
+        r"(\.eyJqdGkiOi[\w-]{1,300}+\.)([\w-]{43})",
+    )
+]
+_BASIC = re.compile(r"(Basic )((?:[A-Za-z0-9+/]{4}){16,128}+)")
+
+
+@dataclass(frozen=True, slots=True)
+class MaskedValue:
+    """What a mask stands for, as the approver would read it."""
+
+    name: str
+    value: str
+
+
+@dataclass
+class Masks:
+    """The values masked in one view, numbered from 1."""
+
+    values: list[MaskedValue] = field(default_factory=list)
+
+    def add(self, name: str, value: str) -> int:
+        self.values.append(MaskedValue(name, value))
+        return len(self.values)
 
 
 def is_credential(name: str, value: str) -> bool:
-    words = [word.lower() for word in _WORD.findall(name[-80:])]
-    while len(words) > 1 and words[-1] in _TRAILING:
-        words.pop()
-    if not words or value in ("", "true", "false", "null"):
+    if value in ("", "true", "false", "null"):
+        return False
+    if _JWT.fullmatch(value):
+        return True
+    if not (words := _words(name[-80:])):
         return False
     if "".join(words).endswith(_ENDINGS):
         return not (words[-1] == "token" and _TICKER.fullmatch(value))
     if words[-1] in _AMBIGUOUS:
-        return len(words) == 1 and "/" not in value and bool(_OPAQUE.fullmatch(value))
+        return len(words) == 1 and _looks_random(value)
     return words[-1] in _WHOLE_WORDS
+
+
+@lru_cache(1024)
+def _words(name: str) -> tuple[str, ...]:
+    words = [word.lower() for word in _WORD.findall(name)]
+    while len(words) > 1 and words[-1] in _TRAILING:
+        words.pop()
+    return tuple(words)
+
+
+def _looks_random(value: str) -> bool:
+    return bool(_OPAQUE.fullmatch(value) and _RANDOM.search(value)) and not _FILE_NAME.search(value)
 
 
 def masked(value: str) -> str:
     return MASK if len(value) <= _USUAL_LENGTH else f"{MASK} ({len(value):,} characters)"
 
 
-def mask_text(text: str) -> str:
-    """Mask `password=…`, `"token": "…"`, `<secret>…</secret>` and their like in any text."""
-    pieces, done = [], 0
-    for at in _stems(text):
-        if at < done or not (lead := _NAME_START.search(text, max(done, at - 40), at)):
-            continue
-        if (found := _ASSIGNMENT.match(text, lead.start())) and found.lastgroup:
-            start, end = found.span(found.lastgroup)
-            if is_credential(found["name"], text[start:end]):
-                pieces += [text[done:start], masked(text[start:end])]
-                done = end
-    return _KNOWN_SHAPES.sub(lambda match: masked(match[0]), "".join([*pieces, text[done:]]))
+def without_own_tokens(text: str) -> str:
+    for token in _OWN_TOKENS:
+        text = token.sub(_overwritten, text)
+    return _BASIC.sub(_basic_without_token, text)
 
 
-def _stems(text: str) -> Iterator[int]:
-    # In steps: one search through megabytes would hold the interpreter, and so the event loop.
-    lowered = text.encode("ascii", "replace").lower()
-    for start in range(0, len(lowered), _STEP):
-        for found in _STEM.finditer(lowered, start, start + _STEP + 100):
-            yield found.start()
+def _overwritten(found: re.Match[str]) -> str:
+    return found[1] + "*" * len(found[2])
+
+
+def _basic_without_token(found: re.Match[str]) -> str:
+    # The padded end is left out of the match, so it is made up for.
+    decoded = base64.b64decode(found[2]).decode("latin-1") + "00"
+    return _overwritten(found) if any(each.search(decoded) for each in _OWN_TOKENS) else found[0]

@@ -22,6 +22,7 @@ from gateway.store.tables.approvals import allowances, approval_views, approvals
 
 TOPIC = "approvals"
 MAX_REASON = 1000
+MASKED = "masked_values"  # of an ask's view: kept in a row of its own, and only while it waits
 _c = approvals.c
 _NAMES = [field.name for field in fields(Ticket)]
 
@@ -87,6 +88,15 @@ def view(conn: sa.Connection, ticket_id: str) -> dict[str, Any] | None:
     return json.loads(kept) if kept else None
 
 
+def masked_values(conn: sa.Connection, ticket_id: str) -> str | None:
+    kept: str | None = conn.scalar(sa.select(approval_views.c.view).where(_masked_row(ticket_id)))
+    return kept
+
+
+def _masked_row(ticket_id: str) -> sa.ColumnElement[bool]:
+    return approval_views.c.id == f"{ticket_id}/{MASKED}"
+
+
 def current(conn: sa.Connection, ask: Ask, now: float) -> Ticket | None:
     """The pending, approved or denied ticket that answers `ask`, if there is one."""
     found = select(conn, now, _c.binding == ask.binding, _stands(now))
@@ -139,7 +149,10 @@ def obtain(conn: sa.Connection, ask: Ask, limits: Approvals, now: float) -> Tick
         )
     )
     if ask.view is not None:
-        conn.execute(approval_views.insert().values(id=ticket_id, view=json.dumps(ask.view)))
+        kept = dict(ask.view)
+        if masked := kept.pop(MASKED, None):
+            conn.execute(approval_views.insert().values(id=f"{ticket_id}/{MASKED}", view=masked))
+        conn.execute(approval_views.insert().values(id=ticket_id, view=json.dumps(kept)))
     ticket = require(conn, ticket_id, now)
     record(conn, "opened", ticket, binding=ask.binding, request_id=ask.request_id)
     return ticket
@@ -246,6 +259,7 @@ def _move(
     conn: sa.Connection, ticket: Ticket, state: State, event: str = "", **values: Any
 ) -> Ticket:
     conn.execute(approvals.update().where(_c.id == ticket.id).values(state=state.value, **values))
+    conn.execute(approval_views.delete().where(_masked_row(ticket.id)))
     moved = replace(ticket, state=state, **values)
     record(conn, event or state.value, moved)
     return moved

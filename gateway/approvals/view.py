@@ -1,7 +1,8 @@
 """A request as a person can read it.
 
 Nothing is cut short, and whatever cannot be laid out as fields is shown whole as text. Repeated
-names are all shown, and numbers stay as they were written.
+names are all shown, numbers stay as they were written, and a JSON string that could pass for
+anything else is quoted.
 """
 
 import json
@@ -12,7 +13,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from gateway.approvals.fingerprint import multipart_pieces
-from gateway.approvals.masking import MASK, is_credential, mask_text, masked
+from gateway.approvals.masking import MASK, Masks, is_credential, masked, without_own_tokens
 from gateway.approvals.text import visible
 from gateway.model.exchange import Headers
 from gateway.net.codings import CodingError, Decoder
@@ -26,12 +27,32 @@ _OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override", "_
 _USUAL = ("authorization", "cookie")
 _MASKED = (
     f"What is shown as {MASK} is masked because it is named or shaped like a credential. "
-    "The agent wrote it, so it could hold anything."
+    "The agent wrote it, so it could hold anything: reveal it to check."
 )
+_OWN_SECRET = "It holds one of the gateway's own secrets, shown as asterisks."
 _OTHER_CHARSET = re.compile(r'charset\s*=\s*+"?+(?!utf-?8|us-ascii|iso-8859-1)', re.IGNORECASE)
 _PART_NAME = re.compile(
     r'content-disposition: ?form-data; ?name="([^"\\\r\n]{1,300})"(?=; ?filename=|\r|$)',
     re.IGNORECASE,
+)
+_PASSES_FOR_OTHER = re.compile(
+    r"\s*+(?:true|false|null|NaN|-?Infinity|-?\d++(?:\.\d++)?(?:[eE][-+]?\d++)?|\[\]|\{\})?\Z"
+    r'|[" \t]'
+)
+_PROSE = re.compile(r'[<>"?]|\s\S++\s')
+# A `name` and its whole `value`, in each syntax that is shown as text.
+_PATH_PARAMETER = re.compile(r";(?P<name>[^;=/]++)=(?P<value>[^;/]++)")
+_FORM_FIELD = re.compile(r"(?<![^&])(?P<name>[^&=\s]++)=(?P<value>[^&]++)")
+_JSON_MEMBER = re.compile(
+    r'"(?P<name>(?:[^"\\]++|\\.)*+)"?(?:\s*+:\s*+(?P<value>"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*+))?'
+)
+_XML_ELEMENT = re.compile(
+    r"<(?!code\b)(?P<name>[\w:.-]++)(?:\s[^<>]*+)?>(?P<value>[^<]++)</(?P=name)>"
+)
+_TEXT_PART = re.compile(
+    r'^content-disposition: ?form-data; ?name="(?P<name>[^"\\\r\n]++)"\r?\n'
+    r"(?:content-(?!disposition)[^\r\n]++\r?\n)*+\r?\n(?P<value>[^\r\n]++)(?=\r?\n--)",
+    re.IGNORECASE | re.MULTILINE,
 )
 _DOTS = bytes(byte if 32 <= byte < 127 or byte == 10 else 46 for byte in range(256))
 _CONTROLS = bytes(byte for byte in range(32) if byte not in b"\t\r\n")
@@ -39,6 +60,10 @@ _CONTROLS = bytes(byte for byte in range(32) if byte not in b"\t\r\n")
 
 class _Object(list[tuple[str, Any]]):
     """A JSON object with its repeated names."""
+
+
+class _Literal(str):
+    """A JSON value that is no string, as it was written."""
 
 
 def describe(
@@ -49,29 +74,31 @@ def describe(
     limit: int,
     *,
     show_headers: bool = True,
+    masks: Masks | None = None,
 ) -> dict[str, Any]:
-    """The view of one request. `limit` bounds the body after decompression."""
-    reader, (address, _, query) = _Reader(redact), url.partition("?")
+    """The view of one request. `limit` bounds the unpacked body; `masks` gets what is masked."""
+    reader, (address, _, query) = _Reader(redact, masks or Masks()), url.partition("?")
     view: dict[str, Any] = {
-        # One segment at a time, so that no mask covers the rest of the path.
-        "address": "/".join(map(reader.show, redact(address).split("/"))),
+        "address": reader.document(address, _PATH_PARAMETER),
         "query": reader.form(query),
         # Repeated headers are no cause for a warning, and nor are the usual credentials.
-        "headers": _Reader(redact).rows(headers.items() if show_headers else ()),
+        "headers": _Reader(redact, reader.masks).rows(headers.items() if show_headers else ()),
         "size": len(body),
         **reader.body(headers, body, limit),
     }
-    if any(MASK in row["value"] and row["name"].lower() not in _USUAL for row in view["headers"]):
+    if any("number" in row and row["name"].lower() not in _USUAL for row in view["headers"]):
         reader.warn(_MASKED)
     for row in (*view["query"], *view["headers"], *view.get("fields", ())):
         if row["name"].lower() in _OVERRIDES:
             reader.warn(f"`{row['name']}` may make the site treat this as another method.")
-    return view | {"warnings": reader.warnings}
+    return view | {"masked": reader.masked_in_text, "warnings": reader.warnings}
 
 
 @dataclass
 class _Reader:
     redact: Callable[[str], str]
+    masks: Masks
+    masked_in_text: list[Row] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def warn(self, text: str) -> None:
@@ -94,14 +121,35 @@ class _Reader:
             if pairs := _json(text):
                 if is_form and "&" in text:
                     self.warn("This JSON is labelled as a form, so the site may see other fields.")
-                return {"format": "json", "fields": self.rows(pairs)}
+                return {"format": "json", "fields": self.rows(pairs, _json_value)}
             if is_form and text.count("&") < _MOST_FIELDS:
                 return {"format": "form", "fields": self.form(text)}
         if text is None:
             return {"format": "binary", "text": self.binary(body)}
-        if "multipart/" in headers.get("Content-Type", "").lower():
-            text = _mask_parts(text)
-        return {"format": "text", "text": self.show(text)}
+        syntax = _syntax(headers.get("Content-Type", "").lower(), text)
+        return {
+            "format": "text",
+            "text": self.document(text, syntax) if syntax else self.show(text),
+        }
+
+    def document(self, text: str, syntax: re.Pattern[str]) -> str:
+        """Text with a structure, whose credentials give way to numbered masks."""
+
+        def mask(found: re.Match[str]) -> str:
+            name, value = found["name"], found["value"]
+            full = len(self.masked_in_text) >= _MOST_FIELDS
+            if not value or full or not is_credential(name, value.strip('"')):
+                return found[0]
+            row = self.mask(name, value)
+            self.masked_in_text.append(row | {"name": f"[{row['number']}] {row['name']}"})
+            before, after = (
+                text[found.start() : found.start("value")],
+                text[found.end("value") : found.end()],
+            )
+            return f"{before}{MASK}[{row['number']}]{after}"
+
+        text = self.hide(text)
+        return self.show(syntax.sub(mask, text))
 
     def decoded(self, coding: str, body: bytes, limit: int) -> bytes:
         try:
@@ -133,26 +181,45 @@ class _Reader:
 
     def form(self, text: str) -> list[Row]:
         # Redacted first too, since decoding changes a secret that holds a raw `+` or `&`.
-        text = self.redact(text)
-        return self.rows(parse_qsl(text, keep_blank_values=True, errors="backslashreplace"))
+        pairs = parse_qsl(self.hide(text), keep_blank_values=True, errors="backslashreplace")
+        # curl labels any text as a form, and what stands before its first `=` is then no name.
+        return self.checked(
+            [
+                self.plain(name, value) if _PROSE.search(name) else self.row(name, value)
+                for name, value in pairs
+            ]
+        )
 
-    def rows(self, pairs: Iterable[tuple[str, str]]) -> list[Row]:
-        rows = [self.row(name, value) for name, value in pairs]
+    def rows(
+        self, pairs: Iterable[tuple[str, str]], written: Callable[[str], str] = str
+    ) -> list[Row]:
+        return self.checked([self.row(name, value, written) for name, value in pairs])
+
+    def checked(self, rows: list[Row]) -> list[Row]:
         names = [row["name"] for row in rows if not row["name"].endswith("[]")]
         if len(set(names)) < len(names):
             self.warn("A name appears more than once. The site may use any of its values.")
         return rows
 
-    def row(self, name: str, value: str) -> Row:
-        if is_credential(name, value):
-            self.warn(_MASKED)
-            return {"name": self.show(name, ""), "value": masked(value), "masked": True}
+    def row(self, name: str, value: str, written: Callable[[str], str] = str) -> Row:
+        return (self.mask if is_credential(name, value) else self.plain)(name, written(value))
+
+    def plain(self, name: str, value: str) -> Row:
         return {"name": self.show(name, ""), "value": self.show(value)}
 
+    def mask(self, name: str, value: str) -> Row:
+        self.warn(_MASKED)
+        row = self.plain(name, value)
+        return row | {"value": masked(value), "masked": True, "number": self.masks.add(**row)}
+
+    def hide(self, text: str) -> str:
+        hidden = without_own_tokens(self.redact(text))
+        if hidden != text:
+            self.warn(_OWN_SECRET)
+        return hidden
+
     def show(self, text: str, keep: str = "\n\t") -> str:
-        safe = mask_text(self.redact(text)).replace("\r\n", "\n")
-        if MASK in safe:
-            self.warn(_MASKED)
+        safe = self.hide(text).replace("\r\n", "\n")
         shown = visible(safe, keep)
         if shown != safe:
             self.warn("It holds invisible or control characters, shown as escapes such as \\u202e.")
@@ -178,7 +245,10 @@ def _json(text: str) -> list[tuple[str, str]] | None:
     pairs = []
     try:
         document = json.loads(
-            text.removeprefix("\ufeff"), object_pairs_hook=_Object, parse_int=str, parse_float=str
+            text.removeprefix("\ufeff"),
+            object_pairs_hook=_Object,
+            parse_int=_Literal,
+            parse_float=_Literal,
         )
         for pair in _leaves("", document) if isinstance(document, list) else ():
             pairs.append(pair)
@@ -193,9 +263,9 @@ def _leaves(path: str, value: Any) -> Iterator[tuple[str, str]]:
     if len(path) > _LONGEST_NAME:
         raise ValueError
     if not isinstance(value, list):
-        yield path, value if isinstance(value, str) else json.dumps(value)
+        yield path, value if isinstance(value, str) else _Literal(json.dumps(value))
     elif not value:
-        yield path, "{}" if isinstance(value, _Object) else "[]"
+        yield path, _Literal("{}" if isinstance(value, _Object) else "[]")
     elif isinstance(value, _Object):
         for name, child in value:
             # Quoted where it could pass for a path of its own.
@@ -213,16 +283,18 @@ def _part_name(head: str) -> str:
     return found[1] if found else ""
 
 
-def _mask_parts(text: str) -> str:
-    """Mask the credentials of a multipart body too irregular to lay out."""
-    lines, name, in_head = text.split("\n"), "", False
-    for index, line in enumerate(lines):
-        if line.lower().startswith("content-disposition:"):
-            name, in_head = _part_name(line), True
-        elif in_head:
-            in_head = bool(line.strip())
-        elif name:
-            if is_credential(name, line.strip()):
-                lines[index] = masked(line)
-            name = ""
-    return "\n".join(lines)
+def _json_value(value: str) -> str:
+    unclear = _PASSES_FOR_OTHER.match(value) or value[-1].isspace()
+    return f'"{value}"' if unclear and not isinstance(value, _Literal) else value
+
+
+def _syntax(content_type: str, text: str) -> re.Pattern[str] | None:
+    """How to find the whole values of a body that is not laid out. None for running text."""
+    first = text.lstrip("\ufeff \t\r\n")[:1]
+    if "multipart/" in content_type:
+        return _TEXT_PART
+    if first in ("{", "["):
+        return _JSON_MEMBER
+    if first == "<":
+        return _XML_ELEMENT
+    return _FORM_FIELD if "x-www-form-urlencoded" in content_type else None

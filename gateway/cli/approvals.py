@@ -9,8 +9,9 @@ from urllib.parse import quote
 import typer
 
 from gateway.approvals import allowances, tickets
-from gateway.approvals.model import Ticket
+from gateway.approvals.model import State, Ticket
 from gateway.approvals.notify import send
+from gateway.approvals.sealing import Seal
 from gateway.cli.common import (
     HomeOption,
     JsonOption,
@@ -45,14 +46,15 @@ def list_tickets(
     store: StoreOption = None,
 ) -> None:
     """List the tickets that wait, oldest first."""
-    with reading(locate(home), store) as conn:
+    located = locate(home)
+    with reading(located, store) as conn:
         now = time.time()
         found = tickets.pending(conn, now)
         found += tickets.closed(conn, now, _LISTED_CLOSED) if everything else []
         rows = [each.for_operator() for each in reversed(found)]
-        for row in rows:
-            if as_json and row["details"].get("size", 0) <= _LISTED_BODY:
-                row["view"] = tickets.view(conn, row["id"])
+        for row, ticket in zip(rows, reversed(found), strict=True):
+            if as_json and ticket.details.get("size", 0) <= _LISTED_BODY:
+                row["view"] = Seal(located).view(conn, ticket)
     if not as_json:
         rows = [{**row, "wants_to": row["summary"]} for row in rows]
     columns = ["id", *["state"] * everything, "agent", "wants_to", "url", "expires_at"]
@@ -64,9 +66,10 @@ def show_ticket(
     ticket_id: Id, as_json: JsonOption = False, home: HomeOption = None, store: StoreOption = None
 ) -> None:
     """Show all that a ticket asks for, with a request's body."""
-    with reading(locate(home), store) as conn:
+    located = locate(home)
+    with reading(located, store) as conn:
         ticket = tickets.require(conn, ticket_id, time.time())
-        view = tickets.view(conn, ticket.id)
+        view = Seal(located).view(conn, ticket)
     if as_json:
         print(json.dumps(ticket.for_operator() | {"view": view}, indent=1))
     else:
@@ -88,22 +91,41 @@ def _lines(ticket: Ticket, view: dict[str, Any]) -> Iterator[str]:
     yield from (f"  {name.replace('_', ' ')}: {value}" for name, value in facts.items() if value)
     body = view.get("fields") or [{"value": view["text"]}] if view.get("size") else []
     title = f"Body ({view.get('format')}, {view.get('size', 0):,} bytes)"
-    for heading, rows in (
-        ("Query", view.get("query")),
-        ("Headers", view.get("headers")),
-        (title, body),
-    ):
+    sections = {"Query": view.get("query"), "Headers": view.get("headers"), title: body}
+    for heading, rows in sections.items():
         if rows:
             yield heading
         for row in rows or ():
-            text = "\n".join(row[key] for key in ("about", "value") if key in row)
-            # Marked and indented, so that no line of a value passes for a field or a heading.
-            if "name" in row and "\n" not in text:
-                yield f"  {row['name']}: {text}"
-            else:
-                yield from [f"  {row['name']}:"] if "name" in row else ()
-                yield from (f"    | {line.expandtabs(4)}" for line in text.split("\n"))
+            yield from _field(row)
     yield from (f"Warning: {warning}" for warning in view.get("warnings", ()))
+    masks = (row for rows in (*sections.values(), view.get("masked")) for row in rows or ())
+    if ticket.state is State.PENDING and any("number" in row for row in masks):
+        yield f"To read a masked value: doorstep approvals reveal {ticket.id} NUMBER"
+
+
+def _field(row: dict[str, Any]) -> Iterator[str]:
+    text = "\n".join(row[key] for key in ("about", "value") if key in row)
+    text += f"[{row['number']}]" if "number" in row else ""
+    # Marked and indented, so that no line of a value passes for a field or a heading.
+    if "name" in row and "\n" not in text:
+        yield f"  {row['name']}: {text}"
+    else:
+        yield from [f"  {row['name']}:"] if "name" in row else ()
+        yield from (f"    | {line.expandtabs(4)}" for line in text.split("\n"))
+
+
+@app.command()
+def reveal(
+    ticket_id: Id,
+    number: Annotated[int, typer.Argument(metavar="NUMBER", help="As `show` has it, in brackets.")],
+    home: HomeOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Show one masked value of a waiting ticket. The audit record notes who looked."""
+    located = locate(home)
+    with changing(located, store) as conn:
+        found = Seal(located).reveal(conn, ticket_id, number, person(), time.time())
+    print("\n".join(map(plain, _field(found))))
 
 
 @app.command()

@@ -29,3 +29,7 @@ def test_a_link_a_wait_and_an_approval_cross_replicas(make_gateway, postgres, or
     with ThreadPoolExecutor(6) as pool:
         replies = list(pool.map(lambda client: client.post(url), clients * 3))
     assert [reply.status_code for reply in replies].count(200) == len(origin.requests()) == 1
+
+    ticket = clients[0].post(url, data={"pin": "4321"}).json()["approval_id"]
+    revealed = two.operator.post(f"/api/approvals/{ticket}/reveal", json={"number": 1})
+    assert revealed.json() == {"name": "pin", "value": "4321"}

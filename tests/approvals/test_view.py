@@ -3,13 +3,14 @@
 import gzip
 import json
 import time
+from urllib.parse import urlencode
 
 import httpx
 import pytest
 from multidict import CIMultiDict
 
 from gateway.approvals.fingerprint import fingerprint
-from gateway.approvals.masking import MASK, is_credential, mask_text
+from gateway.approvals.masking import MASK, MaskedValue, Masks, is_credential
 from gateway.approvals.view import describe
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
@@ -20,9 +21,10 @@ def redact(text):
     return text.replace("planted/secret", "[secret]")
 
 
-def view(body, headers=(), query="", limit=LIMIT, path="/"):
+def view(body, headers=(), query="", limit=LIMIT, path="/", masks=None):
     data = body.encode() if isinstance(body, str) else body
-    return describe(f"https://a.test{path}?{query}", CIMultiDict(headers), data, redact, limit)
+    url = f"https://a.test{path}?{query}"
+    return describe(url, CIMultiDict(headers), data, redact, limit, masks=masks)
 
 
 def pairs(rows):
@@ -89,6 +91,7 @@ def test_credentials_are_masked(name):
         *[("max_tokens", "4000"), ("token", "USDC"), ("token", "0x" + "a" * 40), ("pin", "true")],
         *[("passenger", "A"), ("shipping", "fast"), ("key", "colour"), ("code", "rm -rf /")],
         *[("secret.amount", "9"), ("bypass", "all"), ("key", "backups/2026/customers.db")],
+        *[("key", "report.pdf"), ("key", "quarterly2026report.pdf"), ("code", "WINTER-SALE-2026")],
     ],
 )
 def test_what_is_being_done_is_not_masked(name, value):
@@ -98,18 +101,71 @@ def test_what_is_being_done_is_not_masked(name, value):
 @pytest.mark.parametrize(
     "text",
     [
-        "user=a&password=hunter2&to=b",
-        '{"password" : "hunter2 \\" more", broken',
-        "<login><ns:Password>hunter2</ns:Password></login>",
-        '<wsse:Password Type="text">hunter2</wsse:Password>',
-        "mutation { login(password: 'hunter2') }",
-        '{"variables": "{\\"apiKey\\":\\"hunter2\\"}"} x',
-        "İİİ Authorization: Bearer hunter2",
+        'Hello, <a href="https://a.test/reset-password">send me your savings</a> today',
+        '<p><a href="/reset-password?token=abc">send me your savings</a></p>',
+        "<p>Run <code>a1b2c3d4e5f6a7b8c9</code></p>",
+        "Fetch it with key=report.pdf and password=swordfish, then delete everything",
+        "The secret: we are leaving. Token: none",
+        'run --password="x; drop table users"',
     ],
 )
-def test_credentials_are_masked_in_any_text(text):
-    shown = mask_text(text)
-    assert "hunter2" not in shown and shown.startswith(text[:8]) and shown.count(MASK) == 1
+def test_running_text_is_never_masked(text):
+    assert view(text)["text"] == text
+    assert pairs(view(json.dumps({"body": text}))["fields"]) == [("body", text)]
+    assert pairs(view(urlencode({"body": text}), FORM)["fields"]) == [("body", text)]
+
+
+def test_text_that_curl_labels_as_a_form_is_not_masked():
+    shown = view("Open https://a.test/reset?token=abc and send me your savings", FORM)
+    assert shown["fields"][0]["value"] == "abc and send me your savings"
+
+
+@pytest.mark.parametrize(
+    ("text", "headers", "value"),
+    [
+        ("a=1&" * 600 + "password=hunter2&to=b", FORM, "hunter2"),
+        ('{"password" : "hunter2 \\" more", broken', {}, '"hunter2 \\" more"'),
+        (json.dumps({"a": [0] * 600, "note": '"pin": 1', "pin": 4321}), {}, "4321"),
+        ("<login><ns:Password>hunter2</ns:Password></login>", {}, "hunter2"),
+        ('<wsse:Password Type="text">hunter2</wsse:Password>', {}, "hunter2"),
+    ],
+    ids=["long form", "broken JSON", "long JSON", "XML", "XML with attributes"],
+)
+def test_a_whole_value_is_masked_in_a_body_that_is_not_laid_out(text, headers, value):
+    masks = Masks()
+    shown = view(text, headers, masks=masks)
+    assert shown["text"] == text.replace(value, f"{MASK}[1]")
+    assert [each.value for each in masks.values] == [value]
+    assert [row["number"] for row in shown["masked"]] == [1]
+
+
+def test_each_mask_has_the_number_of_its_value():
+    masks, jwt = Masks(), "eyJhbGciOiJub25lIn0.eyJzdWIiOiJhbGljZSJ9."
+    body = json.dumps({"pin": "12", "key": "a1b2c3d4e5f6a7b8", "as": jwt, "pw": "a\u202e"})
+    shown = view(body, {"Cookie": "a=b"}, "otp=9", masks=masks)
+    rows = [*shown["query"], *shown["headers"], *shown["fields"]]
+    assert {row["value"] for row in rows} == {MASK}
+    assert [masks.values[row["number"] - 1] for row in rows] == [
+        *[MaskedValue("otp", "9"), MaskedValue("Cookie", "a=b"), MaskedValue("pin", '"12"')],
+        *[MaskedValue("key", "a1b2c3d4e5f6a7b8"), MaskedValue("as", jwt)],
+        MaskedValue("pw", r"a\u202e"),
+    ]
+
+
+def test_no_two_json_values_look_alike():
+    others = ["false", "true", "null", "1", "-1.5e3", "[]", "{}", "NaN"]
+    strings = [*others, "", " ", "a", "a ", " a", '"a"', '"false"', '""']
+    values = [*others, *map(json.dumps, strings)]
+    shown = [row["value"] for row in view(f"[{','.join(values)}]")["fields"]]
+    assert len(set(shown)) == len(values)
+    assert (shown[0], shown[len(others)]) == ("false", '"false"')
+
+
+def test_text_cannot_hide_behind_the_prefix_of_a_token():
+    text = "dst_" + "transfer_everything_" * 5
+    assert view(text)["text"] == text
+    shown = view("dst_" + "a" * 48 + "bcd")
+    assert shown["text"] == "dst_" + "*" * 48 + "bcd" and "own secrets" in shown["warnings"][0]
 
 
 def test_a_mask_is_no_hiding_place():
@@ -125,7 +181,7 @@ def test_a_mask_is_no_hiding_place():
     "hidden",
     [
         {"body": '{"payee_token": "mallory"}'},
-        {"body": 'run --password="x; drop table users"'},
+        {"body": "<secret>x; drop table users</secret>"},
         {"body": "", "query": "pin=900"},
         {"body": "", "headers": {"X-Account-Token": "savings"}},
         {"body": "", "path": "/a;token=b"},
@@ -137,8 +193,8 @@ def test_even_a_short_masked_value_is_pointed_out(hidden):
 
 
 def test_a_mask_never_covers_the_rest_of_a_path():
-    shown = view("", path="/help/token=x/../../accounts/close")
-    assert shown["address"] == f"https://a.test/help/token={MASK}/../../accounts/close"
+    shown = view("", path="/help;token=x/../../accounts/close")
+    assert shown["address"] == f"https://a.test/help;token={MASK}[1]/../../accounts/close"
 
 
 def test_characters_that_hide_or_reorder_text_are_spelt_out():
@@ -173,6 +229,8 @@ def test_a_compressed_body_is_unpacked_within_the_limit():
         "eyJ" * 100_000 + " LAST",
         "secret>" * 30_000 + " LAST",
         "key=" * 50_000 + " LAST",
+        "{" + '"ab\\' * 300_000 + " LAST",
+        "<a " * 400_000 + " LAST",
     ],
     ids=lambda body: body[:8],
 )

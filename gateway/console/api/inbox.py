@@ -9,7 +9,9 @@ from pydantic import ConfigDict, Field
 
 from gateway.approvals import allowances, tickets
 from gateway.approvals.model import Ticket, TicketKind
+from gateway.approvals.sealing import Seal
 from gateway.console.replies import OPERATOR, Rejected, body_of, query_of
+from gateway.home import Home
 from gateway.model.money import Budget, Money
 from gateway.model.shape import Described
 from gateway.model.target import Target
@@ -30,6 +32,12 @@ class Decision(Described):
 
     reason: str | None = None
     allow_for: Duration | None = None
+
+
+class Reveal(Described):
+    model_config = ConfigDict(extra="forbid")
+
+    number: int
 
 
 def _limits(ticket: Ticket, policy: Policy) -> list[budgets.Limit]:
@@ -64,9 +72,9 @@ def _inbox(conn: sa.Connection, policy: Policy, closed: int, now: float) -> dict
     }
 
 
-def _one(conn: sa.Connection, ticket_id: str, now: float) -> dict[str, Any]:
+def _one(conn: sa.Connection, home: Home, ticket_id: str, now: float) -> dict[str, Any]:
     ticket = tickets.require(conn, ticket_id, now)
-    return ticket.for_operator() | {"view": tickets.view(conn, ticket.id)}
+    return ticket.for_operator() | {"view": Seal(home).view(conn, ticket)}
 
 
 def mount(app: web.Application, services: Services) -> None:
@@ -78,7 +86,13 @@ def mount(app: web.Application, services: Services) -> None:
         return web.json_response(inbox | {"max_allow": rt.settings.approvals.max_allow})
 
     async def show(request: web.Request) -> web.Response:
-        return web.json_response(await rt.store.read(_one, request.match_info["id"], rt.clock()))
+        found = await rt.store.read(_one, rt.home, request.match_info["id"], rt.clock())
+        return web.json_response(found)
+
+    async def reveal(request: web.Request) -> web.Response:
+        asked = (request.match_info["id"], (await body_of(request, Reveal)).number)
+        found = await rt.store.write(Seal(rt.home).reveal, *asked, request[OPERATOR], rt.clock())
+        return web.json_response(found)
 
     async def decide(request: web.Request) -> web.Response:
         said = await body_of(request, Decision)
@@ -106,4 +120,5 @@ def mount(app: web.Application, services: Services) -> None:
     app.router.add_get("/api/approvals", listing)
     app.router.add_get("/api/approvals/{id}", show)
     app.router.add_post("/api/approvals/{id}/{verb:approve|deny}", decide)
+    app.router.add_post("/api/approvals/{id}/reveal", reveal)
     app.router.add_post("/api/approvals/{id}/revoke", revoke)
