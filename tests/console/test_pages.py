@@ -14,11 +14,9 @@ from gateway.policy.schema.approvals import Approvals
 from gateway.store.tables.decisions import decisions
 from gateway.store.tables.payments import payments
 from tests.approvals.shop import PAYMENTS, give_wallet, priced
-from tests.console.chromium import chromium, sign_in_link
 
 HOSTILE = "\"'><img id=pwned src=/pwned onerror=alert(1)><script>alert(1)</script>"
 POLICY = {"sites": [{"match": "*", "methods": "POST", "access": "ask"}], "payments": PAYMENTS}
-expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
@@ -27,27 +25,6 @@ def gateway(make_module_gateway):
     give_wallet(made)
     yield made.start()
     assert "Traceback" not in made.output
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def page(browser, gateway):
-    """A signed-in page. A script error, a CSP breach or an outside request fails the test."""
-    with browser.new_context(base_url=gateway.operator_url) as context:
-        page, faults, asked = context.new_page(), [], []
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
-        page.on("console", lambda said: "status of 401" in said.text or faults.append(said.text))
-        page.on("request", lambda request: asked.append(request.url))
-        page.goto(sign_in_link(gateway))
-        yield page
-    assert faults == []
-    assert all(url.startswith(gateway.operator_url) and "/pwned" not in url for url in asked)
 
 
 def test_a_payment_arrives_live_and_one_click_buys_it(page, gateway, origin):
@@ -72,7 +49,7 @@ def test_the_keyboard_denies_with_a_reason_that_survives_updates(page, gateway, 
     client, url = gateway.client(), origin.page("/form")
     card = page.locator("#" + client.post(url, data={"password": "hunter2"}).json()["approval_id"])
     expect(card).to_contain_text("password••••••••")
-    for key in ("j", "Tab", "Tab"):
+    for key in ("j", "Tab", "Tab", "Tab"):
         page.keyboard.press(key)
     page.keyboard.type("Not 2")
     later = page.locator("#" + client.post(url, data={"n": 2}).json()["approval_id"])

@@ -1,5 +1,7 @@
 // Building the page. Strings only ever become text nodes, and the CSP forbids parsing any as HTML.
 
+import { carryOver, isPressed } from "./press.js";
+
 export function h(spec, ...rest) {
   const [tag, ...classes] = spec.split(".");
   const node = document.createElement(tag);
@@ -9,6 +11,7 @@ export function h(spec, ...rest) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else if (value != null) node.setAttribute(name, value);
   }
+  node.toggleAttribute("data-decides", Boolean(attributes.onclick?.decides));
   return fill(node, ...rest);
 }
 
@@ -36,20 +39,27 @@ export function icon(path) {
 const drawn = new WeakMap();
 const CONTROLS = "a, button, input, select, summary";
 
-// Make `parent` show `items`, touching only what changed: typing, selection and focus survive.
+// The control of `node` that stands for one of `old`. The focus must not slip to a neighbour.
+function successor(control, old, node) {
+  if (control === old) return node;
+  const [before, after] = [old, node].map((each) => [...each.querySelectorAll(CONTROLS)]);
+  if (before.length === after.length) return after[before.indexOf(control)];
+  return after.find((each) => each.textContent === control.textContent);
+}
+
+// Make `parent` show `items`, touching only what changed: typing, selection, focus and a
+// press under way survive.
 export function sync(parent, items, keyOf, draw, versionOf = JSON.stringify) {
   const old = new Map([...parent.children].map((node) => [drawn.get(node)?.key, node]));
   let refocus;
   const nodes = items.map((item) => {
     const [key, version] = [keyOf(item), versionOf(item)];
     const kept = old.get(key);
-    if (kept && drawn.get(kept).version === version) return kept;
+    if (kept && (drawn.get(kept).version === version || isPressed(kept))) return kept;
     const node = draw(item);
     drawn.set(node, { key, version });
-    if (kept?.contains(document.activeElement)) {
-      const at = [...kept.querySelectorAll(CONTROLS)].indexOf(document.activeElement);
-      refocus = node.querySelectorAll(CONTROLS)[at];
-    }
+    if (kept) carryOver(kept, node);
+    if (kept?.contains(document.activeElement)) refocus = successor(document.activeElement, kept, node);
     return node;
   });
   const wanted = new Set(nodes);

@@ -3,7 +3,7 @@
 // A page is { id, title, icon, open(route) }. `open` gives { node, refresh(), close()? }.
 
 import { get, post, signOut, takeKey } from "./api.js";
-import { fill, h, icon, sync } from "./dom.js";
+import { fill, h, icon, show, sync } from "./dom.js";
 import { setClock, tick } from "./format.js";
 import agents from "./pages/agents.js";
 import inbox from "./pages/inbox.js";
@@ -55,11 +55,13 @@ async function refresh() {
   timer = setTimeout(refresh, again ? 0 : document.hidden ? UNSEEN_MS : SEEN_MS);
 }
 
-const switchAll = action(async () => {
-  const resume = status?.all_paused;
-  await post(resume ? "agents/resume" : "agents/pause");
-  return resume ? "Agents may send requests again." : "All agents are paused.";
-});
+const switchAll = ({ paused }) =>
+  h("button.button", {
+    onclick: action(async () => {
+      await post(paused ? "agents/resume" : "agents/pause");
+      return paused ? "Agents may send requests again." : "All agents are paused.";
+    }),
+  }, paused ? "Resume all agents" : "Pause all agents");
 
 function frame(fault, live) {
   const pending = status?.pending ?? 0;
@@ -69,7 +71,7 @@ function frame(fault, live) {
   waiting.hidden = !pending;
   say($("live"), live ? "Live" : "Offline");
   $("live").classList.toggle("on", live);
-  say($("pause-all"), status?.all_paused ? "Resume all agents" : "Pause all agents");
+  show($("pause-all"), { paused: Boolean(status?.all_paused) }, switchAll);
   const banners = [
     ["bad", fault && (live ? fault : `${fault} What you see may be out of date.`)],
     ["warn", status?.all_paused && "All agents are paused. Every request is refused."],
@@ -103,8 +105,8 @@ fill($("nav"), PAGES.map((each, at) =>
   h("a", { href: `#/${each.id}`, title: `${each.title} (key ${at + 1})` },
     icon(each.icon), h("span", each.title), each === inbox && waiting)));
 $("skip").addEventListener("click", () => $("page").focus());
-$("pause-all").addEventListener("click", switchAll);
-$("sign-out").addEventListener("click", action(signOut));
+show($("pause-all"), { paused: false }, switchAll);
+$("pause-all").after(h("button.link", { id: "sign-out", onclick: action(signOut) }, "Sign out"));
 addEventListener("hashchange", route);
 addEventListener("refresh", refresh);
 addEventListener("keydown", onKey);

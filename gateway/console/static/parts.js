@@ -2,6 +2,7 @@
 
 import { foreign, h, icon } from "./dom.js";
 import { capital, money, words } from "./format.js";
+import { deliberate, uncover } from "./press.js";
 
 const TONES = {
   good: ["ok", "approved", "used", "paid", "active", "running"],
@@ -57,25 +58,38 @@ export function table(name, columns) {
 }
 
 let fading;
-export function toast(text, failed = false) {
+function clearToast() {
   const node = document.getElementById("toast");
-  node.replaceChildren(h(failed ? "p.failed" : "p", prose(text)));
   clearTimeout(fading);
-  fading = setTimeout(() => node.replaceChildren(), failed ? 10000 : 4000);
+  if (node.firstChild) uncover(node);
+  node.replaceChildren();
+  return node;
 }
 
-// A click handler that runs `work` once at a time, says how it went and refreshes the page.
-export function action(work) {
+export function toast(text, failed = false) {
+  clearToast().append(h(failed ? "p.failed" : "p", { onclick: clearToast }, prose(text)));
+  fading = setTimeout(clearToast, failed ? 10000 : 4000);
+}
+
+async function report(work) {
+  try {
+    const said = await work();
+    if (said) toast(said);
+  } catch (error) {
+    toast(error.message, true);
+  }
+  dispatchEvent(new Event("refresh"));
+}
+
+// The click handler of a control that changes anything: runs `work`, says how it went and refreshes the page.
+export const action = (work) => deliberate(() => report(work));
+
+// The same for a control that only reads, and so need not rest.
+export function lookup(work) {
   return async ({ currentTarget: control }) => {
     if (control.ariaDisabled === "true") return;
     control.ariaDisabled = "true";
-    try {
-      const said = await work();
-      if (said) toast(said);
-    } catch (error) {
-      toast(error.message, true);
-    }
+    await report(work);
     control.ariaDisabled = null;
-    dispatchEvent(new Event("refresh"));
   };
 }

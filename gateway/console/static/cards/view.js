@@ -1,9 +1,9 @@
 // The request that a ticket binds. Whatever is folded away says how much of it there is.
 
-import { get } from "../api.js";
+import { get, post } from "../api.js";
 import { fill, foreign, h } from "../dom.js";
 import { count, size } from "../format.js";
-import { action, code, facts, prose } from "../parts.js";
+import { action, code, facts, lookup, prose } from "../parts.js";
 
 const FORMATS = { json: "JSON", form: "Form", multipart: "Multipart form", text: "Text", binary: "Binary" };
 const [FIRST_CHARS, FIRST_LINES, FIRST_ROWS, STEP_CHARS, LOAD_AT_ONCE] = [1200, 20, 20, 200000, 500000];
@@ -22,10 +22,27 @@ function longText(text) {
   return node;
 }
 
-function fields(rows) {
+// A masked value is fetched only when asked for, and forgotten when it is hidden again.
+function maskedValue(ticket, row) {
+  const node = h("div.masked");
+  const hide = () => draw(h("div.value.muted", row.value), "Reveal", action(reveal));
+  async function reveal() {
+    const { value } = await post(`approvals/${ticket.id}/reveal`, { number: row.number });
+    draw(longText(value), "Hide", hide);
+  }
+  function draw(value, label, onclick) {
+    const hadFocus = node.contains(document.activeElement);
+    fill(node, value, h("button.link", { "aria-label": `${label} ${row.name}`, onclick }, label));
+    if (hadFocus) node.lastChild.focus({ preventScroll: true });
+  }
+  hide();
+  return node;
+}
+
+function fields(ticket, rows) {
   const line = (row) => h("div.field",
     h("div.name", longText(row.name)),
-    h(row.masked ? "div.muted" : "div", row.about && h("div.muted", longText(row.about)), longText(row.value)));
+    h("div", row.about && h("div.muted", longText(row.about)), row.number ? maskedValue(ticket, row) : longText(row.value)));
   const rest = rows.slice(FIRST_ROWS);
   const more = rest.length > 0 && h("button.more", { onclick: () => more.replaceWith(...rest.map(line)) },
     `${count(rest.length, "more field")} not shown. Show`);
@@ -35,13 +52,14 @@ function fields(rows) {
 const described = (ticket, view, more) => [
   facts([
     ["Request", code(`${ticket.method} ${view.address}`)],
-    ["Query", view.query.length > 0 && fields(view.query)],
+    ["Query", view.query.length > 0 && fields(ticket, view.query)],
     ["Body", view.format === "empty" ? ticket.method !== "GET" && "None" : [
-      view.fields ? fields(view.fields) : h("div.fields.whole", longText(view.text)),
+      view.fields ? fields(ticket, view.fields) : h("div.fields.whole", longText(view.text)),
       h("p.muted.caption", `${FORMATS[view.format]}, ${size(view.size)}`),
     ]],
+    ["Masked above", view.masked?.length > 0 && fields(ticket, view.masked)],
     ["Headers", view.headers.length > 0 &&
-      h("details", h("summary", foreign(view.headers.map((row) => row.name).join(", "))), fields(view.headers))],
+      h("details", h("summary", foreign(view.headers.map((row) => row.name).join(", "))), fields(ticket, view.headers))],
     ...more,
   ]),
   view.warnings.map((text) => h("p.notice.warn", prose(text))),
@@ -53,7 +71,7 @@ export function requestView(ticket, more) {
   const load = async () => void fill(node, described(ticket, (await get(`approvals/${ticket.id}`)).view, more));
   const offer = () => fill(node, facts([
     ["Request", code(`${ticket.method} ${ticket.url}`)],
-    ["Contents", h("button.more", { onclick: action(load) },
+    ["Contents", h("button.more", { onclick: lookup(load) },
       ticket.details.size ? `${size(ticket.details.size)} not shown. Show` : "Not shown. Show")],
     ...more,
   ]));

@@ -7,7 +7,6 @@ import { when } from "../format.js";
 import { action, badge, code, empty, heading } from "../parts.js";
 
 const ICON = "M3 13l3-8h12l3 8v6H3zM3 13h5l1.5 3h5l1.5-3h5";
-const SETTLE_MS = 600;
 const byId = (each) => each.id;
 
 const revoke = (id) =>
@@ -41,17 +40,6 @@ function open({ item }) {
   const [cards, nothing] = [h("div.cards"), h("div")];
   const [rules, history] = [section("Allowed for now"), section("Recent")];
   const live = new Map();
-  let settling;
-
-  // When a card goes, the next one slides under the pointer: a click meant for one must not
-  // decide the other.
-  function settle() {
-    const hold = (value) =>
-      cards.querySelectorAll(".decide button").forEach((button) => (button.ariaDisabled = value));
-    hold("true");
-    clearTimeout(settling);
-    settling = setTimeout(() => hold(null), SETTLE_MS);
-  }
 
   async function refresh() {
     const inbox = await get("approvals");
@@ -64,7 +52,6 @@ function open({ item }) {
       return live.get(ticket.id).node;
     }, byId);
     inbox.pending.forEach((ticket) => live.get(ticket.id).update?.(ticket));
-    if (gone.length) settle();
     if (hadFocus) (cards.firstChild ?? cards.closest("main"))?.focus({ preventScroll: true });
     show(nothing, !ids.size, () =>
       empty(ICON, "Nothing is waiting",

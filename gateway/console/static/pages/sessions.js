@@ -58,8 +58,7 @@ function open({ item }) {
   const [list, nothing] = [h("ul.panel.rows.sessions", { hidden: "" }), h("div")];
   async function refresh() {
     const { sessions } = await get("sessions");
-    // The time of last use moves all the while, and is no reason to redraw under the pointer.
-    sync(list, sessions, (each) => each.id, row, (each) => JSON.stringify({ ...each, used_at: Math.round(each.used_at / 30) }));
+    sync(list, sessions, (each) => each.id, row);
     list.hidden = !sessions.length;
     show(nothing, !sessions.length, () =>
       empty(ICON, "No sessions yet", "An agent makes one with ", code("POST /v1/sessions"), " or a browser tool."));

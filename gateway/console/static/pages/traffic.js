@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { foreign, h, show, sync } from "../dom.js";
 import { capital, clock, date, millis, size, words } from "../format.js";
-import { action, badge, code, empty, facts, heading, prose, trafficLink } from "../parts.js";
+import { badge, code, empty, facts, heading, lookup, prose, trafficLink } from "../parts.js";
 
 const ICON = "M4 8h15M15 4l4 4-4 4M20 16H5M9 12l-4 4 4 4";
 const [PAGE, MOST] = [100, 1000];
@@ -81,7 +81,7 @@ function open({ query }) {
         `${words(name)} `, foreign(filter[name]), " ×")),
     h("label.check", following, "Follow"));
 
-  const older = h("button.button.older", { hidden: "", onclick: action(async () => {
+  const older = h("button.button.older", { hidden: "", onclick: lookup(async () => {
     const asked = round;
     const { decisions } = await get("traffic", { ...filter, before: rows.at(-1).id, limit: PAGE });
     if (asked !== round) return;
