@@ -145,6 +145,53 @@ class _Brotli:
         return start
 
 
+class _Stack:
+    """A body's codings, outermost first, and the work that they have done.
+
+    It is apart from Decoder, which holds its generator: in a cycle, a decoder that is dropped
+    midway would keep its windows until the next collection.
+    """
+
+    def __init__(self, names: list[str], limit: int, step: int) -> None:
+        self.layers = [_layer(name, limit) for name in names]
+        self._room = [limit] * max(1, len(names))
+        self._step = step
+        self.read = self.given = 0
+        self.fed = self.overflowed = False
+
+    def steps(self, data: bytes) -> Iterator[bytes]:
+        """What each step gives, which may be nothing."""
+        self.fed = self.fed or bool(data)
+        try:
+            for piece in self._through(0, data):
+                self.given += len(piece)
+                if self.read > (_FREE_WORK + _WORK_PER_BYTE * self.given) * len(self.layers):
+                    raise CodingError("The body's compression is mostly empty filler.")
+                yield piece
+        except _DAMAGE as error:
+            raise CodingError("The body's compression is damaged.") from error
+
+    def _through(self, depth: int, data: bytes) -> Iterator[bytes]:
+        size = _SLICE if self.layers else self._step
+        for start in range(0, len(data), size):
+            if self.overflowed:
+                return
+            part = data[start : start + size]
+            self.read += len(part) if self.layers else 0
+            for piece in self.layers[depth].pieces(part, self._step) if self.layers else (part,):
+                kept = piece[: self._room[depth]]
+                self._room[depth] -= len(kept)
+                if depth + 1 < len(self.layers):
+                    yield b""
+                    yield from self._through(depth + 1, kept)
+                else:
+                    yield kept
+                if self.overflowed or len(kept) < len(piece):
+                    self.overflowed = True
+                    return
+            yield b""
+
+
 class Decoder:
     """Decodes one body as it arrives. Raises CodingError for a coding that it does not know.
 
@@ -159,41 +206,40 @@ class Decoder:
         names = [name for name in reversed(names) if not _NO_CODING.fullmatch(name)]
         if len(names) > _MOST_LAYERS:
             raise CodingError(f"The body has more than {_MOST_LAYERS} content codings.")
-        limit = sys.maxsize if limit is None else limit
-        self._layers = [_layer(name, limit) for name in names]
-        self._room = [limit] * max(1, len(names))
-        self._step = step
-        self._fed = False
-        self._read = self._given = self._rested_at = 0
+        self._stack = _Stack(names, sys.maxsize if limit is None else limit, step)
+        self._rested_at = 0
         self._pushed: Iterator[bytes] = iter(())
         self._in_thread: asyncio.Future[bytes | None] | None = None
-        self.overflowed = False
+
+    @property
+    def overflowed(self) -> bool:
+        return self._stack.overflowed
 
     @property
     def complete(self) -> bool:
         """Whether the body may end here. If it ends and this is false, it was cut short."""
-        return not self._fed or all(layer.complete for layer in self._layers)
+        return not self._stack.fed or all(layer.complete for layer in self._stack.layers)
 
     @property
     def memory(self) -> int:
         """The most that the decompressors' windows hold by now, in bytes."""
-        return sum(layer.memory for layer in self._layers)
+        return sum(layer.memory for layer in self._stack.layers)
 
     @property
     def work(self) -> int:
         """What decoding has cost so far, in bytes read."""
-        return self._read + self._given // _GIVEN_PER_READ
+        return self._stack.read + self._stack.given // _GIVEN_PER_READ
 
     def feed(self, data: bytes) -> Iterator[bytes]:
         """What `data` decodes to, lazily, in pieces of at most `step` bytes.
 
         Take every piece before the next call, or else stop using the decoder.
         """
-        return filter(None, self._steps(data))
+        return filter(None, self._stack.steps(data))
 
     def push(self, data: bytes) -> None:
         """Take the next bytes of the body, once `pull` has given all of the last."""
-        self._pushed = self._steps(data)
+        self._pushed = self._stack.steps(data)
 
     async def pull(self) -> bytes:
         """The next piece, or b"" when it needs another `push`. Cancelling a call loses nothing."""
@@ -201,7 +247,7 @@ class Decoder:
             if self._in_thread:
                 piece = await asyncio.shield(self._in_thread)
                 self._in_thread = None
-            elif any(layer.slow for layer in self._layers):
+            elif any(layer.slow for layer in self._stack.layers):
                 loop = asyncio.get_running_loop()
                 self._in_thread = loop.run_in_executor(_threads, next, self._pushed, None)
                 self._in_thread.add_done_callback(asyncio.Future.exception)  # if no one comes back
@@ -213,38 +259,6 @@ class Decoder:
                 piece = next(self._pushed, None)
             if piece != b"":
                 return piece or b""
-
-    def _steps(self, data: bytes) -> Iterator[bytes]:
-        """What each step gives, which may be nothing."""
-        self._fed = self._fed or bool(data)
-        try:
-            for piece in self._through(0, data):
-                self._given += len(piece)
-                if self._read > (_FREE_WORK + _WORK_PER_BYTE * self._given) * len(self._layers):
-                    raise CodingError("The body's compression is mostly empty filler.")
-                yield piece
-        except _DAMAGE as error:
-            raise CodingError("The body's compression is damaged.") from error
-
-    def _through(self, depth: int, data: bytes) -> Iterator[bytes]:
-        size = _SLICE if self._layers else self._step
-        for start in range(0, len(data), size):
-            if self.overflowed:
-                return
-            part = data[start : start + size]
-            self._read += len(part) if self._layers else 0
-            for piece in self._layers[depth].pieces(part, self._step) if self._layers else (part,):
-                kept = piece[: self._room[depth]]
-                self._room[depth] -= len(kept)
-                if depth + 1 < len(self._layers):
-                    yield b""
-                    yield from self._through(depth + 1, kept)
-                else:
-                    yield kept
-                if self.overflowed or len(kept) < len(piece):
-                    self.overflowed = True
-                    return
-            yield b""
 
 
 async def _rest() -> None:

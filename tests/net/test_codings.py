@@ -2,6 +2,7 @@ import asyncio
 import gzip
 import random
 import tracemalloc
+import weakref
 import zlib
 
 import brotli
@@ -120,6 +121,15 @@ async def test_a_wide_brotli_window_is_filled_off_the_loop_and_survives_cancelli
     while piece := await decoder.pull():
         pieces.append(piece)
     assert b"".join(pieces) == page
+
+
+async def test_a_decoder_dropped_midway_is_freed_at_once():
+    decoder = Decoder("gzip, br", 2**20, step=1000)
+    decoder.push(brotli.compress(gzip.compress(TEXT)))
+    assert await decoder.pull()
+    alive = weakref.ref(decoder)
+    del decoder
+    assert alive() is None
 
 
 @pytest.mark.parametrize(("coding", "encode"), COMPRESSORS)
