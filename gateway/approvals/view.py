@@ -16,6 +16,7 @@ from gateway.approvals.fingerprint import multipart_pieces
 from gateway.approvals.masking import MASK, Masks, is_credential, masked, without_own_tokens
 from gateway.approvals.text import visible
 from gateway.model.exchange import Headers
+from gateway.model.overrides import UNKNOWN, overrides
 from gateway.net.codings import CodingError, Decoder
 
 Row = dict[str, Any]
@@ -23,7 +24,6 @@ _MOST_FIELDS = 500
 _MOST_BRACKETS = 5000
 _LONGEST_NAME = 300
 _LARGEST_PARSED = 1 << 20
-_OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override", "_method")
 _USUAL = ("authorization", "cookie")
 _MASKED = (
     f"What is shown as {MASK} is masked because it is named or shaped like a credential. "
@@ -88,9 +88,12 @@ def describe(
     }
     if any("number" in row and row["name"].lower() not in _USUAL for row in view["headers"]):
         reader.warn(_MASKED)
-    for row in (*view["query"], *view["headers"], *view.get("fields", ())):
-        if row["name"].lower() in _OVERRIDES:
-            reader.warn(f"`{row['name']}` may make the site treat this as another method.")
+    methods, paths = overrides(headers, query, reader.unpacked or body)
+    if methods:
+        named = "" if UNKNOWN in methods else f" ({reader.show(', '.join(sorted(methods)))})"
+        reader.warn(f"A header or `_method` may make the site treat this as another method{named}.")
+    if paths:
+        reader.warn("A header may make the site treat this as a request for another path.")
     return view | {"masked": reader.masked_in_text, "warnings": reader.warnings}
 
 
@@ -100,6 +103,7 @@ class _Reader:
     masks: Masks
     masked_in_text: list[Row] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    unpacked: bytes = b""
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:
@@ -113,7 +117,8 @@ class _Reader:
         pieces = multipart_pieces(headers, body)
         if pieces and len(pieces) <= _MOST_FIELDS:
             return {"format": "multipart", "fields": [self.part(each) for each in pieces[1:-1]]}
-        body = self.decoded(", ".join(headers.getall("Content-Encoding", ())), body, limit)
+        coding = ", ".join(headers.getall("Content-Encoding", ()))
+        body = self.unpacked = self.decoded(coding, body, limit)
         text = _text(body)
         if text is not None and len(body) <= _LARGEST_PARSED:
             # By content first: curl labels JSON as a form unless it is told otherwise.

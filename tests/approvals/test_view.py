@@ -205,8 +205,17 @@ def test_characters_that_hide_or_reorder_text_are_spelt_out():
     assert view(b"pay \xff bob")["text"] == r"pay \xff bob"
 
 
-def test_a_method_override_is_pointed_out():
-    assert "another method" in view("_method=DELETE", FORM)["warnings"][0]
+def test_an_override_is_pointed_out_in_any_spelling():
+    packed = FORM | {"Content-Encoding": "gzip"}
+    for shown in (
+        view("_method=DELETE", FORM),
+        view(".method=delete", FORM),
+        view(gzip.compress(b"_method=DELETE"), packed),
+        view("", {"X_HTTP_Method_Override": "DELETE"}),
+        view("", query="%5Fmethod=DELETE"),
+    ):
+        assert "another method (DELETE)" in shown["warnings"][-1]
+    assert "another path" in view("", {"X-Original-URL": "/admin"})["warnings"][0]
 
 
 def test_a_compressed_body_is_unpacked_within_the_limit():

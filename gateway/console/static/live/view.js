@@ -5,6 +5,7 @@ import { ICON } from "../cards/handover.js";
 import { fill, foreign, h, icon, show } from "../dom.js";
 import { when } from "../format.js";
 import { action, empty, toast } from "../parts.js";
+import { deliberate } from "../press.js";
 import { keyboard, pointer } from "./input.js";
 
 const SLOW_MS = 120000;
@@ -38,7 +39,7 @@ function menuOf(options, send) {
 
 function dialogOf({ type, message }, send) {
   const text = type === "prompt" && h("input", { type: "text", "aria-label": "Answer", autocomplete: "off" });
-  const answer = (accept) => () => send({ type: "answer", accept, text: text ? text.value : "" });
+  const answer = (accept) => deliberate(async () => send({ type: "answer", accept, text: text ? text.value : "" }));
   return h("div.sheet.panel", { role: "dialog", "aria-label": "The page asks" },
     h("p.muted", "The page says"),
     h("p.value", foreign(type === "beforeunload" ? "Leave this page?" : message)),
