@@ -22,7 +22,6 @@ _GRACE = 5  # seconds for a browser that has lost its pages to come under its li
 _RESIDENT = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s*(\d+) kB", re.MULTILINE)
 _SHARE = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s*(\d+) kB", re.MULTILINE)
 _MAPPED = re.compile(rb" (\d+) +/[^\n]* \(deleted\)$", re.MULTILINE)
-_PAGE_WORK = re.compile(rb"--type=(?:renderer|gpu-process)")
 
 
 def watch(leader: int, limit: int) -> None:
@@ -31,11 +30,12 @@ def watch(leader: int, limit: int) -> None:
         if _dismissed(min(max(left / _FASTEST, _SOONEST), _LATEST)):
             return
     print(flush=True)
-    # The main process is spared if it can be: it has cookies and storage yet to write.
+    # The main process is spared if it can be: it has cookies and storage yet to write. So is the
+    # GPU process, which frees what the pages had, and without which Chromium gives up.
     deadline = time.monotonic() + _GRACE
     while True:
         for pid in _processes(leader):
-            if _PAGE_WORK.search(_read(pid, "cmdline")):
+            if b"--type=renderer" in _read(pid, "cmdline"):
                 with suppress(OSError):
                     os.kill(pid, signal.SIGKILL)
         if time.monotonic() > deadline and room(leader, limit) < 0:

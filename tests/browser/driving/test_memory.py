@@ -96,9 +96,20 @@ def test_a_stopped_session_keeps_even_its_last_moments_sign_in(tight, origin):
     assert agent.do("navigate", url=origin.url("/me"))["title"] == "late long short"
 
 
+def test_a_hand_over_that_passes_the_limit_gives_the_session_back(tight, origin):
+    members_site(origin)
+    agent = Agent(tight, "handed")
+    agent.do("navigate", url=origin.url("/login"))
+    greedy = origin.page("/greedy", f"{ARTICLE}<script>{growing(STEPS['buffers'])}</script>")
+    ticket = agent.do("handover", url=greedy)
+    tight.operator.post(f"/api/sessions/{agent.id}/view", json={"after": 0}, timeout=150)
+    assert agent.wait(ticket)["state"] not in ("pending", "approved")
+    assert agent.do("navigate", url=origin.url("/me"))["title"] == "long short"
+
+
 def test_ordinary_tabs_and_garbage_are_left_alone(tight, origin):
     url = origin.page("/", ARTICLE * 20)
     with Cdp(open_session(tight.api(), "ordinary")["cdp_url"]) as cdp:
-        pages = [cdp.page(url) for _ in range(4)]
-        cdp.run(pages[-1], growing("kept[0] = Array.from({length: 2e5}, (_, n) => ({n}))", 60))
-        assert [cdp.run(page, "1 + 1") for page in pages] == [2] * 4
+        pages = [cdp.page(url) for _ in range(3)]
+        cdp.run(pages[-1], growing("kept[n % 10] = new Array(1e6).fill(0.5)", 120))
+        assert [cdp.run(page, "1 + 1") for page in pages] == [2] * 3

@@ -65,6 +65,17 @@ def test_clients_that_do_not_read_share_one_limit_and_are_then_let_go(pooled, se
         assert cdp.run(page, "1 + 1") == 2
 
 
+def test_a_client_that_stays_deaf_within_that_limit_is_cut_off(driven, session):
+    with Cdp(session["cdp_url"]) as cdp, ExitStack() as stack:
+        cdp.run(cdp.page("data:,"), "history.replaceState(0, '', '#' + 'x'.repeat(1e6))")
+        driven.write_policy({"limits": {"idle_timeout": 0.5}})
+        address, send = deaf_client(driven, session, stack)
+        for number in range(6):
+            send(id=number, method="Target.getTargets")
+        gateway = psutil.Process(driven.process.pid)
+        wait_for(lambda: all(each.raddr != address for each in gateway.net_connections()), "a cut")
+
+
 def frame(first, size, sent):
     """The head of a frame of `size` bytes, and `sent` of them."""
     return bytes([first, 0x80 | 127]) + size.to_bytes(8, "big") + bytes(4) + b" " * sent
