@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
@@ -174,11 +174,11 @@ class Visit:
         elif move.type == "close" and len(self.pages) > 1:
             self._later(page.close())
         elif move.type == "back":
-            self._later(page.go_back(wait_until="commit"))
+            self._later(_insist(page.go_back))
         elif page.url == "about:blank":
             self._later(page.goto(self._start, wait_until="commit"))
         else:
-            self._later(page.reload(wait_until="commit"))
+            self._later(_insist(page.reload))
 
     async def _show(self) -> None:
         """Take pictures and input to the newest tab."""
@@ -261,3 +261,15 @@ class Visit:
             await asyncio.wait(either, timeout=5, return_when=asyncio.FIRST_COMPLETED)
         finally:
             stopped.cancel()
+
+
+async def _insist(move: Callable[..., Awaitable[object]]) -> None:
+    """For a moment after a page has changed, Chromium refuses to reload it or go back."""
+    for _ in range(20):
+        try:
+            await move(wait_until="commit")
+            return
+        except browser_error() as error:
+            if "Not attached to an active page" not in str(error):
+                raise
+        await asyncio.sleep(0.1)
