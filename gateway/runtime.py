@@ -10,6 +10,7 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry
 
+from gateway.clock import steady
 from gateway.home import Home
 from gateway.model.caller import Caller
 from gateway.model.exchange import new_id
@@ -32,7 +33,8 @@ class Runtime:
     changes: Changes
     ca: Authority
     upstream: Upstream
-    clock: Callable[[], float] = time.time
+    clock: Callable[[], float] = time.time  # for dates
+    steady: Callable[[], float] = steady  # for waits: it is never stepped
     registry: CollectorRegistry = field(default_factory=CollectorRegistry)
     replica: str = field(default_factory=new_id)
     agents_url: str = ""  # how this machine reaches each port; set before `on_start` runs

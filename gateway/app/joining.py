@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from gateway.home import Home
 from gateway.model.outcome import OperatorError
 from gateway.runtime import Runtime
+from gateway.store.aging import delete_aged
 from gateway.store.database import lock, upsert
 from gateway.store.tables.replicas import replicas
 
@@ -64,7 +65,7 @@ def _enter(conn: sa.Connection, replica: str, now: float, ours: dict[str, str]) 
     if rows and json.loads(rows[-1]["keys"]) != ours:
         peers = {row["id"]: (row["seen_at"], json.loads(row["keys"])) for row in rows}
         return {name: peer for name, peer in peers.items() if peer[1] != ours}
-    conn.execute(replicas.delete().where(replicas.c.seen_at < now - _FORGET_SECONDS))
+    delete_aged(conn, replicas, replicas.c.seen_at < now - _FORGET_SECONDS)
     _beat(conn, replica, now, ours)
     return {}
 

@@ -64,7 +64,8 @@ def claim(conn: sa.Connection, every: float, now: float) -> list[Ticket] | float
     new = tickets.select(conn, now, tickets.waiting(now), _c.notified_at.is_(None))
     if not new:
         return []
-    last = conn.scalar(sa.select(sa.func.max(_c.notified_at)))
+    past = _c.notified_at <= now + every  # any later was before the clock was set back
+    last = conn.scalar(sa.select(sa.func.max(_c.notified_at)).where(past))
     if last is not None and last + every > now:
         return min(every, float(last + every - now))
     conn.execute(approvals.update().where(_c.id.in_([t.id for t in new])).values(notified_at=now))

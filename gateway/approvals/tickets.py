@@ -17,6 +17,7 @@ from gateway.approvals.text import visible
 from gateway.model.outcome import OperatorError, Outcome, Refusal
 from gateway.policy.schema.approvals import Approvals
 from gateway.store import audit, changes
+from gateway.store.aging import may_age
 from gateway.store.database import lock
 from gateway.store.tables.approvals import allowances, approval_views, approvals
 
@@ -226,6 +227,8 @@ def withdraw(conn: sa.Connection, ticket_id: str, reason: str, now: float) -> bo
 
 def sweep(conn: sa.Connection, limits: Approvals, now: float) -> None:
     """Record what has expired, and forget what need not be kept."""
+    if not may_age(conn):
+        return
     lock(conn, TOPIC)
     still_open = _c.state.in_([state.value for state in OPEN])
     # What a request held is needed only while its ticket stands.

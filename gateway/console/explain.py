@@ -190,7 +190,7 @@ class _Walk:
         if not (hold := outlook.hold):
             each = " for calls without a credential" if self._ex.kind is Kind.API else ""
             return Step("pass", f"No hold{each}.")
-        left = hold.until - self._services.rt.clock()
+        left = hold.until - self._services.rt.steady()
         if outlook.refusal and left > self._ex.rules.max_wait:
             return self._refuse(outlook.refusal, self._source("max_wait"))
         return Step("pass", f"It waits {math.ceil(left)} s, because {hold.why}.")

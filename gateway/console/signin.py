@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from gateway.approvals.text import visible
 from gateway.store import audit
+from gateway.store.aging import delete_aged
 from gateway.store.tables.approvals import sign_ins
 
 LINK_SECONDS = 10 * 60
@@ -25,7 +26,7 @@ class SignIns:
 
     def new_link(self, conn: sa.Connection, name: str, now: float) -> str:
         """The path of a link that signs one browser in as `name`."""
-        conn.execute(sign_ins.delete().where(_c.expires_at <= now))
+        delete_aged(conn, sign_ins, _c.expires_at <= now)
         return "/sign-in/" + self._add(conn, "link", visible(name), now + LINK_SECONDS)
 
     def redeem(self, conn: sa.Connection, code: str, seconds: float, now: float) -> str | None:

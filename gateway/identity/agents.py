@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from gateway.identity.delegation import records as grant_records
 from gateway.model.outcome import OperatorError
 from gateway.store import audit
+from gateway.store.aging import delete_aged
 from gateway.store.changes import bump
 from gateway.store.database import upsert
 from gateway.store.tables.agents import agents, pauses, tokens
@@ -59,7 +60,7 @@ def mint(conn: sa.Connection, agent: str, label: str, ttl: float | None = None) 
     """A new token, which is shown this once. Earlier ones stay valid."""
     add(conn, agent)
     now = time.time()
-    conn.execute(tokens.delete().where(tokens.c.revoked_at < now - KEEP_ENDED_SECONDS))
+    delete_aged(conn, tokens, tokens.c.revoked_at < now - KEEP_ENDED_SECONDS)
     minted = Minted(f"tok_{secrets.token_hex(6)}", agent, new_token())
     conn.execute(
         tokens.insert().values(

@@ -14,6 +14,7 @@ from gateway.identity import agents, leases
 from gateway.identity.delegation import records
 from gateway.model.caller import Caller
 from gateway.runtime import Runtime
+from gateway.store.aging import delete_aged
 from gateway.store.tables.agents import tokens
 from gateway.store.tables.grants import grants
 
@@ -78,4 +79,4 @@ def _renew(conn: sa.Connection, home: Home, leased: list[str], now: float) -> li
 
 def _prune(conn: sa.Connection, now: float) -> None:
     records.prune(conn, now)
-    conn.execute(tokens.delete().where(tokens.c.expires_at < now - agents.KEEP_ENDED_SECONDS))
+    delete_aged(conn, tokens, tokens.c.expires_at < now - agents.KEEP_ENDED_SECONDS)

@@ -14,6 +14,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
+from gateway.clock import settled
 from gateway.home import Home, write_private
 from gateway.identity.keyring import Key, Ring, base64url
 from gateway.model.outcome import OperatorError
@@ -75,10 +76,12 @@ class KeyFile:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 before = self.read() if self.path.exists() else None
                 ring = before or Ring.only(first or Key.generate(now), now)
-                after = how(ring.current(self.identity, now))
+                # A jump of the clock must not erase the key that is in use.
+                trusted = settled(Home(self.path.parent.parent))
+                after = how(ring.current(self.identity, now) if trusted else ring)
                 if after != before:
                     write_private(self.path, _encode(after))
-                return after
+                return after if trusted else after.current(self.identity, now)
             finally:
                 os.close(lock)
 

@@ -27,7 +27,7 @@ class Keys(Collector):
         self.clock = rt.clock
         self.listening = False  # this process serves the directory
         self._rings: dict[Path, Ring] = {}
-        self._started = rt.clock()
+        self._started = rt.steady()
         self._looked: dict[Path, float] = {}
         self._said: dict[tuple[Path, str], str] = {}
         self._files: tuple[Policy, list[KeyFile]] | None = None
@@ -84,7 +84,7 @@ class Keys(Collector):
             now = self.clock()
             try:
                 if file.identity.url and self._due(file, ring, now):
-                    self._looked[file.path] = now
+                    self._looked[file.path] = self._rt.steady()
                     await self._look(file, file.identity.url)
                 elif ring.current(file.identity, now) != ring and file.path.exists():
                     await asyncio.to_thread(file.change, now, lambda ring: ring)
@@ -93,9 +93,9 @@ class Keys(Collector):
 
     def _due(self, file: KeyFile, ring: Ring, now: float) -> bool:
         if ring.coming(now):  # at once at first, for a gateway that lives as long as one command
-            since = now - self._looked.get(file.path, 0)
+            since = self._rt.steady() - self._looked.get(file.path, 0)
             return since >= min(_ROTATION_LOOK, file.identity.directory_cache / 4)
-        since = now - self._looked.get(file.path, self._started)
+        since = self._rt.steady() - self._looked.get(file.path, self._started)
         return since >= _EXPIRY_LOOK and ring.directory_expires is not None
 
     async def _look(self, file: KeyFile, url: str) -> None:

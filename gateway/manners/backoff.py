@@ -13,6 +13,7 @@ from gateway.manners.buckets import Limit
 from gateway.manners.holds import Hold, HoldKey
 from gateway.manners.rate_headers import Quota
 from gateway.manners.recent import Recent
+from gateway.manners.stored_holds import StoredHolds
 from gateway.model.exchange import Exchange, Reply
 from gateway.runtime import Runtime
 from gateway.store.database import StoreUnavailable
@@ -42,15 +43,15 @@ class Backoff:
         self._standings: Recent[HoldKey, _Standing] = Recent(_MOST)
         self._unsaved: dict[HoldKey, Hold] = {}
         self._saving: asyncio.Task[None] | None = None
-        self._version = 0
+        self.stored = StoredHolds(rt)
         self._placed = Counter(
             "doorstep_holds_placed", "Holds begun.", ["site", "reason"], registry=rt.registry
         )
         in_force = Gauge("doorstep_holds_active", "Holds in force.", registry=rt.registry)
         in_force.set_function(lambda: len(self.in_force()))
         rt.changes.subscribe(holds.TOPIC, self._reload)
-        rt.every(1, self._save)
-        rt.on_stop.append(self._save)
+        rt.every(1, self._tend)
+        rt.on_stop.append(self._tend)
 
     def hold(self, keys: Iterable[HoldKey], now: float) -> Hold | None:
         """The hold on any of `keys` that lasts longest."""
@@ -62,7 +63,7 @@ class Backoff:
         return longest if longest and longest.until > now else None
 
     def in_force(self) -> list[Hold]:
-        now = self._rt.clock()
+        now = self._rt.steady()
         return [s.hold for _, s in self._standings.items(now) if s.hold and s.hold.until > now]
 
     def slowed(self, key: HoldKey, usual: float, now: float) -> Limit | None:
@@ -77,9 +78,9 @@ class Backoff:
 
     async def learn(self, ex: Exchange, reply: Reply, key: HoldKey, sent: float) -> None:
         """Take in the reply to a request that left at `sent`, and store any hold."""
-        now, headers = self._rt.clock(), reply.headers
+        now, headers = self._rt.steady(), reply.headers
         refused = reply.status == 429 or (reply.status == 503 and "Retry-After" in headers)
-        quotas = rate_headers.quotas(headers, now)
+        quotas = rate_headers.quotas(headers, self._rt.clock())
         standing = self._standings.get(key, now)
         if not (refused or quotas or standing):
             return
@@ -92,7 +93,7 @@ class Backoff:
         self._spread(key, standing, quotas, now)
         if refused and not echo:
             standing.strikes += 1
-        if pause := self._pause(reply, refused, echo, standing.strikes, quotas, now):
+        if pause := self._pause(reply, refused, echo, standing.strikes, quotas):
             reason, seconds = pause
             hold = Hold(*key, ex.target.site, reason, ex.caller.agent, 0, now, now + seconds)
             await self._place(replace(hold, strikes=standing.strikes), standing, refused)
@@ -102,7 +103,7 @@ class Backoff:
 
     def adopt(self, found: Iterable[Hold]) -> None:
         """Take over what the store says: holds from before a restart or from another replica."""
-        now = self._rt.clock()
+        now = self._rt.steady()
         for hold in found:
             standing = self._standings.get(hold.key, now) or _Standing()
             known = standing.hold or _PAST
@@ -115,10 +116,10 @@ class Backoff:
         self._changed()
 
     def _pause(
-        self, reply: Reply, refused: bool, echo: bool, strikes: int, quotas: list[Quota], now: float
+        self, reply: Reply, refused: bool, echo: bool, strikes: int, quotas: list[Quota]
     ) -> tuple[str, float] | None:
         longest = self._rt.settings.manners.max_backoff
-        if refused and (asked := rate_headers.retry_after(reply.headers, now)):
+        if refused and (asked := rate_headers.retry_after(reply.headers, self._rt.clock())):
             return f"status_{reply.status}", asked
         if renews := max((quota.reset for quota in quotas if not quota.remaining), default=0):
             return "quota", min(renews, longest)
@@ -156,6 +157,10 @@ class Backoff:
         ends = max((standing.hold or _PAST).until, standing.gap_until)
         self._standings.put(key, standing, now, ends + _REMEMBERED)
 
+    async def _tend(self) -> None:
+        await self._save()
+        await self.stored.follow_clock()
+
     async def _save(self) -> None:
         """Never fails, and never waits long: the hold is in force here meanwhile."""
         if self._unsaved:
@@ -166,7 +171,7 @@ class Backoff:
     async def _write(self) -> None:
         while batch := list(self._unsaved.values())[:200]:
             try:
-                await self._rt.store.write(holds.save_holds, batch)
+                await self.stored.save(batch)
             except StoreUnavailable:
                 return  # tried again every second
             for hold in batch:
@@ -174,8 +179,7 @@ class Backoff:
                     del self._unsaved[hold.key]
 
     async def _reload(self) -> None:
-        self._version, found = await self._rt.store.read(holds.changed_holds, self._version)
-        self.adopt(found)
+        self.adopt(await self.stored.changed())
 
 
 _PAST = Hold("", "", "", "", "", "", 0, -math.inf, -math.inf)

@@ -54,7 +54,7 @@ class Buckets:
 
     def get(self, limit: Limit, now: float) -> Bucket:
         bucket = self.kept.get(limit.key, now) or EMPTY
-        if bucket.at > now:  # the clock was set back
+        if bucket.at > now:  # saved before a restart, by a clock that has been set back since
             bucket = bucket.add(limit, now, 0)
             self.put(limit.key, bucket, now)
         return bucket

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from gateway.model.target import Target
+from gateway.store.aging import delete_aged
 from gateway.store.changes import bump
 from gateway.store.database import upsert
 from gateway.store.tables.core import changes
@@ -84,7 +85,7 @@ def clear_holds(
     conn: sa.Connection, now: float, target: Target | HoldKey | None = None
 ) -> list[Hold]:
     """Lift one hold, those that touch an address, or all. A bare site includes its API hosts."""
-    version = _next_version(conn)
+    version = next_version(conn)
     chosen = [holds.c.until > now, ~holds.c.cleared]
     if isinstance(target, HoldKey):
         chosen += [holds.c[name] == value for name, value in target._asdict().items()]
@@ -98,7 +99,7 @@ def clear_holds(
 
 def save_holds(conn: sa.Connection, placed: Iterable[Hold]) -> None:
     """Keep each hold, unless one that lasts longer is there or it has been cleared since."""
-    version = _next_version(conn)
+    version = next_version(conn)
     for hold in placed:
         old = next(iter(find_holds(conn, [hold.key])), None)
         if old is None or old.until < (hold.since if old.cleared else hold.until):
@@ -117,10 +118,10 @@ def changed_holds(conn: sa.Connection, seen: int) -> tuple[int, list[Hold]]:
 
 
 def purge_holds(conn: sa.Connection, now: float) -> None:
-    conn.execute(holds.delete().where(holds.c.until < now - _KEPT))
+    delete_aged(conn, holds, holds.c.until < now - _KEPT)
 
 
-def _next_version(conn: sa.Connection) -> int:
+def next_version(conn: sa.Connection) -> int:
     """The topic's row stays locked until the commit, so writers take turns in version order."""
     bump(conn, TOPIC)
     query = sa.select(changes.c.version).where(changes.c.topic == TOPIC)

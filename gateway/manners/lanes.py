@@ -103,7 +103,7 @@ class Lanes:
 
     async def enter(self, site: str, name: str, agent: str, terms: Terms, began: float) -> Lane:
         """Wait for a turn, or raise Late. The caller must `leave` the lane that it is given."""
-        now = self._rt.clock()
+        now = self._rt.steady()
         lane = self.open.get((site, name)) or Lane(site, name)
         limits = self._limits(terms, now)
         wait, cause = self._wait(terms, limits, now, lane, agent)
@@ -139,12 +139,12 @@ class Lanes:
 
     def outlook(self, site: str, name: str, agent: str, terms: Terms) -> Late:
         """How long a request that came now would wait, and for what."""
-        now = self._rt.clock()
+        now = self._rt.steady()
         lane = self.open.get((site, name))
         return Late(*self._wait(terms, self._limits(terms, now), now, lane, agent))
 
     def adjust(self, site: str, limits: tuple[Limit, ...], change: shared_pace.Change) -> None:
-        now = self._rt.clock()
+        now = self._rt.steady()
         for limit in limits:
             self.buckets.put(limit.key, change(self.buckets.get(limit, now), limit, now), now)
         if limits and self._rt.store.shared:
@@ -154,7 +154,7 @@ class Lanes:
 
     def began_slowing(self, limit: Limit, sent: float) -> None:
         """Count the first wider gap from the request whose reply asked for it."""
-        now = self._rt.clock()
+        now = self._rt.steady()
         if self.buckets.get(limit, now) is EMPTY:
             self.buckets.put(limit.key, EMPTY.add(limit, sent, 1), now)
 
@@ -197,7 +197,7 @@ class Lanes:
             lane.timer.cancel()
             lane.timer = None
         while lane.queues and not lane.asking:
-            pause = self._step(lane, self._rt.clock())
+            pause = self._step(lane, self._rt.steady())
             if pause is not None:
                 lane.timer = asyncio.get_running_loop().call_later(pause, self._serve, lane)
                 break
@@ -246,28 +246,28 @@ class Lanes:
         return True
 
     async def _ask(self, lane: Lane, agent: str, terms: Terms, limits: tuple[Limit, ...]) -> None:
-        rt = self._rt
+        rt, stored = self._rt, self.backoff.stored
         queued = len(lane.queues.get(agent, {}).get(terms, ()))
         wanted = int(min(queued, lane.room(agent, terms))) if len(lane.queues) == 1 else 1
         try:
             async with asyncio.timeout(_STORE_WAIT):
                 granted, levels, holds = await rt.store.write(
-                    shared_pace.take, lane.site, limits, terms.holds, wanted, rt.clock
+                    shared_pace.take, lane.site, limits, terms.holds, wanted, stored.now
                 )
         except Exception as error:  # without the store's word nobody goes
             cause = error.cause if isinstance(error, StoreUnavailable) else repr(error)
             for name, waiting in [(name, t) for name, qs in lane.queues.items() for t in qs]:
-                needs_store = self._limits(waiting, rt.clock())
+                needs_store = self._limits(waiting, rt.steady())
                 while needs_store and self._answer(
                     lane, name, waiting, StoreUnavailable(cause=cause)
                 ):
                     pass
         else:
-            now = rt.clock()
+            now = rt.steady()
             for limit, level in zip(limits, levels, strict=True):
                 self.buckets.put(limit.key, EMPTY.add(limit, now, level), now)
             if holds:
-                self.backoff.adopt(holds)
+                self.backoff.adopt(stored.steadied(holds))
             lane.losses = 0 if granted else lane.losses + 1
             for _ in range(0 if self.backoff.hold(terms.holds, now) else granted):
                 self._answer(lane, agent, terms, None)
@@ -278,7 +278,9 @@ class Lanes:
         self, site: str, limits: tuple[Limit, ...], change: shared_pace.Change
     ) -> None:
         try:
-            await self._rt.store.write(shared_pace.adjust, site, limits, change, self._rt.clock)
+            await self._rt.store.write(
+                shared_pace.adjust, site, limits, change, self.backoff.stored.now
+            )
         except StoreUnavailable:
             return  # no turn is given until it is back
         self.review(site)

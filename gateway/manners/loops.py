@@ -40,15 +40,15 @@ class LoopBreaker:
         settings = self._rt.settings.manners
         if ex.kind is not Kind.PAGE or not settings.loop_after:
             return
-        streaks = self._streaks.get(_address(ex), self._rt.clock())
+        streaks = self._streaks.get(_address(ex), self._rt.steady())
         if ex.body and ex.body.length:
             ex.body.keep(_LONGEST_BODY)
             if streaks:  # any other body streams on without delay
                 await ex.body.whole(_LONGEST_BODY)
         streak = streaks.get(self._variant(ex) or "") if streaks else None
         if streak and streak.count >= settings.loop_after:
-            left = streak.at + settings.loop_cooldown - self._rt.clock()
-            if 0 < left <= settings.loop_cooldown:
+            left = streak.at + settings.loop_cooldown - self._rt.steady()
+            if left > 0:
                 ex.refuse(_cooling(streak, left))
 
     def note(self, ex: Exchange) -> None:
@@ -56,7 +56,7 @@ class LoopBreaker:
         status = ex.upstream_status
         if ex.kind is not Kind.PAGE or ex.door is Door.ROBOTS or status is None:
             return
-        now, address = self._rt.clock(), _address(ex)
+        now, address = self._rt.steady(), _address(ex)
         streaks = self._streaks.get(address, now) or {}
         if not _counts(ex, status):
             if streaks and ex.method not in _READS and ex.verdict.outcome is Outcome.OK:
@@ -74,7 +74,7 @@ class LoopBreaker:
     def clear(self, agent: str, site: str) -> None:
         """End the cool-downs on a site, as after a person has signed in."""
         found = [
-            key for key, _ in self._streaks.items(self._rt.clock()) if key[:2] == (agent, site)
+            key for key, _ in self._streaks.items(self._rt.steady()) if key[:2] == (agent, site)
         ]
         for key in found:
             self._streaks.drop(key)

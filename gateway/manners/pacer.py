@@ -14,6 +14,7 @@ from gateway.manners.claims import Claims, is_document
 from gateway.manners.holds import Hold
 from gateway.manners.lanes import Lane, Lanes, Late, Terms
 from gateway.manners.recent import Recent
+from gateway.manners.stored_holds import moved
 from gateway.manners.terms import page_limits, refusal_of, terms_of
 from gateway.model.exchange import Door, Exchange, Reply
 from gateway.model.outcome import Refusal
@@ -60,7 +61,7 @@ class Pacer:
 
     async def admit(self, ex: Exchange) -> Callable[[], None]:
         """Wait for one attempt's turn, or refuse. The result is called when the attempt ends."""
-        began = self._rt.clock()
+        began = self._rt.steady()
         name, terms = terms_of(ex, self._rt.settings)
         turn = _Turn(ex.caller.agent, terms)
 
@@ -82,7 +83,7 @@ class Pacer:
         except BaseException:
             release()
             raise
-        turn.sent = self._rt.clock()
+        turn.sent = self._rt.steady()
         self._turns[ex] = turn
         return release
 
@@ -92,7 +93,7 @@ class Pacer:
         terms, paid_for = turn.terms, turn.terms.limits
         if ex.kind is Kind.ASSET:
             document = is_document(reply)
-            self._claims.settle(ex, document, self._rt.clock())
+            self._claims.settle(ex, document, self._rt.steady())
             if document:
                 paid_for = turn.prepaid
             elif turn.prepaid:
@@ -119,27 +120,27 @@ class Pacer:
 
     async def settle(self, ex: Exchange) -> None:
         """Keep a promoted document back until a page would have had its turn."""
-        turn, began = self._turns.get(ex), self._rt.clock()
+        turn, began = self._turns.get(ex), self._rt.steady()
         owed = tuple(x for x in page_limits(ex) if not (turn and x in turn.prepaid))
         if turn:
             self._vacate(turn)  # true assets need not wait behind it
         if owed:
             await self._pass(ex, owed, began)
-            ex.queued += self._rt.clock() - began
+            ex.queued += self._rt.steady() - began
 
     def outlook(self, ex: Exchange) -> Outlook:
         """Take no turn, but say what `ex` would wait for. Its rules and kind must be set."""
         name, terms = terms_of(ex, self._rt.settings)
         late, now = (
             self._lanes.outlook(ex.target.site, name, ex.caller.agent, terms),
-            self._rt.clock(),
+            self._rt.steady(),
         )
         refusal = refusal_of(ex, late, now) if late.wait > terms.max_wait else None
         return Outlook(late.wait, self._lanes.backoff.hold(terms.holds, now), refusal)
 
     def snapshot(self) -> list[dict[str, Any]]:
         """Each site that is held, busy or was asked lately, as JSON. Queues are this replica's."""
-        now = self._rt.clock()
+        now = self._rt.steady()
         sites: dict[str, dict[str, Any]] = {}
 
         def row(site: str) -> dict[str, Any]:
@@ -155,8 +156,9 @@ class Pacer:
         for lane in self._lanes.open.values():
             row(lane.site)["queued"] += lane.queued
             row(lane.site)["in_flight"] += 0 if lane.name.startswith("claims") else lane.flying
+        date = self._rt.clock()
         for hold in self._lanes.backoff.in_force()[-_MOST_SHOWN:]:
-            row(hold.site)["holds"].append(hold.describe(now))
+            row(hold.site)["holds"].append(moved(hold, date - now).describe(date))
         return sorted(sites.values(), key=lambda r: (not r["holds"], -r["queued"], r["site"]))
 
     async def _enter(self, ex: Exchange, name: str, terms: Terms, began: float) -> Lane | None:
@@ -175,7 +177,7 @@ class Pacer:
         return lane is not None
 
     def _refuse(self, ex: Exchange, late: Late, terms: Terms) -> None:
-        now = self._rt.clock()
+        now = self._rt.steady()
         # A hold is the site's word and no part of the policy, so `mode: report` keeps it too.
         if hold := self._lanes.backoff.hold(terms.holds, now):
             raise refusal_of(ex, Late(late.wait, hold), now)
@@ -216,10 +218,15 @@ class Pacer:
 
     async def _restore(self) -> None:
         for key, bucket in (await self._rt.store.read(shared_pace.load)).items():
-            self._lanes.buckets.put(key, bucket, self._rt.clock())
+            self._lanes.buckets.put(key, bucket, self._rt.steady())
 
     async def _save(self) -> None:
-        live = dict(self._lanes.buckets.kept.items(self._rt.clock()))
+        now = self._rt.steady()
+        offset = self._rt.clock() - now
+        live = {
+            key: Bucket(level, at + offset, expires + offset)
+            for key, (level, at, expires) in self._lanes.buckets.kept.items(now)
+        }
         await self._rt.store.write(shared_pace.replace_all, live)
 
     async def _purge(self) -> None:

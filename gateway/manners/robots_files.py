@@ -43,7 +43,7 @@ class RobotsFiles:
 
     def kept(self, origin: str, token: str) -> Group | None:
         """The group for `token`, if it is at hand and fresh."""
-        now = self._rt.clock()
+        now = self._rt.steady()
         file = self._files.get(origin, now)
         if file is None or self._is_due(file, now):
             return None
@@ -65,7 +65,7 @@ class RobotsFiles:
                 raise replace(result)
 
     async def _load(self, ex: Exchange, token: str, open_: Open) -> Group | Refusal:
-        origin, now = ex.target.origin, self._rt.clock()
+        origin, now = ex.target.origin, self._rt.steady()
         try:
             file = self._files.get(origin, now)
             if file is None or self._is_due(file, now):
@@ -75,7 +75,7 @@ class RobotsFiles:
                 file = result
             if file.content is None:
                 assert file.failure
-                return replace(file.failure, retry_after=file.due - self._rt.clock())
+                return replace(file.failure, retry_after=file.due - self._rt.steady())
             if token not in file.groups:
                 file.groups[token] = await parse(file.content, token)
                 self._keep(origin, file)
@@ -106,16 +106,16 @@ class RobotsFiles:
             file.failures += 1
             file.failure = replace(refusal)
             pause = 2 ** min(file.failures, 10) * (1 if file.content is None else 15)
-            file.due = self._rt.clock() + min(pause, _LONGEST_RETRY)
+            file.due = self._rt.steady() + min(pause, _LONGEST_RETRY)
         else:
-            now = self._rt.clock()
+            now = self._rt.steady()
             groups = file.groups if content == file.content else {}
             file = _File(content, now, now + life, groups=groups)
         self._keep(ex.target.origin, file)
         return file
 
     def _keep(self, origin: str, file: _File) -> None:
-        now = self._rt.clock()
+        now = self._rt.steady()
         weight = 600 + len(file.content or b"") + sum(g.weight for g in file.groups.values())
         self._files.capacity = self._rt.settings.manners.robots_cache
         expires = file.due + _LONGEST_RETRY if file.content is None else file.fetched + _STALE_FOR

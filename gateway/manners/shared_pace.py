@@ -42,7 +42,8 @@ def take(
     )
     granted = 0 if holds else max(0, min(wanted, *room))
     after = {limit.key: bucket.add(limit, now, granted) for limit, bucket in buckets.items()}
-    if granted:
+    # A bucket drains from its `at`, which lies ahead once the clock has been set back.
+    if granted or any(bucket.at > now for bucket in buckets.values()):
         save(conn, after)
     return Answer(granted, [after[limit.key].level for limit in limits], holds)
 
@@ -71,7 +72,7 @@ def load(conn: sa.Connection) -> dict[str, Bucket]:
 
 def purge(conn: sa.Connection, clock: Clock) -> None:
     # Skipping rows in use means never waiting on a `take`, which could deadlock.
-    drained = sa.select(pace.c.key).where(pace.c.expires < _now(conn, clock))
+    drained = sa.select(pace.c.key).where(pace.c.expires < store_time(conn, clock))
     conn.execute(pace.delete().where(pace.c.key.in_(drained.with_for_update(skip_locked=True))))
 
 
@@ -81,10 +82,10 @@ def _locked(
     lock(conn, f"pace {site}")
     rows = conn.execute(pace.select().where(pace.c.key.in_([limit.key for limit in limits])))
     stored = {row.key: Bucket(*row[1:]) for row in rows}
-    return _now(conn, clock), {limit: stored.get(limit.key, EMPTY) for limit in limits}
+    return store_time(conn, clock), {limit: stored.get(limit.key, EMPTY) for limit in limits}
 
 
-def _now(conn: sa.Connection, clock: Clock) -> float:
+def store_time(conn: sa.Connection, clock: Clock) -> float:
     if conn.dialect.name != "postgresql":
         return clock()
     return float(conn.execute(sa.text("SELECT extract(epoch FROM clock_timestamp())")).scalar_one())

@@ -14,6 +14,7 @@ from prometheus_client import Counter
 
 from gateway.model.exchange import Exchange
 from gateway.runtime import Runtime
+from gateway.store.aging import may_age
 from gateway.store.database import StoreUnavailable, lock
 from gateway.store.tables.decisions import decisions
 
@@ -135,7 +136,8 @@ def _prune(conn: sa.Connection, before: float, max_rows: int) -> bool:
     lock(conn, "decisions")
     newest = conn.scalar(sa.select(sa.func.max(decisions.c.id))) or 0
     most = 0
-    for due in (decisions.c.id <= newest - max_rows, decisions.c.at < before):
+    surplus, aged = decisions.c.id <= newest - max_rows, decisions.c.at < before
+    for due in (surplus, aged) if may_age(conn) else (surplus,):
         batch = sa.select(decisions.c.id).where(due).limit(_PRUNE_BATCH)
         most = max(most, conn.execute(decisions.delete().where(decisions.c.id.in_(batch))).rowcount)
     return most == _PRUNE_BATCH

@@ -90,6 +90,7 @@ _POSTGRES_DAMAGE = ("42P01", "XX001", "XX002")  # undefined_table, data_corrupte
 
 class Store:
     def __init__(self, home: Home, url: str | None = None) -> None:
+        self._home = home
         self.url = url
         self.shared = url is not None  # other gateways may be using it too
         self._file = None if url else _File(home.state / SQLITE_FILE)
@@ -104,8 +105,9 @@ class Store:
     def transaction(self, *, write: bool = True) -> Iterator[Connection]:
         """A transaction on this thread, for commands. The gateway uses `read` and `write`."""
         self._look()
+        options: dict[str, Any] = {"write": write, "home": self._home}
         try:
-            with self.engine.connect() as conn, conn.execution_options(write=write).begin():
+            with self.engine.connect() as conn, conn.execution_options(**options).begin():
                 yield conn
         except (exc.DBAPIError, exc.TimeoutError) as error:
             cause = getattr(error, "orig", error)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from gateway.clock import settled
 from gateway.home import Home, write_private
 from gateway.instances import claim
 from gateway.model.outcome import OperatorError
@@ -66,6 +67,7 @@ def open_store(home: Home, given: str | None = None, *, remember: bool = False) 
         number, made = _make_ready(home, store, past)
         if made or remember or url == past.url:
             _remember(home, past, url, number)
+    settled(home)  # a reading to judge the clock by later
     return store
 
 

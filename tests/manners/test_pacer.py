@@ -137,7 +137,7 @@ async def test_a_new_rate_applies_at_once(world):
 async def test_a_clock_that_is_set_back_stops_nothing(world):
     gateway = await world.gateway("defaults: {burst: 1}")
     await gateway.get()
-    world.skew = -3600
+    world.step = -3600
     assert (await gateway.get()).at == pytest.approx(1)
 
 

@@ -115,7 +115,7 @@ class Replica:
         self.store = InlineStore(world.store, shared)
         self.policy = SimpleNamespace(current=policy_of(policy), listeners=[], error=None)
         parts = (self.policy, self.store, Changes(self.store), Authority(world.home), world)
-        self.rt = _OnlyManners(world.home, *parts, clock=world.clock)
+        self.rt = _OnlyManners(world.home, *parts, clock=world.clock, steady=world.steady)
         self.services = Services(self.rt)
         self.services.inspector.inspect = world.inspect
         self.services.pipeline.recorders[:] = [self.services.loops.note]
@@ -167,7 +167,8 @@ class World:
         self.pages = {"/robots.txt": Page(404), "*": Page()}
         self.seen = []
         self.replicas = []
-        self.skew = 0.0
+        self.skew = 0.0  # time that has passed unseen by the loop, as while a machine sleeps
+        self.step = 0.0  # by how much the wall clock is wrong
         self._open = 0
         self._outcomes = {}
 
@@ -176,6 +177,9 @@ class World:
         return self.loop.time()
 
     def clock(self):
+        return self.steady() + self.step
+
+    def steady(self):
         return EPOCH + self.now + self.skew
 
     async def gateway(self, policy="", *, shared=False):

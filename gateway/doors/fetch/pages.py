@@ -80,7 +80,7 @@ class KeptPages:
         self.sweep()
         if not (entry := self._by_key.get(key)):
             return None
-        entry.used = self._rt.clock()
+        entry.used = self._rt.steady()
         self._by_age.move_to_end(entry)
         return entry.page
 
@@ -89,7 +89,7 @@ class KeptPages:
         keys = {(principal, hop.target.url, session) for hop in (page.hops[0], page.hops[-1])}
         for key in keys:
             self.forget(key)
-        entry = _Entry(page, caller.agent, keys, page.size, self._rt.clock())
+        entry = _Entry(page, caller.agent, keys, page.size, self._rt.steady())
         if entry.size <= self._rt.settings.fetch.keep_size:
             self._by_key.update(dict.fromkeys(keys, entry))
             self._by_age[entry] = None
@@ -104,7 +104,7 @@ class KeptPages:
     def sweep(self) -> None:
         limits = self._rt.settings.fetch
         while oldest := next(iter(self._by_age), None):
-            if oldest.used + limits.keep > self._rt.clock():
+            if oldest.used + limits.keep > self._rt.steady():
                 break
             self._remove(oldest)
         while self.size > limits.keep_size:  # the agent that keeps most makes the room

@@ -13,6 +13,7 @@ from gateway.doors.fetch.pages import Copy
 from gateway.payments import till
 from gateway.runtime import Runtime
 from gateway.store import changes
+from gateway.store.aging import delete_aged
 from gateway.store.database import StoreUnavailable, upsert
 from gateway.store.tables.purchases import purchases
 
@@ -105,5 +106,5 @@ def _size(conn: sa.Connection) -> int:
 
 
 def _expire(conn: sa.Connection, now: float) -> None:
-    if conn.execute(sa.delete(purchases).where(purchases.c.expires_at <= now)).rowcount:
+    if delete_aged(conn, purchases, purchases.c.expires_at <= now):
         changes.bump(conn, _TOPIC)

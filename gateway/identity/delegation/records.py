@@ -19,6 +19,7 @@ from gateway.model.money import Money
 from gateway.model.outcome import Outcome, Refusal
 from gateway.policy.schema.grants import GrantLimits
 from gateway.store import audit
+from gateway.store.aging import delete_aged
 from gateway.store.changes import bump
 from gateway.store.database import lock
 from gateway.store.tables.agents import tokens
@@ -113,7 +114,7 @@ def revoke(conn: sa.Connection, which: Where, by: str, now: float) -> list[str]:
 
 def prune(conn: sa.Connection, now: float) -> None:
     lock(conn, TOPIC)
-    conn.execute(grants.delete().where(_c.expires_at < now - _KEEP_EXPIRED_SECONDS))
+    delete_aged(conn, grants, _c.expires_at < now - _KEEP_EXPIRED_SECONDS)
 
 
 def count_request(conn: sa.Connection, chain: Collection[Grant]) -> list[str]:

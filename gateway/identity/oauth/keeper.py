@@ -74,7 +74,7 @@ class Keeper:
     def answered(self, ex: Exchange, status: int) -> None:
         """A token can be revoked before its time. The next request then gets a new one."""
         if (sent := self._sent.pop(ex.id, None)) and status == 401:
-            state, now = sent[0], self._rt.clock()
+            state, now = sent[0], self._rt.steady()
             if now >= state.doubted_at + _DOUBT_EVERY:
                 state.doubted, state.doubted_at = sent[1], now
 
@@ -83,7 +83,7 @@ class Keeper:
         if (
             state.work is None
             or job != state.job
-            or (state.work.done() and self._rt.clock() >= state.retry_at)
+            or (state.work.done() and self._rt.steady() >= state.retry_at)
         ):
             state.job, state.work = job, self._rt.spawn(self._renew(state, job))
         return state.work
@@ -95,7 +95,7 @@ class Keeper:
         if isinstance(result, Tokens) and not result.access and (own or result.refresh):
             result = "The authorization server gave no usable access token."
         if isinstance(result, str):
-            word, state.retry_at = "failed", self._rt.clock() + _PAUSE
+            word, state.retry_at = "failed", self._rt.steady() + _PAUSE
             log.warning("The OAuth token %s was not renewed. %s", job.oauth.name, result)
         elif result.access:
             word, state.doubted, state.retry_at = "renewed", None, 0
