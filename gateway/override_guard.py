@@ -9,14 +9,15 @@ from gateway.identity.delegation import limits
 from gateway.model.body import Body
 from gateway.model.exchange import Exchange
 from gateway.model.outcome import Outcome, Refusal
-from gateway.model.overrides import UNKNOWN, FieldScanner, has_fields
+from gateway.model.overrides import UNKNOWN, FieldScanner
 from gateway.model.rules import Rules
 from gateway.model.target import Target
-from gateway.net.codings import CodingError, Decoder
+from gateway.net.codings import ACCEPTED, CodingError, Decoder
 from gateway.policy.policy import Policy
 
 _MOST_READINGS = 8
 _READ_AHEAD = 64 * 1024  # a longer body is judged as it streams, and cut off before its override
+_STREAM_WAIT = 0.1  # seconds, for a chunked body, whose client may be waiting for the site
 _BEFORE_PATH = re.compile(r"^(?:[a-z]+://[^/]*)?/?", re.IGNORECASE)
 
 
@@ -37,7 +38,8 @@ def judge(ex: Exchange, policy: Policy) -> None:
 
 async def judge_body(ex: Exchange, body: Body, policy: Policy) -> None:
     """Look for overrides in the body, where another method would be judged differently."""
-    if not has_fields(ex.headers):
+    untyped = ex.method != "POST" and "Content-Type" not in ex.headers  # a file, as S3 takes it
+    if untyped or not (scanner := FieldScanner.of(ex.headers)):
         return
     secrets = (
         policy.settings.secrets[n] for n in policy.secrets_for(ex.caller.agent, ex.target.host)
@@ -55,13 +57,15 @@ async def judge_body(ex: Exchange, body: Body, policy: Policy) -> None:
             if ex.sent and not all(map(methods.issubset, scopes)):  # too late to withhold it
                 raise _overridden("with one that the site's secret is not for")
 
-    if coding := ", ".join(ex.headers.getall("Content-Encoding", ())):
+    coding = ", ".join(ex.headers.getall("Content-Encoding", ()))
+    if any(known in coding.lower() for known in ACCEPTED.split(", ")):
         limit = policy.settings.limits.kept_body
-        found(await asyncio.to_thread(_in_compressed, await body.whole(limit), coding, limit))
+        found(await asyncio.to_thread(_in_packed, scanner, await body.whole(limit), coding, limit))
     else:
-        scanner = FieldScanner()
         body.watch(lambda piece, last: found(scanner.feed(piece, last)))
-        await body.whole(_READ_AHEAD)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_STREAM_WAIT if body.length is None else None):
+                await body.whole(_READ_AHEAD)
 
 
 def _other_limits(
@@ -77,15 +81,22 @@ def _other_limits(
                 yield rules
 
 
-def _in_compressed(data: bytes | None, coding: str, limit: int) -> set[str]:
-    if data is not None:
-        with suppress(CodingError):
-            decoder, scanner = Decoder(coding, limit), FieldScanner()
-            methods = {m for piece in decoder.feed(data) for m in scanner.feed(piece, last=False)}
-            if not decoder.overflowed:
-                # A site that does not unpack it reads the bytes as they are.
-                return methods | scanner.feed(b"&" + data, last=True)
-    return {UNKNOWN}
+def _in_packed(scanner: FieldScanner, data: bytes | None, coding: str, limit: int) -> set[str]:
+    try:
+        decoder = Decoder(coding, limit)
+        methods = {
+            m for piece in decoder.feed(data or b"") for m in scanner.feed(piece, last=False)
+        }
+    except CodingError:
+        return {UNKNOWN}
+    if data is None or decoder.overflowed:
+        detail = (
+            "Methods are limited at this site, so a compressed body is searched for `_method`, "
+            f"and this one unpacks to over {limit:,} bytes."
+        )
+        mend = "Send it uncompressed, or raise limits.kept_body."
+        raise Refusal(Outcome.DENIED, "body_too_large", detail, mend, status=413)
+    return methods | scanner.feed(b"&" + data, last=True)  # a site may not unpack it
 
 
 def _overridden(how: str, rule: str | None = None) -> Refusal:

@@ -29,7 +29,7 @@ from gateway.model.outcome import Outcome, Refusal, Verdict
 from gateway.model.rules import Kind
 from gateway.net.upstream import StaleConnection, is_repeatable
 from gateway.payments.broker import Broker
-from gateway.runtime import Runtime
+from gateway.runtime import Runtime, uninterrupted
 from gateway.walls.inspector import Inspector
 
 log = logging.getLogger(__name__)
@@ -137,8 +137,7 @@ class Pipeline:
                 if not ex.sent:
                     self._interrupt(ex, None)
                 elif ex.upgrade and ex.rules.access == "ask":
-                    detail = "The allowed rule that this WebSocket was opened under has ended."
-                    self._interrupt(ex, Refusal(Outcome.DENIED, "allowance_ended", detail))
+                    self._interrupt(ex, _allowance_ended())
 
     def _interrupt(self, ex: Exchange, refusal: Refusal | None) -> None:
         if ex not in self._interrupted:
@@ -160,9 +159,8 @@ class Pipeline:
         await self.loops.check(ex)
         if ex.rules.access == "ask":
             await self.risky.check(ex)
-        if not ex.counted:
-            await self.gate.grants.count(ex.caller)
-            ex.counted = True
+        if ex.caller.grants and not ex.counted:
+            await uninterrupted(self._count(ex))
         reply = await self.broker.send(ex, self._attempt)
         try:
             if ex.kind is Kind.ASSET and await self.pacer.promote(ex, reply):
@@ -175,6 +173,10 @@ class Pipeline:
             reply.close()
             raise
         return reply
+
+    async def _count(self, ex: Exchange) -> None:
+        await self.gate.grants.count(ex.caller)
+        ex.counted = True
 
     async def _robots(self, ex: Exchange) -> None:
         if ex.caller.person:  # robots.txt speaks to crawlers, and most disallow their sign-in page
@@ -231,10 +233,17 @@ class Pipeline:
             ex.queued += time.perf_counter() - began
         try:
             self.gate.confirm(ex)  # the caller may have been paused or revoked while it queued
-        except Refusal:
+            if ex.sent and ex.allowance and ex.allowance not in await self.risky.allowed():
+                raise _allowance_ended()  # between the site's price and the paid attempt
+        except BaseException:
             release()
             raise
         return release
+
+
+def _allowance_ended() -> Refusal:
+    detail = "The allowed rule that this request passed on has ended."
+    return Refusal(Outcome.DENIED, "allowance_ended", detail)
 
 
 def internal_error(request_id: str) -> Refusal:

@@ -116,6 +116,17 @@ class Runtime:
             log.error("Background work failed", exc_info=error)
 
 
+async def uninterrupted(work: Coroutine[Any, Any, None]) -> None:
+    """Put off a cancellation until `work` has ended, so that what it wrote is never unknown."""
+    task = asyncio.create_task(work)
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        await asyncio.gather(task, return_exceptions=True)
+        raise
+    task.result()
+
+
 def _label(known: set[str], name: str, most: int) -> str:
     if name not in known:
         if len(known) >= most:

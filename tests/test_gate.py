@@ -1,8 +1,10 @@
 import gzip
 
 import pytest
+from aiohttp import web
 
 from tests.grants.making import delegate, proxy, reason
+from tests.harness.origin import read_head
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
@@ -45,8 +47,23 @@ def test_an_override_in_a_body_is_judged_too(gateway, origin):
         client.post(url, data={"comment": "Send &_method=DELETE to remove it"}),
         client.post(url, data={"_method": "put"}, files={"file": b"x" * 12_000_000}),
         client.post(url, content=gzip.compress(b"a=1"), headers=packed),
+        client.post(url, content=b"3\r\nabc\r\n0\r\n", headers={"Content-Encoding": "aws-chunked"}),
+        client.put(url, content=b"a file about &_method=DELETE"),
     ]
-    assert [each.text for each in passed] == ["Hello"] * 4
+    assert [each.text for each in passed] == ["Hello"] * 6
+    huge = client.post(url, content=gzip.compress(b"a" * 11_000_000), headers=packed)
+    assert huge.status_code == 413 and "limits.kept_body" in huge.json()["mend"]
+
+
+def test_a_stream_is_not_held_back_for_a_look_at_it(gateway, origin):
+    gateway.write_policy({"sites": [{"match": origin.host, "methods": "DELETE", "access": "deny"}]})
+    origin.route("/", lambda _: web.Response(text="Go on"), read_body=False)
+    with gateway.connect(origin.host, origin.port) as sock:
+        sock.sendall(
+            f"POST / HTTP/1.1\r\nHost: {origin.host}:{origin.port}\r\n"
+            "Transfer-Encoding: chunked\r\nContent-Type: application/json\r\n\r\n2\r\n{}\r\n".encode()
+        )
+        assert read_head(sock).startswith(b"HTTP/1.1 200")
 
 
 def test_a_long_body_is_cut_off_before_its_override(gateway, origin):

@@ -8,6 +8,7 @@ import httpx
 import pytest
 from aiohttp import web
 
+from gateway.runtime import uninterrupted
 from tests.approvals.test_risky import decide, ticket_of
 from tests.grants.making import delegate, proxy, reason
 from tests.harness import wait_for
@@ -49,6 +50,21 @@ def test_a_request_that_is_judged_again_keeps_its_approval_and_is_counted_once(g
         gateway.write_policy({"sites": [ask]})
         assert reply.result().text == "Hello"
     assert [seen.body for seen in origin.requests()] == [b"", b"1"]
+
+
+async def test_a_write_that_spends_an_approval_is_finished_before_a_restart():
+    began, written = asyncio.Event(), []
+
+    async def write():
+        began.set()
+        await asyncio.sleep(0.01)
+        written.append("used")
+
+    task = asyncio.create_task(uninterrupted(write()))
+    await began.wait()
+    task.cancel()
+    await asyncio.wait([task])
+    assert task.cancelled() and written == ["used"]
 
 
 def test_revoking_an_allowed_rule_stops_what_is_queued_under_it(gateway, origin):

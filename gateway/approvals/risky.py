@@ -14,7 +14,7 @@ from gateway.approvals.viewer import Viewer
 from gateway.model.exchange import Exchange
 from gateway.model.outcome import Outcome, Refusal
 from gateway.policy.schema.approvals import Approvals
-from gateway.runtime import Runtime
+from gateway.runtime import Runtime, uninterrupted
 from gateway.store.database import lock
 from gateway.store.tables.approvals import approvals
 
@@ -34,7 +34,7 @@ class RiskyRequests:
 
     async def check(self, ex: Exchange) -> None:
         """Let the request through only on a person's word."""
-        rt, limits = self._rt, self._rt.settings.approvals
+        rt = self._rt
         if ex.rules.report_only:
             detail = "A person would have to approve this request."
             return ex.refuse(Refusal(Outcome.APPROVAL, "request_approval", detail))
@@ -43,7 +43,7 @@ class RiskyRequests:
         elif APPROVED_REQUEST in ex.notes:
             return None  # it is being judged again, and still holds its approval
         await self._end_allowances()
-        policy, rule = rt.policy.current, ex.rules.sources["access"]
+        policy = rt.policy.current
         # Asked afresh: the rule may have moved while the request waited for robots.txt.
         rules = policy.rules(ex.caller.agent, ex.method, ex.target)
         rule_id = allowances.rule_id(policy, rules)
@@ -53,19 +53,24 @@ class RiskyRequests:
         if body is not None:
             ask = await self._ask(ex, body, rule_id, allowances.covers(policy, rules))
             allowed = None if ex.ask_each else allowed
-            work = _under_allowance if allowed else _answer
-            while (answer := await rt.store.write(work, ask, limits, rt.clock())) is None:
-                view = await self._viewer.view(ex, body, headers=True)
-                ask = replace(ask, view=view, url=self._viewer.url(ex))
-            if isinstance(answer, Ticket):
-                ex.notes["approval"] = answer.id
-                raise replace(answer.refusal(), rule=rule)
-            ex.notes.update(answer)
+            await uninterrupted(self._consult(ex, ask, body, allowed))
         elif not allowed:
             raise _too_large(rt.settings.limits.kept_body)
         if allowed:
             ex.allowance = ex.notes["rule_allowed_by"] = allowed
         return None
+
+    async def _consult(self, ex: Exchange, ask: Ask, body: bytes, allowed: str | None) -> None:
+        rt, work = self._rt, _under_allowance if allowed else _answer
+        while (
+            answer := await rt.store.write(work, ask, rt.settings.approvals, rt.clock())
+        ) is None:
+            view = await self._viewer.view(ex, body, headers=True)
+            ask = replace(ask, view=view, url=self._viewer.url(ex))
+        if isinstance(answer, Ticket):
+            ex.notes["approval"] = answer.id
+            raise replace(answer.refusal(), rule=ex.rules.sources["access"])
+        ex.notes.update(answer)
 
     async def allowed(self) -> set[str]:
         """The ids of the allowances in force."""

@@ -129,6 +129,8 @@ class Broker:
         try:
             return await result
         except asyncio.CancelledError:
+            if order.ex.refusal:  # a new policy cut it off
+                purchase.name_payment(order.ex.refusal)
             if result.done() and not result.cancelled() and not result.exception():
                 result.result().close()  # handed over just as the client left
             raise

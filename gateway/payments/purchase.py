@@ -59,6 +59,7 @@ class Purchase:
         self.result: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         self._sent_before = self._ex.sent
         self._committed = self._paid = False
+        self._payment: Payment | None = None
 
     async def run(self, turn: asyncio.Lock) -> None:
         """`turn` is shared by identical requests, each of which must know how the last ended."""
@@ -81,6 +82,13 @@ class Purchase:
                 raise
         finally:
             self.result.cancel()
+
+    def name_payment(self, refusal: Refusal) -> None:
+        """Tell the agent of a payment that has left, with the refusal that it gets in return."""
+        if self._payment and self._ex.sent > self._sent_before and "payment" not in refusal.fields:
+            state = State.PAID if self._paid else State.UNKNOWN
+            payment = self._payment.for_agent() | {"state": state}
+            refusal.fields, refusal.note = {**refusal.fields, "payment": payment}, _SPENT_NOTE
 
     async def _buy(self, deadline: float, patience: float) -> None:
         rt, order, may_resend = self._rt, self._order, True
@@ -109,7 +117,7 @@ class Purchase:
 
     async def _pay(self, payment: Payment) -> None:
         self._ex.notes["payment"] = payment.id
-        self._sent_before, self._committed = self._ex.sent, False
+        self._payment, self._sent_before, self._committed = payment, self._ex.sent, False
         self._paid = payment.state is State.PAID
         cause, delivered = "the client left", False
         try:
@@ -119,13 +127,7 @@ class Purchase:
             pass
         except Refusal as refusal:
             cause = refusal.reason
-            if self._ex.sent > self._sent_before and "payment" not in refusal.fields:
-                state = State.PAID if self._paid else State.UNKNOWN
-                refusal.fields = {
-                    **refusal.fields,
-                    "payment": payment.for_agent() | {"state": state},
-                }
-                refusal.note = _SPENT_NOTE
+            self.name_payment(refusal)
             raise
         except BaseException:
             cause = "the gateway stopped or failed"

@@ -384,3 +384,29 @@ def test_replicas_share_one_budget_one_approval_and_one_fetch(make_gateway, post
         ("The goods", True),
     }
     assert len(shop.credentials) == 12
+
+
+def test_revoking_an_allowed_rule_stops_the_paid_attempt(payer, shop):
+    rule = {"match": shop.origin.host, "access": "ask", "robots": "ignore", "concurrency": 1}
+    payer.write_policy(policy() | {"sites": [rule]})
+    ticket = payer.client().post(shop.url()).json()["approval_id"]
+    payer.operator.post(f"/api/approvals/{ticket}/approve", json={"allow_for": "5m"})
+
+    def revoke_then_ask(_request):
+        payer.operator.post(f"/api/approvals/{ticket}/revoke", json={}).raise_for_status()
+        return web.Response(status=402, headers=shop.ask)
+
+    shop.origin.route("/", revoke_then_ask)
+    assert reason(payer.client().post(shop.url())) == "allowance_ended"
+    assert not shop.credentials and states(payer) == [("void", False)]
+
+
+def test_a_payment_that_a_new_policy_cuts_off_is_named(payer, shop):
+    def deny_then_serve(_request):
+        payer.write_policy(policy() | {"sites": [{"match": shop.origin.host, "access": "deny"}]})
+        return goods()
+
+    shop.serve = deny_then_serve
+    problem = payer.client().get(shop.url()).json()
+    assert (problem["reason"], problem["payment"]["amount"]) == ("policy", "USD 0.01")
+    assert states(payer) == [("paid", False)]
