@@ -5,7 +5,6 @@ A request is refused as soon as the clock says so, since that is undone when the
 
 import asyncio
 import time
-from collections import deque
 
 import sqlalchemy as sa
 
@@ -19,7 +18,6 @@ from gateway.store.tables.agents import tokens
 from gateway.store.tables.grants import grants
 
 _TICK_SECONDS = 5
-_DOUBT_SECONDS = 3600
 _PRUNE_SECONDS = 3600
 
 
@@ -28,13 +26,8 @@ class Expiry:
 
     def __init__(self, rt: Runtime) -> None:
         self._rt = rt
-        self._offsets = deque([self._offset()], _DOUBT_SECONDS // _TICK_SECONDS)
         self._prune_at = 0.0
         rt.every(_TICK_SECONDS, self.tend)
-
-    def certain_now(self) -> float:
-        """The time, less any forward jump of the clock in the last hour."""
-        return time.monotonic() + min(self._offset(), *self._offsets)
 
     def is_leased(self, token_id: str) -> bool:
         """Whether its command still runs. After a sleep, or with the store locked, renewal lags."""
@@ -46,34 +39,35 @@ class Expiry:
     async def is_final(self, caller: Caller) -> bool:
         """Whether the caller's grant has ended, and cannot come back."""
         rt = self._rt
-        return await rt.store.read(_is_final, rt.home, caller.grants[-1].id, self.certain_now())
+        return await rt.store.read(_is_final, rt.home, caller.grants[-1].id, rt.clock())
 
     async def tend(self) -> None:
         rt = self._rt
-        self._offsets.append(self._offset())
         if leased := await asyncio.to_thread(leases.token_ids, rt.home):
-            for token_id in await rt.store.write(_renew, rt.home, leased, self.certain_now()):
+            for token_id in await rt.store.write(_renew, rt.home, leased):
                 await asyncio.to_thread(leases.remove, rt.home, token_id)
         if time.monotonic() >= self._prune_at:
-            await rt.store.write(_prune, self.certain_now())
+            await rt.store.write(_prune, rt.clock())
             self._prune_at = time.monotonic() + _PRUNE_SECONDS
-
-    def _offset(self) -> float:
-        return self._rt.clock() - time.monotonic()
 
 
 def _is_final(conn: sa.Connection, home: Home, grant_id: str, now: float) -> bool:
+    now = records.certain(conn, now)
     # A grant never outlasts its parent, and is revoked with it or with its token.
     query = sa.select(grants.c.token_id, records.live(now).label("live"))
     row = conn.execute(query.where(grants.c.id == grant_id, records.unended(now))).first()
     return not (row and (row.live or leases.is_held(home, row.token_id)))
 
 
-def _renew(conn: sa.Connection, home: Home, leased: list[str], now: float) -> list[str]:
-    """Returns the tokens whose commands have gone, which expire here."""
-    gone = [token_id for token_id in leased if not leases.is_held(home, token_id)]
+def _renew(conn: sa.Connection, home: Home, leased: list[str]) -> list[str]:
+    """Returns the tokens whose commands have gone, which are revoked here."""
+    gone = []
     for token_id in leased:
-        agents.renew(conn, token_id, now - time.time() if token_id in gone else leases.SECONDS)
+        if leases.is_held(home, token_id):
+            agents.renew(conn, token_id, leases.SECONDS)
+        else:
+            agents.revoke(conn, token_id, "the end of its command")
+            gone.append(token_id)
     return gone
 
 

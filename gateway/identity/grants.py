@@ -122,8 +122,7 @@ class Grants:
         return key
 
     async def _reload(self) -> None:
-        now = self.expiry.certain_now()  # one dropped by a wrong clock would read as revoked
-        self._holders = await self._rt.store.read(records.holders, self._holders, now)
+        self._holders = await self._rt.store.read(records.holders, self._holders, self._rt.clock())
         self._used_up &= self._holders.keys()
 
 

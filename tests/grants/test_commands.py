@@ -8,6 +8,7 @@ import pytest
 
 from gateway.identity import agents
 from tests.grants.making import api, delegate, proxy, reason, revoke
+from tests.harness import wait_for
 from tests.harness.gateway import DOORSTEP
 from tests.payments.shop import Shop, books, decide, give_wallet, policy
 
@@ -68,12 +69,10 @@ def test_the_grant_of_a_killed_run_ends_with_its_lease(gateway):
     with subprocess.Popen(command, env=gateway.env, **pipes) as run:
         client = gateway.api(token=run.stdout.readline().strip())
         assert client.get("/v1/grants").json()["own"]["intent"] == "Wait"
+        with gateway.transaction() as conn:
+            assert agents.live_tokens(conn)[-1]["expires_at"] <= time.time() + 30
         run.kill()
-    with gateway.transaction() as conn:
-        lease = agents.live_tokens(conn)[-1]
-        assert lease["expires_at"] <= time.time() + 30
-        agents.renew(conn, lease["id"], 0)  # in place of waiting
-    assert reason(client.get("/v1/grants")) == "token_expired"
+    wait_for(lambda: reason(client.get("/v1/grants")) == "grant_revoked", "the grant to end")
 
 
 def test_a_story_can_be_followed(gateway, origin):

@@ -9,13 +9,15 @@ from contextlib import closing
 
 import pytest
 
+from gateway import clock
 from gateway.app.wiring import runtime_of
 from gateway.browser import records as sessions
-from gateway.identity import agents, expiry, leases
+from gateway.identity import agents, leases
 from gateway.identity.delegation import records
 from gateway.identity.delegation.terms import Terms
 from gateway.model.caller import Caller
 from gateway.model.outcome import Refusal
+from gateway.policy.schema.grants import GrantLimits
 from gateway.policy.source import PolicySource
 from gateway.services import Services
 from gateway.store.changes import bump
@@ -52,7 +54,7 @@ def test_a_paused_run_keeps_its_session_and_a_killed_one_loses_it(make_gateway, 
         finally:
             os.killpg(run.pid, signal.SIGKILL)
     wait_for(lambda: not folder_of(gateway, session).exists(), "the session to be deleted")
-    assert api.get("/v1/grants").json()["reason"] == "token_expired"
+    assert api.get("/v1/grants").json()["reason"] == "grant_revoked"
     wait_for(lambda: not leases.token_ids(gateway.home), "the lease to be removed")
 
 
@@ -65,7 +67,7 @@ async def services(make_gateway):
         await rt.stop()
 
 
-async def test_a_jump_of_the_clock_refuses_at_once_but_deletes_only_if_it_lasts(services):
+async def test_a_clock_jump_refuses_at_once_but_deletes_only_if_it_lasts(services, monkeypatch):
     rt, ending = services.rt, services.grants.expiry
     minted = await rt.store.write(agents.mint, "default", "test", 3600)
     parent, limits = Caller("default", minted.id), rt.settings.grants
@@ -81,18 +83,25 @@ async def test_a_jump_of_the_clock_refuses_at_once_but_deletes_only_if_it_lasts(
         await asyncio.gather(*rt._tasks)
         return len(await rt.store.read(sessions.every))
 
-    def a_year_on():
-        return time.time() + 365 * 86400
-
-    rt.clock = a_year_on
+    true, step = time.time, 365 * 86400
+    monkeypatch.setattr(time, "time", lambda: true() + step)
+    rt.clock = time.time
     with pytest.raises(Refusal, match="expired"):
         services.callers.verify(holder)
     await ending.tend()
     assert await sessions_left() == 1
-    rt.clock = time.time
+    step = 0
     services.callers.verify(holder)
 
-    rt.clock = a_year_on
-    for _ in range(expiry._DOUBT_SECONDS // expiry._TICK_SECONDS):
-        await ending.tend()
+    step = 365 * 86400
+    monkeypatch.setattr(clock, "_SETTLING", 0)  # in place of an hour's wait
     assert await sessions_left() == 0
+
+
+def test_a_revocation_during_a_clock_jump_holds_afterwards(store, monkeypatch):
+    true = time.time
+    with store.transaction() as conn:
+        made = records.create(conn, Caller("default"), Terms(), GrantLimits(), true())
+        monkeypatch.setattr(time, "time", lambda: true() + 86400)
+        records.revoke(conn, records.within(made.grants[0].id), "tester", time.time())
+        assert records.holders(conn, {}, true()) == {}

@@ -19,7 +19,7 @@ from gateway.model.money import Money
 from gateway.model.outcome import Outcome, Refusal
 from gateway.policy.schema.grants import GrantLimits
 from gateway.store import audit
-from gateway.store.aging import delete_aged
+from gateway.store.aging import delete_aged, may_age
 from gateway.store.changes import bump
 from gateway.store.database import lock
 from gateway.store.tables.agents import tokens
@@ -31,6 +31,11 @@ _KEEP_EXPIRED_SECONDS = 7 * 86400  # the audit record keeps the rest
 _ID = re.compile(r"grt_[0-9a-f]{16}")
 _c = grants.c
 Where = sa.ColumnElement[bool]
+
+
+def certain(conn: sa.Connection, now: float) -> float:
+    """A time that has surely passed: `now`, or 0 while the clock is in doubt."""
+    return now if may_age(conn) else 0
 
 
 def unended(now: float) -> Where:
@@ -102,9 +107,10 @@ def create(
 def revoke(conn: sa.Connection, which: Where, by: str, now: float) -> list[str]:
     """Revoke what `which` selects, which must include descendants. Returns the ids that ended."""
     lock(conn, TOPIC)
-    query = sa.select(_c.id, _c.chain, _c.agent).where(which, unended(now)).order_by(_c.chain)
+    standing = unended(certain(conn, now))  # also one that only a wrong clock has ended
+    query = sa.select(_c.id, _c.chain, _c.agent).where(which, standing).order_by(_c.chain)
     if ending := conn.execute(query).all():
-        conn.execute(grants.update().where(which, unended(now)).values(revoked_at=now))
+        conn.execute(grants.update().where(which, standing).values(revoked_at=now))
         bump(conn, TOPIC)
     for row in ending:
         data = {"id": row.id, "agent": row.agent, "by": by}
@@ -144,7 +150,8 @@ def holder(conn: sa.Connection, grant_id: str) -> Caller | None:
 
 def holders(conn: sa.Connection, known: Mapping[str, Caller], now: float) -> dict[str, Caller]:
     """The holder of each grant that has not ended. Grants never change, so `known` saves work."""
-    return _holders(conn, unended(now), known)
+    # One that a wrong clock dropped here would read as revoked once that is put right.
+    return _holders(conn, unended(certain(conn, now)), known)
 
 
 def terms_of(holder: Caller) -> dict[str, Any]:
