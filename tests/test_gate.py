@@ -61,7 +61,8 @@ def test_a_stream_is_not_held_back_for_a_look_at_it(gateway, origin):
     with gateway.connect(origin.host, origin.port) as sock:
         sock.sendall(
             f"POST / HTTP/1.1\r\nHost: {origin.host}:{origin.port}\r\n"
-            "Transfer-Encoding: chunked\r\nContent-Type: application/json\r\n\r\n2\r\n{}\r\n".encode()
+            "Transfer-Encoding: chunked\r\nContent-Type: application/json\r\n\r\n"
+            "2\r\n{}\r\n".encode()
         )
         assert read_head(sock).startswith(b"HTTP/1.1 200")
 

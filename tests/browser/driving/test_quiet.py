@@ -1,6 +1,7 @@
 """Chromium asks for nothing by itself. Every host but the test's own is denied."""
 
 import json
+import time
 from urllib.parse import urlsplit
 
 import pytest
@@ -78,12 +79,13 @@ def download(agent, origin):
     return page
 
 
-def test_logins_forms_downloads_and_other_languages_call_nobody(fenced, asked, origin):
+def test_logins_forms_downloads_other_languages_and_idling_call_nobody(fenced, asked, origin):
     club(origin)
     agent = Agent(fenced, "quiet")
     for errand in (sign_in, shop, download):
         page = errand(agent, origin)
         assert page["refused"] == [] and "did not go through" not in page["note"]
+    time.sleep(65)  # Chromium puts off its own errands for up to a minute
     assert asked() == (set(), 0)
 
     # An earlier release's profile has what Chromium wrote while the leak check was on.
