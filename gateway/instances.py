@@ -69,6 +69,20 @@ def claim(home: Home, *, shared: bool) -> Iterator[None]:
         yield
 
 
+def flag_store_lost(home: Home) -> IO[bytes]:
+    """Tell commands, for as long as the result is open, that this gateway has lost its file."""
+    file = lock_file(home, "lost")
+    fcntl.flock(file, fcntl.LOCK_EX)
+    return file
+
+
+def store_flagged_lost(home: Home) -> bool:
+    if not (home.state / "lost.lock").exists():
+        return False
+    with lock_file(home, "lost") as file:
+        return not try_lock(file, fcntl.LOCK_SH)
+
+
 @contextmanager
 def announce(home: Home, name: str, instance: Instance) -> Iterator[None]:
     folder = home.state / "running"

@@ -4,7 +4,9 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
+from gateway.instances import flag_store_lost
 from gateway.runtime import Runtime
 from gateway.store.changes import POLL_SECONDS
 from gateway.store.database import WAYS_BACK, StoreLost, StoreUnavailable
@@ -16,7 +18,7 @@ _REST = 500  # times as long as a check took, so that a large file is not read a
 
 def watch_store(rt: Runtime, cut_off: Callable[[], Awaitable[None]], *, pages: bool) -> None:
     """Apply changes, and `cut_off` all traffic if the store is lost. `pages` checks those too."""
-    told = False
+    told, flags = False, []
 
     async def follow() -> None:
         nonlocal told
@@ -27,6 +29,8 @@ def watch_store(rt: Runtime, cut_off: Callable[[], Awaitable[None]], *, pages: b
             if not told:
                 told = True
                 log.error("Refusing all traffic. %s %s", error.cause, WAYS_BACK)
+                with suppress(OSError):  # its folder may have gone too
+                    flags.append(flag_store_lost(rt.home))
                 await cut_off()
         except StoreUnavailable as error:
             if was_up:

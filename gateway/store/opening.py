@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from gateway.clock import settled
 from gateway.home import Home, write_private
-from gateway.instances import claim
+from gateway.instances import claim, store_flagged_lost
 from gateway.model.outcome import OperatorError
 from gateway.store import identity, migrate
 from gateway.store.copy import copy_rows
@@ -63,6 +63,9 @@ def open_store(home: Home, given: str | None = None, *, remember: bool = False) 
     # Before SQLite sees it: it would discard the write-ahead log of an empty file.
     if not url and past.used and not (path.exists() and path.stat().st_size):
         raise LostStore(f"{path} is {'empty' if path.exists() else 'missing'}.")
+    # That gateway's write-ahead log would make a file that was swapped in look sound.
+    if not url and store_flagged_lost(home):
+        raise LostStore(f"{path} was replaced or damaged under the running gateway.")
     with _opening(home, url) as store:
         number, made = _make_ready(home, store, past)
         if made or remember or url == past.url:

@@ -155,17 +155,18 @@ def test_a_damaged_store_is_not_backed_up_and_its_remains_are_kept(tmp_path):
     assert (start_afresh(home) / SQLITE_FILE).read_bytes() == damaged
 
 
-def test_a_gateway_whose_file_goes_stops_all_traffic_and_spends_no_more(make_gateway, origin):
+@pytest.mark.parametrize("how", ["removed", "replaced"])
+def test_a_gateway_whose_file_goes_stops_all_traffic_and_spends_no_more(make_gateway, origin, how):
     shop, gateway = Shop(origin), make_gateway(policy(budget="USD 0.01/day"))
     give_wallet(gateway)
     client, free = gateway.client(), origin.page("/free")
     assert [reason(client.get(shop.url(f"/{n}"))) for n in (1, 2)] == [None, "over_budget"]
     tunnelled = gateway.connect(origin.host, origin.port)
-    lose(gateway.home, "removed")
+    lose(gateway.home, how)
 
-    paused = gateway.cli("agents", "pause", "--all", check=False)
-    assert (paused.returncode, paused.stdout, "is missing" in paused.stderr) == (1, "", True)
     assert read_to_end(tunnelled) == b""
+    paused = gateway.cli("agents", "pause", "--all", check=False)
+    assert (paused.returncode, paused.stdout, "restore" in paused.stderr) == (1, "", True)
     assert gateway.operator.get("/readyz").status_code == 503
     assert reason(gateway.client().get(free.replace("https:", "http:"))) == "store_unavailable"
     assert gateway.api().post("/v1/fetch", json={"url": free}).status_code == 503
@@ -174,6 +175,8 @@ def test_a_gateway_whose_file_goes_stops_all_traffic_and_spends_no_more(make_gat
     assert gateway.stop() == 0
     assert "doorstep new-store" in gateway.output and "Traceback" not in gateway.output
 
+    for log in gateway.home.state.glob(f"{SQLITE_FILE}-*"):  # so young a store is all in there
+        log.unlink()
     assert "doorstep new-store" in gateway.cli("serve", *PORTS, check=False).stderr
     gateway.cli("new-store")
     assert gateway.start().operator.get("/readyz").status_code == 200
