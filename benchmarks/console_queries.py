@@ -7,7 +7,7 @@ from contextlib import closing
 
 import sqlalchemy as sa
 
-from gateway.console.api.sites import tally
+from gateway.doors.console.api.sites import tally
 from gateway.home import Home
 from gateway.observe.search import Filter, search
 from gateway.store.opening import open_store

@@ -18,8 +18,8 @@ from statistics import mean, median
 
 import trafilatura
 
-from gateway.reader.document import Job, Media
-from gateway.reader.extract import extract
+from gateway.fetch.extract.document import Job, Media
+from gateway.fetch.extract.formats import extract
 
 
 def score(text: str, truth: str) -> tuple[float, float, float]:

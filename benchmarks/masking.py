@@ -6,7 +6,7 @@ import string
 import time
 import timeit
 
-from gateway.identity.secrets.mask import Mask, Stream
+from gateway.secrets.mask import Mask, Stream
 
 rng = random.Random(1)
 

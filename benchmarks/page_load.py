@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.harness.gateway import Gateway
 from tests.harness.origin import Origin, SiteCA
-from tests.manners.browsing import big_page, chromium
+from tests.pacing.browsing import big_page, chromium
 
 POLICY = """
 defaults: {access: deny}  # so that Chromium's own calls go nowhere

@@ -1,34 +1,34 @@
 """The gateway's parts, wired together for the doors and the console."""
 
 from gateway.approvals.inbox import Inbox
-from gateway.approvals.risky import RiskyRequests
-from gateway.approvals.viewer import Viewer
+from gateway.approvals.preview import RequestPreview
+from gateway.approvals.stage import ApprovalStage
+from gateway.auth.admission import AdmissionStage
+from gateway.auth.callers import Callers
+from gateway.auth.grants.authority import Grants
 from gateway.browser.actions.runner import Actions
 from gateway.browser.handover import HandOvers
 from gateway.browser.handover.controls import Controls
 from gateway.browser.pool import Pool
 from gateway.browser.render import Renderer
-from gateway.gate import Gate
-from gateway.identity.callers import Callers
-from gateway.identity.grants import Grants
-from gateway.identity.secrets import Secrets
-from gateway.identity.signer import Signer
-from gateway.manners.loops import LoopBreaker
-from gateway.manners.pacer import Pacer
-from gateway.manners.robots import Robots
 from gateway.model.shares import Shares
 from gateway.observe.decisions import DecisionLog
 from gateway.observe.metrics import Metrics
-from gateway.payments.broker import Broker
-from gateway.pipeline import Pipeline
+from gateway.pacing.loops import LoopStage
+from gateway.pacing.pacer import Pacer
+from gateway.payments.stage import PaymentStage
+from gateway.pipeline.runner import Pipeline
+from gateway.robots.stage import RobotsStage
 from gateway.runtime import Runtime
+from gateway.secrets import Secrets
+from gateway.signing.signer import SigningStage
 from gateway.walls.inspector import Inspector
 
 
 class Services:
     def __init__(self, rt: Runtime) -> None:
         self.rt = rt
-        self.shelf = Shares(
+        self.body_budget = Shares(
             lambda: rt.settings.limits.kept_bodies,
             7,
             "bytes of request bodies",
@@ -39,16 +39,16 @@ class Services:
         self.metrics = Metrics(rt)
         self.grants = Grants(rt)
         self.callers = Callers(rt, self.grants)
-        self.gate = Gate(rt, self.callers, self.grants)
-        self.signer = Signer(rt)
-        self.robots = Robots(rt)
+        self.gate = AdmissionStage(rt, self.callers, self.grants)
+        self.signer = SigningStage(rt)
+        self.robots = RobotsStage(rt)
         self.pacer = Pacer(rt)
-        self.loops = LoopBreaker(rt)
+        self.loops = LoopStage(rt)
         self.inspector = Inspector(rt)
         self.inbox = Inbox(rt)
-        viewer = Viewer(rt, self.secrets.redact)
-        self.risky = RiskyRequests(rt, viewer)
-        self.broker = Broker(rt, viewer)
+        preview = RequestPreview(rt, self.secrets.redact)
+        self.risky = ApprovalStage(rt, preview)
+        self.broker = PaymentStage(rt, preview)
         self.pipeline = Pipeline(
             rt,
             self.gate,

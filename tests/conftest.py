@@ -1,3 +1,4 @@
+import shutil
 import signal
 from contextlib import ExitStack, closing, contextmanager
 
@@ -8,6 +9,7 @@ from gateway.store.opening import open_store
 from tests.harness.gateway import Gateway
 from tests.harness.origin import Origin, RawOrigin, SiteCA
 from tests.harness.postgres import Postgres
+from tests.harness.world import World
 
 
 def pytest_configure():
@@ -97,3 +99,18 @@ def store(request, tmp_path):
     url = request.getfixturevalue("postgres").new_database() if request.param != "sqlite" else None
     with closing(open_store(Home(tmp_path / "home").prepare(), url)) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def _blank_home(tmp_path_factory):
+    home = Home(tmp_path_factory.mktemp("blank")).prepare()
+    open_store(home).close()
+    return home
+
+
+@pytest.fixture
+def world(tmp_path, _blank_home, caplog):
+    home = Home(shutil.copytree(_blank_home.root, tmp_path / "world"))
+    with closing(open_store(home)) as store:
+        yield World(home, store)
+    assert not [record for record in caplog.get_records("call") if record.levelname == "ERROR"]

@@ -16,19 +16,20 @@ import uvloop
 from aiohttp import web
 
 from gateway import instances
-from gateway.app.joining import join
 from gateway.app.listening import BACKLOG, Listener, listen, raise_descriptor_limit, server_context
 from gateway.app.memory import keep_memory_flat
+from gateway.app.replicas import join
 from gateway.app.store_watch import watch_store
 from gateway.app.wiring import agents_app, runtime_of
-from gateway.console.app import operator_app
-from gateway.doors.proxy.front import Front
+from gateway.doors.console.app import operator_app
+from gateway.doors.proxy.acceptor import Acceptor
 from gateway.home import Home
-from gateway.identity.directory_listener import serving_directory
-from gateway.identity.secrets import check_secrets
+from gateway.model.replica import Replica
 from gateway.net.ports import serve_capped, server_log
 from gateway.policy.source import PolicySource
+from gateway.secrets import check_secrets
 from gateway.services import Services
+from gateway.signing.directory_listener import serving_directory
 from gateway.store.database import Store
 from gateway.store.opening import open_store, store_url
 
@@ -83,12 +84,13 @@ async def _run(
     loop.set_exception_handler(report_to_operator)
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, signals.put_nowait, number)
-    rt = runtime_of(home, policy, store)
-    rt.agents_url, rt.operator_url = ports.agents.url, ports.operator.url
-    rt.peer_url = options.peer_url or ports.agents.peer_url
-    rt.tls_cert = options.tls_cert and options.tls_cert.absolute()
+    peer_url = options.peer_url or ports.agents.peer_url
+    tls_cert = options.tls_cert and options.tls_cert.absolute()
+    rt = runtime_of(
+        home, policy, store, Replica(ports.agents.url, ports.operator.url, peer_url, tls_cert)
+    )
     rt.upstream.dialer.operator_port = ports.operator.port
-    public_url = options.public_url or rt.agents_url
+    public_url = options.public_url or rt.replica.agents_url
     services = Services(rt)
     keep_memory_flat(rt)
 
@@ -96,10 +98,10 @@ async def _run(
         api = await _runner(stack, agents_app(services))
         operator = await _runner(stack, operator_app(services))
         assert api.server
-        front = Front(services, api.server)
-        front.handler.answer_to(rt.agents_url, rt.peer_url, public_url)
-        rt.private_proxy = front.protocol
-        watch_store(rt, partial(_cut_off, front), pages=not options.temporary)
+        acceptor = Acceptor(services, api.server)
+        acceptor.handler.answer_to(rt.replica.agents_url, rt.replica.peer_url, public_url)
+        rt.private_proxy = acceptor.protocol
+        watch_store(rt, partial(_cut_off, acceptor), pages=not options.temporary)
         stack.push_async_callback(rt.stop)
         if store.shared:
             await join(rt)
@@ -119,7 +121,7 @@ async def _run(
             await stack.enter_async_context(serving_directory(rt, services.signer, sock, tls))
             log.info("Key directory on %s", ports.directory.url)
         server = await loop.create_server(
-            front.protocol,
+            acceptor.protocol,
             sock=ports.agents.sock,
             ssl=ports.agents.tls,
             backlog=BACKLOG,
@@ -128,25 +130,27 @@ async def _run(
         instance = instances.Instance(
             os.getpid(),
             socket.gethostname(),
-            rt.agents_url,
-            rt.operator_url,
+            rt.replica.agents_url,
+            rt.replica.operator_url,
             public_url,
-            str(rt.tls_cert) if rt.tls_cert else None,
+            str(rt.replica.tls_cert) if rt.replica.tls_cert else None,
             options.temporary,
         )
         gc.freeze()  # what start-up made lives for ever, so no collection need walk it
-        with instances.announce(home, rt.replica, instance):
+        with instances.announce(home, rt.replica.id, instance):
             log.info(
-                "Doorstep is ready: agents on %s, operator on %s", rt.agents_url, rt.operator_url
+                "Doorstep is ready: agents on %s, operator on %s",
+                rt.replica.agents_url,
+                rt.replica.operator_url,
             )
             log.info("Home is %s. Try `doorstep run -- curl https://example.com`.", home.root)
             if options.temporary:
-                rt.spawn(_stop_when_unused(home, stack, signals))
+                rt.tasks.spawn(_stop_when_unused(home, stack, signals))
             await signals.get()
-        rt.draining = True
+        rt.draining.set()
         server.close()
         await api.app.shutdown()
-        await _drain(front, signals, 0 if options.temporary else rt.settings.limits.drain)
+        await _drain(acceptor, signals, 0 if options.temporary else rt.settings.limits.drain)
 
 
 def report_to_operator(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
@@ -171,20 +175,20 @@ async def _runner(stack: AsyncExitStack, app: web.Application) -> web.AppRunner:
     return runner
 
 
-async def _drain(front: Front, signals: asyncio.Queue[object], seconds: float) -> None:
+async def _drain(acceptor: Acceptor, signals: asyncio.Queue[object], seconds: float) -> None:
     """Let requests in progress finish. A second signal ends the wait."""
-    if busy := front.crowd.close_idle():
+    if busy := acceptor.limiter.close_idle():
         log.info("Draining %d connection(s) for up to %g s", busy, seconds)
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            while front.crowd.close_idle() and signals.empty():
+            while acceptor.limiter.close_idle() and signals.empty():
                 await asyncio.sleep(0.05)
-    await front.close_all()
+    await acceptor.close_all()
 
 
-async def _cut_off(front: Front) -> None:
-    front.crowd.close_idle()
-    await front.close_all()
+async def _cut_off(acceptor: Acceptor) -> None:
+    acceptor.limiter.close_idle()
+    await acceptor.close_all()
 
 
 async def _stop_when_unused(

@@ -6,7 +6,7 @@ from contextlib import suppress
 from prometheus_client import Gauge
 
 from gateway.approvals import tickets
-from gateway.approvals.model import Ask, State, Ticket, TicketKind
+from gateway.approvals.model import ApprovalRequest, State, Ticket, TicketKind
 from gateway.approvals.notify import Notifier
 from gateway.model.caller import Caller
 from gateway.model.outcome import Outcome, Refusal, bad_request
@@ -28,15 +28,15 @@ class Inbox:
     @property
     def pending(self) -> list[Ticket]:
         """The waiting tickets, as of the last change that this replica saw."""
-        now = self._rt.clock()
+        now = self._rt.clock.now()
         return [ticket for ticket in self._pending if ticket.expires_at > now]
 
-    async def ask(self, ask: Ask) -> Ticket:
+    async def ask(self, ask: ApprovalRequest) -> Ticket:
         rt = self._rt
-        return await rt.store.write(tickets.obtain, ask, rt.settings.approvals, rt.clock())
+        return await rt.store.write(tickets.obtain, ask, rt.settings.approvals, rt.clock.now())
 
     async def withdraw(self, ticket_id: str, reason: str) -> bool:
-        return await self._rt.store.write(tickets.withdraw, ticket_id, reason, self._rt.clock())
+        return await self._rt.store.write(tickets.withdraw, ticket_id, reason, self._rt.clock.now())
 
     async def wait(self, caller: Caller, ticket_id: str, seconds: float = 0) -> Ticket:
         """The caller's ticket once it is no longer pending, or as it is after `seconds`."""
@@ -49,7 +49,7 @@ class Inbox:
         deadline = loop.time() + seconds
         while True:
             changed = self._changed  # taken before the read, so no change falls between them
-            ticket = await rt.store.read(tickets.get, ticket_id, rt.clock())
+            ticket = await rt.store.read(tickets.get, ticket_id, rt.clock.now())
             if not ticket or ticket.principal != caller.principal:
                 raise Refusal(
                     Outcome.NOT_FOUND,
@@ -57,9 +57,9 @@ class Inbox:
                     "You have no approval with that id.",
                     note="Use the `approval_id` that you were given, with the token that asked.",
                 )
-            while not changed.is_set() and ticket.expires_at > rt.clock():
+            while not changed.is_set() and ticket.expires_at > rt.clock.now():
                 left = deadline - loop.time()
-                if ticket.state is not State.PENDING or left <= 0 or rt.draining:
+                if ticket.state is not State.PENDING or left <= 0 or rt.draining.is_set():
                     return ticket
                 with suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), min(left, 1))
@@ -67,15 +67,15 @@ class Inbox:
                 return ticket
 
     async def _reload(self) -> None:
-        self._pending = await self._rt.store.read(tickets.pending, self._rt.clock())
+        self._pending = await self._rt.store.read(tickets.pending, self._rt.clock.now())
         self._changed.set()
         self._changed = asyncio.Event()
 
     async def _sweep(self) -> None:
-        await self._rt.store.write(tickets.sweep, self._rt.settings.approvals, self._rt.clock())
+        await self._rt.store.write(tickets.sweep, self._rt.settings.approvals, self._rt.clock.now())
 
     def _measure(self) -> None:
-        registry = self._rt.registry
+        registry = self._rt.metrics.registry
         count = Gauge(
             "doorstep_approvals_pending",
             "Tickets waiting for a person.",
@@ -91,7 +91,7 @@ class Inbox:
 
         def watch(kind: TicketKind) -> None:
             def ages() -> list[float]:
-                now = self._rt.clock()
+                now = self._rt.clock.now()
                 return [now - each.created_at for each in self.pending if each.kind is kind]
 
             count.labels(kind).set_function(lambda: len(ages()))

@@ -48,7 +48,7 @@ _HANDED_BACK = "The person has finished. Look at the page again and carry on."
 
 
 @dataclass(frozen=True, slots=True)
-class Ask:
+class ApprovalRequest:
     kind: TicketKind
     caller: Caller
     key: Sequence[object]  # all that the approval binds, beside the kind and the principal
@@ -65,7 +65,7 @@ class Ask:
     @classmethod
     def of(
         cls, kind: TicketKind, ex: Exchange, key: Sequence[object], summary: str, **details: Any
-    ) -> "Ask":
+    ) -> "ApprovalRequest":
         """A question about one request. Its method and full address are bound beside `key`."""
         return cls(
             kind,

@@ -12,7 +12,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import sqlalchemy as sa
-from prometheus_client import Counter
 
 from gateway.approvals import tickets
 from gateway.approvals.model import Ticket
@@ -77,11 +76,8 @@ class Notifier:
         self._rt = rt
         self._due = asyncio.Event()
         self._threads = ThreadPoolExecutor(4, "notify")  # a dead service must not hold up DNS
-        self._sent = Counter(
-            "doorstep_notifications_total",
-            "Notifications of new tickets, by result.",
-            ["result"],
-            registry=rt.registry,
+        self._sent = rt.metrics.counter(
+            "notifications_total", "Notifications of new tickets, by result.", "result"
         )
         for result in ("sent", "failed"):
             self._sent.labels(result)
@@ -92,7 +88,7 @@ class Notifier:
         self._due.set()
 
     async def _start(self) -> None:
-        self._rt.spawn(self._run())
+        self._rt.tasks.spawn(self._run())
 
     async def _run(self) -> None:
         pause: float | None = None
@@ -109,13 +105,13 @@ class Notifier:
         rt, settings = self._rt, self._rt.settings.approvals
         if not settings.notify:
             return None
-        new = await rt.store.write(claim, settings.notify_every, rt.clock())
+        new = await rt.store.write(claim, settings.notify_every, rt.clock.now())
         if not isinstance(new, list):
             return new
         if new:
-            text = message(new, settings.console_url or rt.operator_url)
+            text = message(new, settings.console_url or rt.replica.operator_url)
             for index, address in enumerate(settings.notify):
-                rt.spawn(self._deliver(index, address, *text))
+                rt.tasks.spawn(self._deliver(index, address, *text))
         return None
 
     async def _deliver(self, index: int, address: str, title: str, body: str) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from gateway.approvals.model import OPEN, Ask, State, Ticket, TicketKind
+from gateway.approvals.model import OPEN, ApprovalRequest, State, Ticket, TicketKind
 from gateway.approvals.text import visible
 from gateway.model.outcome import OperatorError, Outcome, Refusal
 from gateway.policy.schema.approvals import Approvals
@@ -98,7 +98,7 @@ def _masked_row(ticket_id: str) -> sa.ColumnElement[bool]:
     return approval_views.c.id == f"{ticket_id}/{MASKED}"
 
 
-def current(conn: sa.Connection, ask: Ask, now: float) -> Ticket | None:
+def current(conn: sa.Connection, ask: ApprovalRequest, now: float) -> Ticket | None:
     """The pending, approved or denied ticket that answers `ask`, if there is one."""
     found = select(conn, now, _c.binding == ask.binding, _stands(now))
     return min(found, key=lambda ticket: ticket.state is State.PENDING, default=None)
@@ -114,7 +114,7 @@ def _stands(now: float) -> sa.ColumnElement[bool]:
     return _c.state.in_([state.value for state in (*OPEN, State.DENIED)]) & (_c.expires_at > now)
 
 
-def obtain(conn: sa.Connection, ask: Ask, limits: Approvals, now: float) -> Ticket:
+def obtain(conn: sa.Connection, ask: ApprovalRequest, limits: Approvals, now: float) -> Ticket:
     """The current ticket for `ask`, or a new one. Raises a Refusal if the inbox is full.
 
     Return a waiting ticket from your transaction and raise its `refusal()` afterwards: raising

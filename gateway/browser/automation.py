@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from playwright.async_api import Browser, Playwright
 
 
-class Automation:
+class PlaywrightClient:
     def __init__(self, rt: Runtime) -> None:
         self._rt = rt
         self._playwright: Playwright | None = None
@@ -34,7 +34,9 @@ class Automation:
         Never use its `request` or `route.fetch`, which would not pass through the pipeline.
         """
         async with self._starting:
-            playwright = self._playwright or await asyncio.shield(self._rt.spawn(self._start()))
+            playwright = self._playwright or await asyncio.shield(
+                self._rt.tasks.spawn(self._start())
+            )
         from playwright.async_api import Error
 
         assert self._runner

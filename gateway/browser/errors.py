@@ -38,7 +38,7 @@ def out_of_memory(limit: int) -> Refusal:
     )
 
 
-class Elsewhere(Refusal):
+class OwnedByPeer(Refusal):
     """Another replica holds the session. The doors pass the request on to `peer_url`."""
 
     def __init__(self, peer_url: str) -> None:

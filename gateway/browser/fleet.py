@@ -12,12 +12,12 @@ from weakref import WeakValueDictionary
 
 from gateway.browser import records
 from gateway.browser.errors import unavailable
+from gateway.browser.launcher import Launcher, discard
 from gateway.browser.metrics import PoolMetrics
 from gateway.browser.profile import Profile
 from gateway.browser.records import Lease, Record
 from gateway.browser.session import LEASE_SECONDS, Session
 from gateway.browser.slots import Slots
-from gateway.browser.supply import Supply, discard
 from gateway.model.caller import Caller
 from gateway.runtime import Runtime
 from gateway.store.database import StoreUnavailable
@@ -30,15 +30,15 @@ class Fleet:
     def __init__(self, rt: Runtime) -> None:
         self.running: dict[str, Session] = {}
         self._rt = rt
-        self._metrics = metrics = PoolMetrics(rt.registry)
-        self._supply = Supply(rt, metrics)
+        self._metrics = metrics = PoolMetrics(rt.metrics.registry)
+        self._launcher = Launcher(rt, metrics)
         self._slots = Slots(lambda: rt.settings.browser, self._evict)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._stopping: dict[str, asyncio.Task[None]] = {}
         metrics.running.set_function(lambda: self._slots.held.total())
         metrics.capacity.set_function(lambda: rt.settings.browser.max_running)
         metrics.queued.set_function(lambda: len(self._slots.waiting))
-        metrics.spares.set_function(lambda: self._supply.warm)
+        metrics.spares.set_function(lambda: self._launcher.warm)
         metrics.clients.set_function(lambda: sum(len(s.clients) for s in self.running.values()))
         rt.every(_TICK_SECONDS, self._tick)
         rt.on_start.append(self._begin)
@@ -55,8 +55,8 @@ class Fleet:
         await self._take_slot(caller.agent)
         chromium = session = None
         try:
-            chromium = await self._supply.fresh()
-            now, grants = rt.clock(), records.dump_grants(caller)
+            chromium = await self._launcher.fresh()
+            now, grants = rt.clock.now(), records.dump_grants(caller)
             new_id = chromium.profile.folder.name
             new = Record(new_id, name or "", caller.agent, caller.principal, grants, now, now)
             record: Record | None = replace(new, fence=1, **asdict(self._lease()))
@@ -67,7 +67,7 @@ class Fleet:
                 if record:
                     if name:
                         await asyncio.to_thread(chromium.profile.keep)
-                    session = Session(rt, self._supply, record, chromium, sticky=bool(name))
+                    session = Session(rt, self._launcher, record, chromium, sticky=bool(name))
                     self._add(session)
         finally:
             if not session:
@@ -93,22 +93,22 @@ class Fleet:
     async def _reopen(self, record: Record) -> Session:
         rt = self._rt
         if rt.store.shared:  # before a wait for a place that it may not need
-            records.check_free(record, rt.replica, rt.clock())
+            records.check_free(record, rt.replica.id, rt.clock.now())
         await self._take_slot(record.agent)
         profile, claimed = Profile(rt.home, record.id), None
         try:
-            now, proxies = rt.clock() if rt.store.shared else None, rt.settings.network.proxy
+            now, proxies = rt.clock.now() if rt.store.shared else None, rt.settings.network.proxy
             # The lease must last until the browser is up, and can renew it.
             lease = self._lease(rt.settings.browser.start_timeout)
             claimed = await rt.store.write(records.claim, record.id, lease, now, proxies)
-            chromium = await self._supply.reopen(profile)
+            chromium = await self._launcher.reopen(profile)
         except BaseException:
             profile.release()
             self._slots.give_back(record.agent)
             if claimed:
                 await rt.store.write(records.update, claimed, {"lease_until": 0})
             raise
-        session = Session(rt, self._supply, claimed, chromium, sticky=True)
+        session = Session(rt, self._launcher, claimed, chromium, sticky=True)
         self._add(session)
         await asyncio.to_thread(profile.keep)
         await session.store()
@@ -120,7 +120,7 @@ class Fleet:
             session.ended = True
             del self.running[session.id]
             session.drop_clients(f"The browser was stopped ({cause}).")
-            self._stopping[session.id] = self._rt.spawn(self._stop(session, cause))
+            self._stopping[session.id] = self._rt.tasks.spawn(self._stop(session, cause))
         return asyncio.shield(self._stopping.get(session.id) or asyncio.sleep(0))
 
     async def _stop(self, session: Session, cause: str) -> None:
@@ -162,7 +162,7 @@ class Fleet:
 
     def _add(self, session: Session) -> None:
         self.running[session.id] = session
-        self._rt.spawn(self._keep_up(session))
+        self._rt.tasks.spawn(self._keep_up(session))
 
     async def _keep_up(self, session: Session) -> None:
         while not session.ended:
@@ -170,11 +170,15 @@ class Fleet:
             await session.keep_up()
 
     def _lease(self, extra: float = 0) -> Lease:
-        return Lease(self._rt.replica, self._rt.peer_url, self._rt.clock() + LEASE_SECONDS + extra)
+        return Lease(
+            self._rt.replica.id,
+            self._rt.replica.peer_url,
+            self._rt.clock.now() + LEASE_SECONDS + extra,
+        )
 
     async def _take_slot(self, agent: str) -> None:
         await self._slots.take(agent)
-        if self._rt.draining:
+        if self._rt.draining.is_set():
             self._slots.give_back(agent)
             raise unavailable("draining", "The gateway is shutting down.", retry_after=5)
 
@@ -211,21 +215,21 @@ class Fleet:
 
     async def _tick(self) -> None:
         for session in list(self.running.values()):
-            if self._rt.draining:
+            if self._rt.draining.is_set():
                 session.drop_clients("The gateway is shutting down.", own=False)
             if not session.turn.locked() and (cause := self._fault(session) or self._due(session)):
                 self.stop(session, cause)
-        await self._supply.tend()
+        await self._launcher.tend()
 
     async def _begin(self) -> None:
         def sweep() -> None:
             for folder in self._rt.home.state.glob("sessions/ses_*"):
                 Profile(self._rt.home, folder.name).sweep()
 
-        self._rt.spawn(asyncio.to_thread(sweep))
+        self._rt.tasks.spawn(asyncio.to_thread(sweep))
 
     async def _close(self) -> None:
-        self._rt.draining = True
+        self._rt.draining.set()
         for session in list(self.running.values()):
             self.stop(session, "finished")
-        await asyncio.gather(self._supply.close(), *self._stopping.values())
+        await asyncio.gather(self._launcher.close(), *self._stopping.values())

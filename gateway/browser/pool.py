@@ -16,18 +16,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+from gateway.auth.callers import Callers
 from gateway.browser import records
-from gateway.browser.automation import Automation
+from gateway.browser.automation import PlaywrightClient
 from gateway.browser.errors import browser_gone, conflict, no_session
 from gateway.browser.fleet import Fleet
 from gateway.browser.records import Record
 from gateway.browser.session import Session
-from gateway.browser.tickets import Tickets
-from gateway.identity.callers import Callers
+from gateway.browser.tickets import CdpTokens
 from gateway.model.caller import Caller
 from gateway.model.exchange import Exchange
 from gateway.model.outcome import Outcome, Refusal, bad_request
-from gateway.pipeline import Pipeline
+from gateway.pipeline.runner import Pipeline
 from gateway.runtime import Runtime
 
 T = TypeVar("T")
@@ -35,8 +35,8 @@ T = TypeVar("T")
 
 class Pool:
     def __init__(self, rt: Runtime, callers: Callers, pipeline: Pipeline) -> None:
-        self.playwright = Automation(rt)  # stopped after the browsers, so made before them
-        self.tickets = Tickets(rt.home)
+        self.playwright = PlaywrightClient(rt)  # stopped after the browsers, so made before them
+        self.tickets = CdpTokens(rt.home)
         self._rt = rt
         self._callers = callers
         self._fleet = Fleet(rt)
@@ -64,7 +64,7 @@ class Pool:
         """What is known here is newer than the store."""
         if session := self.running.get(record.id):
             return session.record
-        mine = record.replica == self._rt.replica or not self._rt.store.shared
+        mine = record.replica == self._rt.replica.id or not self._rt.store.shared
         return replace(record, lease_until=0) if mine else record
 
     async def open(self, caller: Caller, name: str) -> Session:
@@ -93,7 +93,7 @@ class Pool:
     async def throwaway(self, caller: Caller) -> AsyncIterator[Session]:
         """A session with no name and no record, which is gone when the block ends."""
         self.admit(caller)
-        making = self._rt.spawn(_outcome(self._fleet.create(caller, None)))
+        making = self._rt.tasks.spawn(_outcome(self._fleet.create(caller, None)))
 
         def finish(_: object) -> None:
             if not making.cancelled() and isinstance(made := making.result(), Session):
@@ -102,6 +102,7 @@ class Pool:
         try:
             if isinstance(made := await asyncio.shield(making), Refusal):
                 raise made
+            assert made  # only a name can be taken
             async with self.hold(made, caller) as session:
                 yield session
         finally:
@@ -136,7 +137,7 @@ class Pool:
 
     async def _whole(self, work: Coroutine[Any, Any, T]) -> T:
         """Finish `work` even if whoever asked for it leaves."""
-        result: T | Refusal = await asyncio.shield(self._rt.spawn(_outcome(work)))
+        result: T | Refusal = await asyncio.shield(self._rt.tasks.spawn(_outcome(work)))
         if isinstance(result, Refusal):
             raise result
         return result
@@ -215,7 +216,7 @@ class Pool:
 
     def _watch(self, record: Record) -> None:
         self._watched[record.id] = self._callers.watch(
-            record.owning_caller, lambda: self._rt.spawn(_outcome(self._expire(record)))
+            record.owning_caller, lambda: self._rt.tasks.spawn(_outcome(self._expire(record)))
         )
 
     async def _expire(self, record: Record) -> None:

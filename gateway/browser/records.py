@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from gateway.browser.errors import Elsewhere, conflict, no_session
+from gateway.browser.errors import OwnedByPeer, conflict, no_session
 from gateway.browser.profile import Profile
 from gateway.home import Home
 from gateway.model.caller import Caller
@@ -196,7 +196,7 @@ def create(
 
 def check_free(record: Record, replica: str, now: float) -> None:
     if record.lease_until > now and record.replica != replica:
-        raise Elsewhere(record.peer_url or "")
+        raise OwnedByPeer(record.peer_url or "")
 
 
 def claim(

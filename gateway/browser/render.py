@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from gateway.browser.errors import browser_gone
 from gateway.browser.pool import Pool
 from gateway.browser.session import Session
-from gateway.browser.watch import Arrival, Watch, browser_error, exchanges_of, not_loaded
+from gateway.browser.watch import Arrival, TabMonitor, browser_error, exchanges_of, not_loaded
 from gateway.model.caller import Caller
 from gateway.model.exchange import Door, Exchange, Headers, Reply
 from gateway.model.outcome import Outcome, Refusal
@@ -70,7 +70,7 @@ class Renderer:
             raise not_loaded(str(error)) if browser.is_connected() else browser_gone() from None
         finally:
             # Inside the hold, so that none of the page's requests has a later driver's authority.
-            await asyncio.shield(self._rt.spawn(load.close(browser)))
+            await asyncio.shield(self._rt.tasks.spawn(load.close(browser)))
             chromium.check_memory()
 
     async def _exchange(
@@ -103,7 +103,7 @@ class _Load:
         context = browser.contexts[0]
         context.on("dialog", self._dialog)
         self._own(page := await context.new_page())
-        watch, cdp = Watch(page), await context.new_cdp_session(page)
+        watch, cdp = TabMonitor(page), await context.new_cdp_session(page)
         cdp.on("Fetch.requestPaused", lambda event: self._held(cdp, event))
         self._frame = (await cdp.send("Page.getFrameTree"))["frameTree"]["frame"]["id"]
         # What a cache or a service worker answers, the policy has not seen.

@@ -16,8 +16,8 @@ from gateway.browser.cdp.pipe import CommandFailed
 from gateway.browser.cdp.relay import Client
 from gateway.browser.chromium import Chromium
 from gateway.browser.errors import browser_gone, conflict, unavailable
+from gateway.browser.launcher import Launcher
 from gateway.browser.records import Record
-from gateway.browser.supply import Supply
 from gateway.model.caller import Caller
 from gateway.model.exchange import Exchange
 from gateway.model.outcome import Refusal, Verdict
@@ -32,7 +32,7 @@ _FRAMES = ("iframe", "frame", "fencedframe", "embed", "object")
 
 class Session:
     def __init__(
-        self, rt: Runtime, supply: Supply, record: Record, chromium: Chromium, *, sticky: bool
+        self, rt: Runtime, launcher: Launcher, record: Record, chromium: Chromium, *, sticky: bool
     ) -> None:
         self.id = record.id
         self.record = record  # a throw-away session's is not stored
@@ -53,7 +53,7 @@ class Session:
         self.lost = False  # its lease is another's, or it was deleted
         self.turn = asyncio.Lock()  # held to restart or stop it, or to change its driver
         self._rt = rt
-        self._supply = supply
+        self._launcher = launcher
         self._stored = record
         self._storing = asyncio.Lock()
         self._changed = False
@@ -90,7 +90,7 @@ class Session:
             async with self.turn:
                 await self.relaunch(storage=storage)
 
-        await asyncio.shield(self._rt.spawn(in_turn()))
+        await asyncio.shield(self._rt.tasks.spawn(in_turn()))
 
     async def relaunch(self, *, storage: bool = True) -> None:
         """As `restart`, for whoever has the turn."""
@@ -101,7 +101,7 @@ class Session:
         await self.save()
         await self.chromium.stop(patient=True)
         await asyncio.to_thread(profile.scrub, storage=not storage)
-        self.chromium = await self._supply.reopen(profile)
+        self.chromium = await self._launcher.reopen(profile)
         self.chromium.exit.caller = self._traffic
         self.started = time.monotonic()
         self._forget_tokens()
@@ -155,7 +155,7 @@ class Session:
 
     async def keep_up(self) -> None:
         """Save what has changed, and renew the lease when that is due."""
-        due = self.record.lease_until - self._rt.clock() < LEASE_SECONDS - _RENEW_SECONDS
+        due = self.record.lease_until - self._rt.clock.now() < LEASE_SECONDS - _RENEW_SECONDS
         changed, self._changed = self._changed, False
         if due or self.record != self._stored:
             with suppress(StoreUnavailable):
@@ -182,7 +182,7 @@ class Session:
         async with self._storing:
             if self.ended and not release:
                 return
-            now = self._rt.clock()
+            now = self._rt.clock.now()
             times: dict[str, Any] = {
                 "lease_until": 0 if release else now + LEASE_SECONDS,
                 "used_at": now - (time.monotonic() - self.used),
@@ -197,7 +197,7 @@ class Session:
     @property
     def leased(self) -> bool:
         shared = self.sticky and self._rt.store.shared
-        return not self.lost and (not shared or self.record.lease_until > self._rt.clock())
+        return not self.lost and (not shared or self.record.lease_until > self._rt.clock.now())
 
     def upstream_proxy(self) -> str | None:
         name = self.record.proxy

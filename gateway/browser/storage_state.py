@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from gateway.browser.automation import Automation
+from gateway.browser.automation import PlaywrightClient
 from gateway.browser.session import Session
 from gateway.model.outcome import bad_request
 from gateway.model.shape import Described
@@ -46,7 +46,7 @@ class StorageState(Described):
     origins: list[Origin] = []
 
 
-async def load_state(automation: Automation, session: Session, state: StorageState) -> None:
+async def load_state(automation: PlaywrightClient, session: Session, state: StorageState) -> None:
     """Replace the session's cookies, and its storage for the origins named. No site is called."""
     browser = await automation.connect(session)
     from playwright.async_api import Error

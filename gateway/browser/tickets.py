@@ -17,7 +17,7 @@ from gateway.home import Home
 from gateway.model.caller import Caller
 
 
-class Tickets:
+class CdpTokens:
     def __init__(self, home: Home) -> None:
         self._home = home
 

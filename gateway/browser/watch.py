@@ -107,7 +107,7 @@ def not_loaded(error: str) -> Refusal:
     return Refusal(Outcome.ERROR, "not_loaded", f"The browser could not load the page{cause}.")
 
 
-class Watch:
+class TabMonitor:
     def __init__(self, page: "Page") -> None:
         self.page = page
         self.arrival: Arrival | None = None

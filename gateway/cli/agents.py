@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from gateway.auth import agents
 from gateway.cli.common import (
     HomeOption,
     JsonOption,
@@ -18,7 +19,6 @@ from gateway.cli.common import (
     show,
 )
 from gateway.cli.person import person
-from gateway.identity import agents
 from gateway.model.outcome import OperatorError
 
 app = typer.Typer(help="Agents, their tokens and the pause switch.", no_args_is_help=True)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from gateway.cli.common import HomeOption, JsonOption, StoreOption, locate, reading, show
-from gateway.cli.story import summary
+from gateway.cli.format_log import summary
 from gateway.model.outcome import OperatorError
 from gateway.store import audit
 

@@ -12,9 +12,9 @@ from gateway.cli.in_force import secret_faults
 from gateway.home import Home
 from gateway.model.outcome import OperatorError
 from gateway.policy.advice import advice
-from gateway.policy.editors import json_schema
 from gateway.policy.faults import Fault, PolicyError
 from gateway.policy.files import policy_paths, read_files
+from gateway.policy.json_schema import json_schema
 from gateway.policy.load import build_policy, faults_of
 
 app = typer.Typer()
@@ -36,7 +36,7 @@ def check(
     if schema:
         print(json.dumps(json_schema(), indent=1))
         return
-    from gateway.identity.secrets import check_secrets
+    from gateway.secrets import check_secrets
 
     found = Home.locate(home)
     if home and not found.root.is_dir():  # a slip in the path must not pass as a valid policy

@@ -12,7 +12,7 @@ import typer
 from gateway.cli.common import HomeOption, StoreOption, changing, load_policy, locate
 from gateway.cli.person import person
 from gateway.cli.running import find
-from gateway.console import signin
+from gateway.doors.console import signin
 from gateway.home import Home
 from gateway.model.outcome import OperatorError
 

@@ -62,10 +62,10 @@ async def _show(stack: AsyncExitStack, wait: bool, launch: bool) -> None:
     import aiohttp
     import yaml
 
+    from gateway.auth import agents
     from gateway.cli.console import has_desktop, sign_in_link
     from gateway.demo import sites, tour
-    from gateway.identity import agents
-    from gateway.identity.keyfiles import KeyFile
+    from gateway.signing.keyfiles import KeyFile
 
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="doorstep-demo-")))
     home = Home(folder).prepare()

@@ -11,15 +11,15 @@ import typer
 from gateway.cli.common import HomeOption, JsonOption, plain
 from gateway.cli.in_force import secret_faults
 from gateway.home import Home
-from gateway.identity.doctor import Finding
-from gateway.identity.doctor.local import check_ca, check_key, check_modes
-from gateway.identity.doctor.public import check_published
-from gateway.identity.keyfiles import KeyFile
-from gateway.identity.published import Unpublished, fetch
 from gateway.model.outcome import OperatorError
 from gateway.net.upstream import Upstream
 from gateway.policy.faults import PolicyError
 from gateway.policy.load import load_policy
+from gateway.signing.doctor import Finding
+from gateway.signing.doctor.local import check_ca, check_key, check_modes
+from gateway.signing.doctor.public import check_published
+from gateway.signing.keyfiles import KeyFile
+from gateway.signing.published import Unpublished, fetch
 
 app = typer.Typer()
 

@@ -32,9 +32,9 @@ def env(
 
     Use it as: eval "$(doorstep env)"
     """
+    from gateway.auth import agents
     from gateway.cli.environment import check_agent, client_variables
     from gateway.cli.variables import check_variables
-    from gateway.identity import agents
     from gateway.policy.indexes import learn_indexes
 
     found = locate(home)

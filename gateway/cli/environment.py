@@ -12,15 +12,15 @@ from urllib.parse import quote
 
 from sqlalchemy import Connection
 
+from gateway.auth import agents, leases
+from gateway.auth.grants import records
+from gateway.auth.grants.terms import OperatorTerms
 from gateway.cli.common import plain
 from gateway.cli.in_force import variables_named
 from gateway.cli.person import person
 from gateway.cli.running import sync
 from gateway.cli.variables import check_variables
 from gateway.home import Home
-from gateway.identity import agents, leases
-from gateway.identity.delegation import records
-from gateway.identity.delegation.terms import OperatorTerms
 from gateway.instances import Instance
 from gateway.model.caller import Caller
 from gateway.model.outcome import OperatorError
@@ -92,7 +92,7 @@ def task_token(
     home: Home, store: Store, policy: Policy, leased: agents.Minted, terms: OperatorTerms
 ) -> str:
     """The token of a grant that ends with `leased`, if not before."""
-    from gateway.identity.delegation.tokens import GrantKey
+    from gateway.auth.grants.tokens import GrantKey
 
     key, limits = GrantKey(home), policy.settings.grants
     terms = terms.model_copy(update={"ttl": terms.ttl or limits.max_ttl})
@@ -107,7 +107,7 @@ def child_environment(
     home: Home, policy: Policy, agent: str, ours: dict[str, str], *, granted: bool
 ) -> dict[str, str]:
     """This process's environment with `ours` over it, and without what is the operator's."""
-    from gateway.identity.secrets import scrub_environment
+    from gateway.secrets import scrub_environment
 
     # Every DOORSTEP_ variable is the operator's: the store's password, the wallet's passphrase.
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("DOORSTEP_")}

@@ -46,7 +46,7 @@ async def _without_a_gateway(
 ) -> dict[str, Any]:
     """The gateway's own stages, wired but never started, so that nothing listens or runs on."""
     from gateway.app.wiring import runtime_of
-    from gateway.console import explain as stages
+    from gateway.doors.console import explain as stages
     from gateway.policy.source import PolicySource
     from gateway.services import Services
     from gateway.store.opening import open_store

@@ -8,7 +8,7 @@ from gateway.cli.person import person as operator
 from gateway.model.outcome import OperatorError
 
 if TYPE_CHECKING:
-    from gateway.identity.delegation.terms import OperatorTerms
+    from gateway.auth.grants.terms import OperatorTerms
 
 _OPTIONS = {"hosts": "allow", "methods": "method", "sessions": "session"}
 
@@ -46,7 +46,7 @@ def terms_from(
     """`model_fields_set` of the result says which were given."""
     from pydantic import ValidationError
 
-    from gateway.identity.delegation.terms import OperatorTerms
+    from gateway.auth.grants.terms import OperatorTerms
 
     lists = {"hosts": _split(allow), "methods": _split(method), "sessions": session or None}
     rest = {"budget": budget, "requests": requests, "ttl": ttl, "intent": intent, "person": person}

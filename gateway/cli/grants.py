@@ -8,6 +8,8 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 import typer
 
+from gateway.auth import agents
+from gateway.auth.grants import records
 from gateway.cli import grant_options as option
 from gateway.cli.common import (
     HomeOption,
@@ -20,10 +22,8 @@ from gateway.cli.common import (
     reading,
     show,
 )
+from gateway.cli.format_log import summary
 from gateway.cli.person import person as operator
-from gateway.cli.story import summary
-from gateway.identity import agents
-from gateway.identity.delegation import records
 from gateway.model.caller import Caller
 from gateway.model.outcome import OperatorError
 
@@ -52,8 +52,8 @@ def create(
     store: StoreOption = None,
 ) -> None:
     """Make a grant and print its token, which is shown this once."""
+    from gateway.auth.grants.tokens import GrantKey
     from gateway.cli.environment import check_agent
-    from gateway.identity.delegation.tokens import GrantKey
 
     terms = option.terms_from(allow, method, budget, requests, ttl, intent, person, session)
     if parent is not None and (agent or person):

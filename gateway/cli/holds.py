@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 import typer
 
 from gateway.cli.common import HomeOption, JsonOption, StoreOption, changing, locate, reading, show
-from gateway.manners.holds import HoldKey, clear_holds, list_holds
 from gateway.model.outcome import OperatorError, Refusal
 from gateway.model.target import Target
+from gateway.pacing.holds import HoldKey, clear_holds, list_holds
 
 app = typer.Typer(help="Sites that are being left alone, and why.", no_args_is_help=True)
 

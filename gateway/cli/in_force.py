@@ -41,7 +41,7 @@ class InForce:
 
 def secret_faults(home: Home, policy: Policy) -> list[Fault]:
     """Secrets that cannot be found. A running gateway's environment counts, not this shell's."""
-    from gateway.identity.secrets import check_secrets
+    from gateway.secrets import check_secrets
 
     gateway = InForce(home)
     if not gateway.answered:

@@ -12,12 +12,12 @@ import typer
 from gateway.cli.common import HomeOption, JsonOption, load_policy, locate, plain, show, when
 from gateway.cli.running import sync
 from gateway.home import Home
-from gateway.identity.directory import Directory, key_set
-from gateway.identity.export import export as write_export
-from gateway.identity.keyfiles import KeyFile, parse_private_key
-from gateway.identity.keyring import TEST_KEY, Key, Ring
 from gateway.model.outcome import OperatorError
 from gateway.policy.schema.identity import DIRECTORY_PATH
+from gateway.signing.directory import Directory, key_set
+from gateway.signing.export import export as write_export
+from gateway.signing.keyfiles import KeyFile, parse_private_key
+from gateway.signing.keyring import TEST_KEY, Key, Ring
 
 app = typer.Typer(help="Signing keys and their directory.", no_args_is_help=True)
 Agent = Annotated[

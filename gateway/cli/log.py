@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gateway.cli.common import HomeOption, StoreOption, locate
+from gateway.cli.format_log import line
 from gateway.cli.running import sync
-from gateway.cli.story import line
 from gateway.model.exchange import Door
 from gateway.model.outcome import OperatorError, Outcome
 from gateway.model.rules import Kind

@@ -13,10 +13,10 @@ import typer
 from gateway.cli.common import HomeOption, JsonOption, load_policy, locate, plain, show
 from gateway.cli.running import sync
 from gateway.home import Home, write_private
-from gateway.identity.oauth.tokens import TokenFile, Tokens, token_path, turn
-from gateway.identity.secrets import values
 from gateway.model.outcome import OperatorError
 from gateway.policy.schema.secrets import OAuth, Secret, parse_name
+from gateway.secrets import values
+from gateway.secrets.oauth.tokens import TokenFile, Tokens, token_path, turn
 
 app = typer.Typer(help="Credentials that agents never see.", no_args_is_help=True)
 NameArgument = Annotated[str, typer.Argument(metavar="NAME", show_default=False)]
@@ -102,8 +102,8 @@ def login(
     home: HomeOption = None,
 ) -> None:
     """Sign in to an OAuth 2 server, once. The gateway renews the tokens from then on."""
-    from gateway.identity.oauth.callback import await_return, code_of
-    from gateway.identity.oauth.client import Client
+    from gateway.secrets.oauth.callback import await_return, code_of
+    from gateway.secrets.oauth.client import Client
 
     found = locate(home)
     settings = load_policy(found).settings

@@ -6,10 +6,10 @@ import sys
 from gateway.cli.common import plain
 from gateway.cli.running import operator_call
 from gateway.home import Home
-from gateway.identity.secrets import values
 from gateway.instances import running
 from gateway.model.outcome import OperatorError
 from gateway.policy.policy import Policy
+from gateway.secrets import values
 
 
 def check_variables(home: Home, policy: Policy, agent: str) -> None:

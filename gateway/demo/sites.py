@@ -14,10 +14,10 @@ from aiohttp import web
 from gateway.demo import pages
 from gateway.demo.doorman import Doorman, Stranger
 from gateway.home import Home
-from gateway.identity.directory import Directory
-from gateway.identity.keyfiles import KeyFile
 from gateway.net.ca import Authority
 from gateway.policy.schema.identity import DIRECTORY_PATH
+from gateway.signing.directory import Directory
+from gateway.signing.keyfiles import KeyFile
 
 AGENT_HOST = "agent.test"
 PRICE = "USD 0.02"

@@ -14,7 +14,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 from yarl import URL
 
-from gateway.browser.errors import Elsewhere
+from gateway.browser.errors import OwnedByPeer
 from gateway.runtime import Runtime
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -41,13 +41,13 @@ def forwarding(rt: Runtime) -> Middleware:
     async def forward(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             return await handler(request)
-        except Elsewhere as elsewhere:
+        except OwnedByPeer as owned:
             if _PASSED_ON in request.headers:
                 raise
             try:
-                return await _pass_on(rt, request, elsewhere.peer_url)
+                return await _pass_on(rt, request, owned.peer_url)
             except (aiohttp.ClientError, TimeoutError):
-                raise elsewhere from None
+                raise owned from None
 
     return forward
 
@@ -61,7 +61,9 @@ async def _pass_on(rt: Runtime, request: web.Request, peer: str) -> web.StreamRe
     headers |= {_PASSED_ON: "1", "X-Forwarded-Proto": "https" if is_secure(request) else "http"}
     url = URL(peer.rstrip("/") + request.rel_url.raw_path_qs, encoded=True)
     async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=pin(rt.tls_cert) if rt.tls_cert else True),
+        connector=aiohttp.TCPConnector(
+            ssl=pin(rt.replica.tls_cert) if rt.replica.tls_cert else True
+        ),
         timeout=aiohttp.ClientTimeout(total=None, connect=5),
         headers=headers,
         auto_decompress=False,

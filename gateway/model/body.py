@@ -17,10 +17,12 @@ async def nothing() -> bytes:
 class Body:
     __slots__ = ("_kept", "_lost", "_room", "_shelf", "_source", "length")
 
-    def __init__(self, source: Source, length: int | None, shelf: Lease | None = None) -> None:
+    def __init__(
+        self, source: Source, length: int | None, body_budget: Lease | None = None
+    ) -> None:
         self.length = length  # None when it is chunked
         self._source = source
-        self._shelf = shelf
+        self._shelf = body_budget
         self._kept = bytearray()
         self._room = 0
         self._lost = False

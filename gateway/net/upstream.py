@@ -14,9 +14,9 @@ from gateway.model.exhaustion import MORE_FILES, descriptors
 from gateway.model.outcome import Outcome, Refusal
 from gateway.model.shares import Shares
 from gateway.net import heads
+from gateway.net.byte_stream import ByteStream
 from gateway.net.dial import Dialer, failure, proxy_credentials
-from gateway.net.link import Disconnected, Link, bad_reply
-from gateway.net.pipe import Pipe
+from gateway.net.http1 import Disconnected, Http1Connection, bad_reply
 from gateway.policy.schema import Settings
 
 # Sites tie some state to a connection (NTLM, say), so no two callers ever share one.
@@ -39,7 +39,7 @@ class Upstream:
     def __init__(self, settings: Callable[[], Settings]) -> None:
         self._settings = settings
         self.dialer = Dialer(settings)
-        self._idle: dict[_Key, list[Link]] = {}
+        self._idle: dict[_Key, list[Http1Connection]] = {}
         self._idle_count = 0
         self._generation = 0
         # A request for robots.txt, or one that pays, can outlive its client's connection.
@@ -85,7 +85,9 @@ class Upstream:
         began = time.perf_counter()
         kept = None if fresh else self._take(key, is_repeatable(ex))
         try:
-            link = await self.dialer.connect(target, proxy, Link) if kept is None else kept
+            link = (
+                await self.dialer.connect(target, proxy, Http1Connection) if kept is None else kept
+            )
             try:
                 limits = self._settings().limits
                 message, payload = await link.exchange(
@@ -108,7 +110,7 @@ class Upstream:
     async def _tunnel(self, ex: Exchange) -> Reply:
         began = time.perf_counter()
         try:
-            pipe = await self.dialer.connect(ex.target, self._proxy(ex), Pipe, tunnel=True)
+            pipe = await self.dialer.connect(ex.target, self._proxy(ex), ByteStream, tunnel=True)
         finally:
             ex.waited += time.perf_counter() - began
         return Reply(200, "", Headers(), nothing, channel=pipe, closers=[pipe.close])
@@ -116,7 +118,7 @@ class Upstream:
     def _proxy(self, ex: Exchange) -> str | None:
         return ex.caller.upstream_proxy or next(iter(self._settings().network.proxy), None)
 
-    def _take(self, key: _Key, repeatable: bool) -> Link | None:
+    def _take(self, key: _Key, repeatable: bool) -> Http1Connection | None:
         links = self._idle.get(key)
         while links and (repeatable or time.monotonic() - links[-1].idle_since < _FRESH_SECONDS):
             link = links.pop()
@@ -126,7 +128,7 @@ class Upstream:
             link.discard()
         return None
 
-    def _put_back(self, key: _Key, link: Link, generation: int) -> None:
+    def _put_back(self, key: _Key, link: Http1Connection, generation: int) -> None:
         if not link.reusable or generation != self._generation:
             link.discard()
             return
@@ -170,7 +172,9 @@ def _request_head(ex: Exchange, headers: Headers, proxy: str | None) -> bytes:
     return heads.serialise(f"{ex.method} {where} HTTP/1.1", headers)
 
 
-def _reply(ex: Exchange, link: Link, message: RawResponseMessage, payload: StreamReader) -> Reply:
+def _reply(
+    ex: Exchange, link: Http1Connection, message: RawResponseMessage, payload: StreamReader
+) -> Reply:
     host, status = ex.target.host, message.code
     codings = [value.strip().lower() for value in message.headers.getall("Transfer-Encoding", ())]
     headers = heads.end_to_end(message.raw_headers)
@@ -185,7 +189,7 @@ def _reply(ex: Exchange, link: Link, message: RawResponseMessage, payload: Strea
     if status == 101:
         if not (ex.upgrade and link.upgraded and link.is_connected()):
             raise bad_reply(f"{host} switched protocols unasked.")
-        pipe = Pipe.take_over(link)
+        pipe = ByteStream.take_over(link)
         link.set_parser(pipe, None)
         link.read_timeout = None
         link.start_timeout()

@@ -10,7 +10,6 @@ from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
-from prometheus_client import Counter
 
 from gateway.model.exchange import Exchange
 from gateway.runtime import Runtime
@@ -35,10 +34,9 @@ class DecisionLog:
         self._waiting: list[Row] = []
         self._notes = lru_cache(maxsize=64)(self._encode)  # most requests have the same ones
         self._flushing = asyncio.Lock()
-        self._dropped = Counter(
-            "doorstep_log_dropped_total",
+        self._dropped = rt.metrics.counter(
+            "log_dropped_total",
             "Decision records lost because the store could not take them in time.",
-            registry=rt.registry,
         )
         rt.every(0.25, self.flush)
         rt.every(5, self.prune)
@@ -53,7 +51,7 @@ class DecisionLog:
         trace = ex.headers.get("traceparent")
         self._waiting.append(
             {
-                "at": self._rt.clock(),
+                "at": self._rt.clock.now(),
                 "request_id": ex.id,
                 "agent": ex.caller.agent,
                 "token_id": ex.caller.token_id,
@@ -100,7 +98,7 @@ class DecisionLog:
 
     async def prune(self) -> None:
         limits = self._rt.settings.log
-        before = self._rt.clock() - limits.retention
+        before = self._rt.clock.now() - limits.retention
         while await self._rt.store.write(_prune, before, limits.max_rows):
             await asyncio.sleep(0.05)  # payments and approvals share the writer
 

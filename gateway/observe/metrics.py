@@ -18,7 +18,7 @@ class Metrics:
     def __init__(self, rt: Runtime) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._rt = rt
-        registry = rt.registry
+        registry = rt.metrics.registry
         ProcessCollector(namespace="doorstep", registry=registry)
 
         def counter(name: str, text: str, *labels: str) -> Counter:
@@ -66,8 +66,8 @@ class Metrics:
         rt, agent = self._rt, ex.caller.agent
         # Neither a page's third parties nor a caller with a bad token may use up the site labels.
         claim = ex.kind is not Kind.ASSET and agent != "-"
-        site = rt.site_label(ex.target.site, claim=claim)
-        key = (rt.agent_label(agent), site, ex.kind, ex.verdict.outcome)
+        site = rt.metrics.site(ex.target.site, claim=claim)
+        key = (rt.metrics.agent(agent), site, ex.kind, ex.verdict.outcome)
         if (series := self._series.get(key)) is None:
             series = self._series[key] = (
                 self._requests.labels(*key),

@@ -28,11 +28,11 @@ class Metrics:
         self._rt = rt
 
         def gauge(name: str, text: str, *labels: str) -> Gauge:
-            return Gauge(f"doorstep_{name}", text, labels, registry=rt.registry)
+            return Gauge(f"doorstep_{name}", text, labels, registry=rt.metrics.registry)
 
         def counter(name: str, text: str) -> Counter:
             labels = ("agent", "site", "rail")
-            return Counter(f"doorstep_{name}", text, labels, registry=rt.registry)
+            return Counter(f"doorstep_{name}", text, labels, registry=rt.metrics.registry)
 
         self._count = counter("payments_total", "Payments sent")
         self._spent = counter("payments_usd_total", "US dollars in payments sent")
@@ -52,8 +52,8 @@ class Metrics:
 
     def sent(self, payment: Payment) -> None:
         labels = (
-            self._rt.agent_label(payment.agent),
-            self._rt.site_label(payment.site),
+            self._rt.metrics.agent(payment.agent),
+            self._rt.metrics.site(payment.site),
             payment.rail.value,
         )
         self._count.labels(*labels).inc()
@@ -65,14 +65,14 @@ class Metrics:
     async def _catch_up(self) -> None:
         rt = self._rt
         async with self._turn:
-            current = (self._changes, rt.policy.current, rt.clock() // _STALE_SECONDS)
+            current = (self._changes, rt.policy.current, rt.clock.now() // _STALE_SECONDS)
             if current != self._shown:
                 await self._refresh()
                 self._shown = current
 
     async def _refresh(self) -> None:
         rt = self._rt
-        standings = await rt.store.read(budgets.standings, rt.policy.current, rt.clock())
+        standings = await rt.store.read(budgets.standings, rt.policy.current, rt.clock.now())
         count, micros, undelivered = await rt.store.read(_doubtful)
         self._unknown.set(count)
         self._unknown_usd.set(micros / 1e6)
@@ -81,7 +81,7 @@ class Metrics:
         self._used.clear()
         for standing in standings:
             limit = standing.limit
-            capped = limit.scope == "site" and rt.site_label(limit.name) != limit.name
+            capped = limit.scope == "site" and rt.metrics.site(limit.name) != limit.name
             if limit.scope != "grant" and not capped:  # grants come and go without bound
                 name = limit.name or "all"  # Prometheus drops an empty label
                 self._limit.labels(limit.scope, name).set(limit.amount.micros / 1e6)

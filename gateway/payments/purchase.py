@@ -14,7 +14,7 @@ from typing import Any
 from gateway.model.exchange import Attempt, Door, Headers, Reply
 from gateway.model.networks import BY_NAME
 from gateway.model.outcome import Outcome, Refusal
-from gateway.payments import ledger, redirects, till
+from gateway.payments import ledger, redirects, reservations
 from gateway.payments.metrics import Metrics
 from gateway.payments.model import Payment, Rail, State
 from gateway.payments.rails import crawl, mpp, wire, x402
@@ -45,7 +45,7 @@ class Purchase:
     def __init__(
         self,
         rt: Runtime,
-        order: till.Order,
+        order: reservations.Order,
         key: Key | None,
         attempt: Attempt,
         view: Callable[[], Awaitable[Mapping[str, Any]]],
@@ -96,7 +96,9 @@ class Purchase:
             if kept := self._unclaimed.take(order.key, self._ex.caller.principal):
                 await self._release(kept[0], "", await self._deliver(*kept))
                 return
-            answer = await rt.store.write(till.reserve, order, rt.clock(), may_resend=may_resend)
+            answer = await rt.store.write(
+                reservations.reserve, order, rt.clock.now(), may_resend=may_resend
+            )
             if answer.ticket:
                 earlier = {"payment": answer.earlier.for_agent()} if answer.earlier else {}
                 raise answer.ticket.refusal(**earlier)
@@ -176,9 +178,11 @@ class Purchase:
         if self.result.done():
             raise Refusal(Outcome.ERROR, "client_left", "The client left before anything was paid.")
         if rt.policy.current.digest != self._order.policy.digest:  # any file may hold a budget
-            raise till.lapsed("The policy")
+            raise reservations.lapsed("The policy")
         self._committed = True
-        payment, echo = await rt.store.write(till.commit, self._order, payment.id, rt.clock())
+        payment, echo = await rt.store.write(
+            reservations.commit, self._order, payment.id, rt.clock.now()
+        )
         if not self._key:
             headers[crawl.HEADER] = echo["price"]
             return (crawl.HEADER,)
@@ -218,7 +222,7 @@ class Purchase:
 
     async def _release(self, payment: Payment, cause: str, delivered: bool) -> None:
         rt, ex = self._rt, self._ex
-        unsent, delivered_at = ex.sent == self._sent_before, rt.clock() if delivered else None
+        unsent, delivered_at = ex.sent == self._sent_before, rt.clock.now() if delivered else None
 
         async def write() -> bool:
             try:
@@ -232,7 +236,7 @@ class Purchase:
                 await asyncio.sleep(_RETRY_SECONDS)
 
         if not await write():
-            rt.spawn(insist())
+            rt.tasks.spawn(insist())
 
 
 def _credential(key: Key, payment: Payment, echo: Any) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from gateway.model.exchange import Exchange, Reply
 from gateway.model.outcome import Refusal
 from gateway.payments import ledger
-from gateway.payments.till import key_of
+from gateway.payments.reservations import key_of
 from gateway.store.database import Store, StoreUnavailable
 
 _MOST = 1000
@@ -19,7 +19,7 @@ def destination(ex: Exchange, reply: Reply) -> str | None:
     return None
 
 
-class Trails:
+class PaidRedirects:
     """The ends of recent paid redirects, in memory so that other redirects cost no store work."""
 
     def __init__(self, store: Store) -> None:

@@ -37,7 +37,7 @@ class Unclaimed:
         copy.unread(bytes(body))
         self.take(key, principal)
         size = len(body) + sum(len(name) + len(value) for name, value in reply.headers.items())
-        expires_at = self._rt.steady() + settings.keep_unclaimed
+        expires_at = self._rt.clock.steady() + settings.keep_unclaimed
         self._parcels[key, principal] = _Parcel(payment, copy, size, expires_at)
         self._size += size
 
@@ -45,9 +45,11 @@ class Unclaimed:
         if not (parcel := self._parcels.pop((key, principal), None)):
             return None
         self._size -= parcel.size
-        return (parcel.payment, parcel.reply) if parcel.expires_at > self._rt.steady() else None
+        return (
+            (parcel.payment, parcel.reply) if parcel.expires_at > self._rt.clock.steady() else None
+        )
 
     def sweep(self) -> None:
-        now = self._rt.steady()
+        now = self._rt.clock.steady()
         for name in [name for name, kept in self._parcels.items() if kept.expires_at <= now]:
             self.take(*name)

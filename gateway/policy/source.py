@@ -14,6 +14,7 @@ from gateway.model.outcome import OperatorError
 from gateway.policy.files import Stamp, StillWriting, policy_paths, read_files, stamp
 from gateway.policy.load import Check, build_policy, checked, digest_of, load_policy
 from gateway.policy.policy import Policy
+from gateway.policy.schema import Settings
 
 __all__ = ["Check", "PolicySource"]
 log = logging.getLogger(__name__)
@@ -36,6 +37,10 @@ class PolicySource:
         self.current = load_policy(home, checks)
         self.error = None
         self.listeners = []
+
+    @property
+    def settings(self) -> Settings:
+        return self.current.settings
 
     async def refresh(self) -> None:
         """Reload now if the files differ from those in force."""

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from gateway.clock import settled
 from gateway.home import Home, write_private
 from gateway.instances import claim, store_flagged_lost
 from gateway.model.outcome import OperatorError
 from gateway.store import identity, migrate
+from gateway.store.aging import settled
 from gateway.store.copy import copy_rows
 from gateway.store.database import SQLITE_FILE, WAYS_BACK, Store, StoreLost, StoreUnavailable, lock
 from gateway.store.identity import Note

@@ -7,9 +7,9 @@ from dataclasses import replace
 from gateway.model.outcome import OK, Outcome, Verdict, verdict_of_status
 from gateway.policy.schema.walls import Signature
 from gateway.walls.envelopes import block_in
+from gateway.walls.features import PageFeatures
 from gateway.walls.notices import describes
 from gateway.walls.page import Block, Page, read_page, size_of
-from gateway.walls.reading import Reading
 from gateway.walls.rules import by_rules
 from gateway.walls.signatures import Head, Signatures, shipped
 
@@ -65,7 +65,7 @@ class Classifier:
         page = _page(head, text)
         if page is None:
             return by_head
-        reading, whole = Reading(page), whole and page.whole
+        reading, whole = PageFeatures(page), whole and page.whole
         if verdict := self._own.of_page(head, reading, whole):
             return verdict
         if by_head.vendor and head.status < 400:

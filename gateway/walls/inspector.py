@@ -4,8 +4,6 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 
-from prometheus_client import Counter
-
 from gateway.model.body import Source
 from gateway.model.exchange import Door, Exchange, Reply
 from gateway.model.outcome import Outcome, Refusal, Verdict, verdict_of_status
@@ -29,11 +27,8 @@ class Inspector:
         self._loading: asyncio.Task[object] | None = None
         # Judging holds the GIL, so more threads would only take turns away from the loop.
         self._turn = asyncio.Semaphore(2)
-        self._walls = Counter(
-            "doorstep_walls",
-            "Replies that were walls, by who served them.",
-            ["vendor", "site"],
-            registry=rt.registry,
+        self._walls = rt.metrics.counter(
+            "walls", "Replies that were walls, by who served them.", "vendor", "site"
         )
         rt.on_start.append(self._warm_up)
 
@@ -74,7 +69,7 @@ class Inspector:
         return self._current
 
     async def _warm_up(self) -> None:
-        self._loading = self._rt.spawn(asyncio.to_thread(phrasebook))
+        self._loading = self._rt.tasks.spawn(asyncio.to_thread(phrasebook))
 
     def _noted(self, ex: Exchange, verdict: Verdict, counted: bool = False) -> Verdict:
         if verdict.outcome is Outcome.OK:
@@ -82,7 +77,7 @@ class Inspector:
         elif verdict.evidence:
             ex.notes["evidence"] = "; ".join(verdict.evidence)
         if verdict.outcome is Outcome.WALL and not counted and ex.door is not Door.ROBOTS:
-            site = self._rt.site_label(ex.target.site)
+            site = self._rt.metrics.site(ex.target.site)
             self._walls.labels(verdict.vendor or "unknown", site).inc()
         return verdict
 

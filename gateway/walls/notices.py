@@ -5,8 +5,8 @@ real content take points away, and the total sets how much text the page may hav
 """
 
 from gateway.model.outcome import Outcome
+from gateway.walls.features import PageFeatures
 from gateway.walls.phrases import normal
-from gateway.walls.reading import Reading
 
 # By topic, the outcome and reason, in the order in which they win a tie.
 NOTICES = {
@@ -24,7 +24,7 @@ _FIRM = 6
 _DATED = ('"datepublished"', "article:published_time", "<time datetime")
 
 
-def notice_of(reading: Reading) -> str | None:
+def notice_of(reading: PageFeatures) -> str | None:
     """The topic on which the page is a notice, if it is one."""
     if describes(reading):
         return None
@@ -48,7 +48,7 @@ def notice_of(reading: Reading) -> str | None:
     return max(fitting, key=fitting.__getitem__)
 
 
-def notice_so_far(reading: Reading) -> str | None:
+def notice_so_far(reading: PageFeatures) -> str | None:
     """The same for the start of a page, whose shortness proves nothing."""
     name = notice_of(reading)
     if name and reading.topics[name].says and not reading.subject:
@@ -56,7 +56,7 @@ def notice_so_far(reading: Reading) -> str | None:
     return None
 
 
-def describes(reading: Reading) -> bool:
+def describes(reading: PageFeatures) -> bool:
     """Whether the page reads like a piece about its phrases."""
     if reading.topics["defining"].says:
         return True
@@ -69,11 +69,11 @@ def describes(reading: Reading) -> bool:
     return reading.own > (60 if reading.editorial and not reading.titled else 150) and signs >= 3
 
 
-def is_dated(reading: Reading) -> bool:
+def is_dated(reading: PageFeatures) -> bool:
     return any(mark in reading.page.markup for mark in _DATED)
 
 
-def points(reading: Reading, name: str) -> int:
+def points(reading: PageFeatures, name: str) -> int:
     topic, page = reading.topics[name], reading.page
     label, mention = ("", "") if name == "sign_in" else (topic.label, topic.mention)
     # With no frame around it and no subject, a page is known by its words in any order.
@@ -127,7 +127,7 @@ def points(reading: Reading, name: str) -> int:
     return score - min(reading.narrative // 300, 3)
 
 
-def _fits(reading: Reading, name: str, score: int) -> bool:
+def _fits(reading: PageFeatures, name: str, score: int) -> bool:
     topic = reading.topics[name]
     if name == "missing" and topic.title and (topic.emphatic or " " in topic.title or topic.says):
         # A site dresses its "not found" in the whole of its usual frame.

@@ -6,8 +6,8 @@ access, and there is a cause. Each part alone is common, so the page must say li
 
 import re
 
+from gateway.walls.features import PageFeatures
 from gateway.walls.notices import describes, is_dated
-from gateway.walls.reading import Reading
 
 WIDGET = re.compile(
     r"g-recaptcha|h-captcha|cf-turnstile|frc-captcha|smart-?captcha|geetest|funcaptcha|arkoselabs"
@@ -20,7 +20,7 @@ _BLOCK_PICTURE = re.compile(
 )
 
 
-def refusal_in(reading: Reading) -> str | None:
+def refusal_in(reading: PageFeatures) -> str | None:
     """The evidence, if the page is a refusal."""
     page = reading.page
     if page.fields >= 2 or page.passwords or page.asks_email or reading.own > 3000:
@@ -32,7 +32,7 @@ def refusal_in(reading: Reading) -> str | None:
     return _suspects(reading) or _bars(reading) or _stops(reading) or _wordless(reading)
 
 
-def _suspects(reading: Reading) -> str | None:
+def _suspects(reading: PageFeatures) -> str | None:
     """The visitor is taken for a program."""
     page, topics = reading.page, reading.topics
     causes = topics["suspicion"].hints
@@ -52,7 +52,7 @@ def _suspects(reading: Reading) -> str | None:
     return None
 
 
-def _bars(reading: Reading) -> str | None:
+def _bars(reading: PageFeatures) -> str | None:
     """A law or a rule bars the page, as a network's filter would say."""
     page, grounds = reading.page, reading.topics["grounds"].hints
     if page.links > 15 or page.scripts > 8 or page.fields or reading.subject:
@@ -62,7 +62,7 @@ def _bars(reading: Reading) -> str | None:
     return None
 
 
-def _stops(reading: Reading) -> str | None:
+def _stops(reading: PageFeatures) -> str | None:
     """A few lines and no site around them, which need only touch on enough of a gate's parts."""
     page, topics = reading.page, reading.topics
     if page.links > 12 or page.media > 5 or page.fields or reading.own > 450:
@@ -97,7 +97,7 @@ def _stops(reading: Reading) -> str | None:
     return f'a bare page addresses the visitor and says "{min(stated or test or suspicion)}"'
 
 
-def _wordless(reading: Reading) -> str | None:
+def _wordless(reading: PageFeatures) -> str | None:
     """The notice is a picture or a script's work, and only its name gives it away."""
     page = reading.page
     if reading.own or page.links > 2 or page.media > 2 or page.fields:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from gateway.model.outcome import Outcome, Verdict, verdict_of_status
+from gateway.walls.features import PageFeatures
 from gateway.walls.notices import NOTICES, describes, notice_of, notice_so_far
-from gateway.walls.reading import Reading
 from gateway.walls.refusals import WIDGET, refusal_in
 
 LONGEST_TEASER = 5500
@@ -31,14 +31,14 @@ _BUNDLE = re.compile(r"""type=["']?module|[./-](?:bundle|chunk)[.-]""")
 _GATE = re.compile(r"""(?:class|id|data-testid)=(?:["'][^"'<>]{0,99}?)?(?:pay|reg|sub)-?wall""")
 
 
-def by_rules(reading: Reading, whole: bool) -> Verdict | None:
+def by_rules(reading: PageFeatures, whole: bool) -> Verdict | None:
     """The first rule that fits. If the page is not `whole`, its shortness proves nothing."""
     if whole:
         return next(_verdicts(reading), None)
     return next(_notice(reading, notice_so_far(reading)), None)
 
 
-def _verdicts(reading: Reading) -> Iterator[Verdict]:
+def _verdicts(reading: PageFeatures) -> Iterator[Verdict]:
     yield from _paywall(reading)
     yield from _sign_in_form(reading)
     yield from _bare_challenge(reading)
@@ -53,16 +53,16 @@ def _verdicts(reading: Reading) -> Iterator[Verdict]:
     yield from _shell(reading)
 
 
-def _notice(reading: Reading, name: str | None) -> Iterator[Verdict]:
+def _notice(reading: PageFeatures, name: str | None) -> Iterator[Verdict]:
     if name:
         yield _verdict(reading, *NOTICES[name], *reading.topics[name].evidence())
 
 
-def _verdict(reading: Reading, outcome: Outcome, reason: str, *evidence: str) -> Verdict:
+def _verdict(reading: PageFeatures, outcome: Outcome, reason: str, *evidence: str) -> Verdict:
     return Verdict(outcome, reason, None, (*evidence, f"{reading.own} characters of own text"))
 
 
-def _status_page(reading: Reading) -> Iterator[Verdict]:
+def _status_page(reading: PageFeatures) -> Iterator[Verdict]:
     """A server's own page, headed by a status whose words may be anything."""
     page = reading.page
     if page.links > 2 or page.fields or reading.own > 400 or describes(reading):
@@ -75,7 +75,7 @@ def _status_page(reading: Reading) -> Iterator[Verdict]:
                 yield _verdict(reading, outcome, reason, f"it is headed as status {status}")
 
 
-def _sign_in_form(reading: Reading) -> Iterator[Verdict]:
+def _sign_in_form(reading: PageFeatures) -> Iterator[Verdict]:
     page, topic, own = reading.page, reading.topics["sign_in"], reading.own
     if reading.topics["register"].title and not topic.label:
         return
@@ -107,7 +107,7 @@ def _sign_in_form(reading: Reading) -> Iterator[Verdict]:
         yield _verdict(reading, Outcome.LOGIN, "sign_in", form, *topic.evidence())
 
 
-def _bare_challenge(reading: Reading) -> Iterator[Verdict]:
+def _bare_challenge(reading: PageFeatures) -> Iterator[Verdict]:
     """A test that is known by its parts, whatever language it is in."""
     page, own, topic = reading.page, reading.own, reading.topics["challenge"]
     small = page.scripts <= 4 and len(page.markup) < 50_000 and page.links <= 1
@@ -144,7 +144,7 @@ def _bare_challenge(reading: Reading) -> Iterator[Verdict]:
         yield _verdict(reading, Outcome.WALL, "challenge", "an obfuscated script and nothing else")
 
 
-def _paywall(reading: Reading) -> Iterator[Verdict]:
+def _paywall(reading: PageFeatures) -> Iterator[Verdict]:
     topic, meter, markup = reading.topics["paywall"], reading.topics["meter"], reading.page.markup
     teases = topic.hints and reading.subject and 100 <= reading.prose <= 1200
     if not (topic.says or meter.says or (teases and _GATE.search(markup))):
@@ -164,7 +164,7 @@ def _paywall(reading: Reading) -> Iterator[Verdict]:
         yield _verdict(reading, Outcome.PAYWALL, "subscription", *said, *signs)
 
 
-def _consent(reading: Reading) -> Iterator[Verdict]:
+def _consent(reading: PageFeatures) -> Iterator[Verdict]:
     topic, page = reading.topics["consent"], reading.page
     rest = reading.own - topic.size
     if not (topic.says or topic.title) or len(topic.hints) < 2 or reading.own > 4000:
@@ -190,7 +190,7 @@ def _consent(reading: Reading) -> Iterator[Verdict]:
         yield _verdict(reading, Outcome.CONSENT, "consent_page", *topic.evidence())
 
 
-def _shell(reading: Reading) -> Iterator[Verdict]:
+def _shell(reading: PageFeatures) -> Iterator[Verdict]:
     page = reading.page
     # A line or two in <noscript> is an apology. More than that is the content.
     own = reading.own - (reading.fallback if reading.fallback <= 200 else 0)

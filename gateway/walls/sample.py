@@ -3,7 +3,7 @@
 from gateway.model.outcome import Verdict
 from gateway.net.codings import CodingError, Decoder, decode_html
 from gateway.walls.classifier import Classifier
-from gateway.walls.glance import Glance
+from gateway.walls.prescan import Prescan
 from gateway.walls.signatures import Head
 
 _STEP = 8192
@@ -16,7 +16,7 @@ class Sample:
         self._head = head
         self._room = limit  # for encoded bytes too, since they can decode to nothing
         self._type = head.headers.get("content-type")
-        self._glance = Glance(self._type, classifier.max_text)
+        self._glance = Prescan(self._type, classifier.max_text)
         self._whole = False
         # With neither a type nor a length it may be a stream, and is held only if it is markup.
         self._may_stream = not self._type and "content-length" not in head.headers
@@ -47,7 +47,7 @@ class Sample:
         self.wants_more = not (self.plainly_content or self._decoder.overflowed or self._room < 0)
 
     def verdict(self) -> Verdict:
-        if self.plainly_content or not len(self) or self._glance.uneventful():
+        if self.plainly_content or not len(self) or self._glance.has_no_notice():
             return self._classifier.of_head(self._head)
         text = decode_html(bytes(self._glance.body), self._type)
         return self._classifier.of_page(self._head, text, self._whole)

@@ -10,8 +10,8 @@ from ahocorasick_rs import BytesAhoCorasick
 
 from gateway.model.outcome import Outcome, Verdict
 from gateway.policy.schema.walls import Signature
+from gateway.walls.features import PageFeatures
 from gateway.walls.phrases import needle, normal
-from gateway.walls.reading import Reading
 
 _BARE = 500
 
@@ -56,7 +56,7 @@ class Signatures:
                 return _verdict(entry, head)
         return None
 
-    def of_page(self, head: Head, reading: Reading, whole: bool) -> Verdict | None:
+    def of_page(self, head: Head, reading: PageFeatures, whole: bool) -> Verdict | None:
         page = reading.page
         if reading.own > self.max_text:
             return None

@@ -9,7 +9,7 @@ from contextlib import closing
 import httpx
 import pytest
 
-from gateway.identity import agents
+from gateway.auth import agents
 from tests.harness import wait_for
 from tests.harness.origin import read_to_end
 from tests.harness.postgres import Postgres

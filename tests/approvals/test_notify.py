@@ -7,7 +7,7 @@ import time
 from aiohttp import web
 
 from gateway.approvals import tickets
-from gateway.approvals.model import Ask, TicketKind
+from gateway.approvals.model import ApprovalRequest, TicketKind
 from gateway.approvals.notify import inert
 from gateway.model.caller import Caller
 from gateway.policy.schema.approvals import Approvals
@@ -67,7 +67,9 @@ def test_hostile_text_stays_text_and_a_failure_is_retried(gateway, origin):
         "/hook/TOKEN123", lambda _: web.Response(status=statuses.pop() if statuses else 200)
     )
     gateway.write_policy(policy(origin))
-    ask = Ask(TicketKind.HANDOVER, Caller("default"), (origin.host,), f"{HOSTILE}\nhttps://x.test")
+    ask = ApprovalRequest(
+        TicketKind.HANDOVER, Caller("default"), (origin.host,), f"{HOSTILE}\nhttps://x.test"
+    )
     with gateway.transaction() as conn:
         ticket = tickets.obtain(conn, ask, Approvals(), time.time()).id
     wait_for(lambda: len(told(origin, ticket)) == 2, "the second attempt")

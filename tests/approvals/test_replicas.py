@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
-from tests.console.chromium import sign_in_link
+from tests.doors.console.chromium import sign_in_link
 
 
 def test_a_link_a_wait_and_an_approval_cross_replicas(make_gateway, postgres, origin):

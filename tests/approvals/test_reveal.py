@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from gateway.approvals import tickets
 from gateway.approvals.masking import MASK, Masks
-from gateway.approvals.model import Ask, TicketKind
+from gateway.approvals.model import ApprovalRequest, TicketKind
 from gateway.approvals.sealing import Seal
 from gateway.home import Home
 from gateway.model.caller import Caller
@@ -18,7 +18,9 @@ from gateway.policy.schema.approvals import Approvals
 from gateway.store.tables.approvals import approval_views
 from gateway.store.tables.core import audit
 
-ASK = Ask(TicketKind.REQUEST, Caller("default"), (), "send a POST", "POST", "https://a.test/")
+ASK = ApprovalRequest(
+    TicketKind.REQUEST, Caller("default"), (), "send a POST", "POST", "https://a.test/"
+)
 LIMITS = Approvals()
 
 

@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from gateway.approvals import allowances, notify, tickets
-from gateway.approvals.model import Ask, State, TicketKind
+from gateway.approvals.model import ApprovalRequest, State, TicketKind
 from gateway.model.caller import Caller
 from gateway.model.grant import Grant
 from gateway.model.outcome import OperatorError, Refusal
@@ -23,7 +23,9 @@ BOT = Caller("bot")
 
 def ask(key=1, caller=BOT, rule="v1.sites.0"):
     details = {"rule": "p.yaml:3", "rule_id": rule, "covers": "requests to a.test"}
-    return Ask(TicketKind.REQUEST, caller, (key,), "send a POST to a.test", details=details)
+    return ApprovalRequest(
+        TicketKind.REQUEST, caller, (key,), "send a POST to a.test", details=details
+    )
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.browser.driving.agents import PATIENT
+from tests.browser.agents import PATIENT
 from tests.browser.sessions import open_session
 from tests.harness.gateway import Gateway
 

@@ -1,6 +1,6 @@
 import json
 
-from tests.reader.samples import ARTICLE, WALL
+from tests.fetch.extract.samples import ARTICLE, WALL
 
 
 def test_it_prints_every_slice_and_no_escape(gateway, origin):

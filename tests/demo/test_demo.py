@@ -13,12 +13,12 @@ import pytest
 
 from gateway.demo import sites
 from gateway.home import Home
-from gateway.identity.keyfiles import KeyFile
-from gateway.identity.signatures import new_nonce, sign_request
 from gateway.model.exchange import Headers
 from gateway.policy.load import load_policy
+from gateway.signing.keyfiles import KeyFile
+from gateway.signing.signatures import new_nonce, sign_request
 from tests.browser.sessions import gone
-from tests.console.chromium import chromium
+from tests.doors.console.chromium import chromium
 from tests.harness import wait_for
 from tests.harness.gateway import DOORSTEP, clean_environment
 

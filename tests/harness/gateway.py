@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
+from gateway.auth import agents
 from gateway.home import Home
-from gateway.identity import agents
 from gateway.instances import running
 from gateway.net.ca import Authority
 from gateway.observe.search import Filter, search

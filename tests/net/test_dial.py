@@ -8,8 +8,8 @@ import pytest
 
 from gateway.model.outcome import Refusal
 from gateway.model.target import Target
+from gateway.net.byte_stream import ByteStream
 from gateway.net.dial import Dialer
-from gateway.net.pipe import Pipe
 from gateway.policy.schema import Settings
 
 
@@ -39,12 +39,12 @@ async def test_only_answers_that_pass_the_guard_are_dialled(answers):
             guarded = dialer(network={"allow_private": "127.0.0.3"})
             target = Target.parse(f"http://moving.test:{port}")
             answers["moving.test"] = ["127.0.0.2", "127.0.0.3"]
-            pipe = await guarded.connect(target, None, Pipe)
+            pipe = await guarded.connect(target, None, ByteStream)
             assert pipe.transport.get_extra_info("peername")[0] == "127.0.0.3"
             pipe.close()
             answers["moving.test"] = ["127.0.0.2"]
             with pytest.raises(Refusal) as caught:
-                await guarded.connect(target, None, Pipe)
+                await guarded.connect(target, None, ByteStream)
     assert caught.value.reason == "private_address"
     assert "127.0.0.2" not in str(caught.value)
 
@@ -55,7 +55,7 @@ async def test_dead_names_time_out_and_hold_up_no_other(answers):
     answers.update({f"slow{n}.test": lambda: release.wait(30) and None for n in range(8)})
     names = [*list(answers) * 10, "missing.test"]
     results = await asyncio.gather(
-        *(guarded.connect(Target.parse(f"http://{name}"), None, Pipe) for name in names),
+        *(guarded.connect(Target.parse(f"http://{name}"), None, ByteStream) for name in names),
         return_exceptions=True,
     )
     release.set()

@@ -16,7 +16,7 @@ from gateway.model.grant import Grant
 from gateway.model.money import Money
 from gateway.model.outcome import OperatorError, Refusal
 from gateway.model.target import Target
-from gateway.payments import budgets, export, ledger, offers, till
+from gateway.payments import budgets, export, ledger, offers, reservations
 from gateway.policy.source import PolicySource
 from gateway.store.tables.core import audit
 from tests.payments.shop import asking, policy
@@ -35,21 +35,21 @@ def order(tmp_path):
         ex = Exchange(Caller("default", grants=grants), Door.PROXY, "GET", target, Headers())
         [offer] = offers.parse(402, target, Headers(asking()), b"")
         terms = (offer, offer.price, "", "0xpayer", f"0x{new_id()}")
-        return till.Order(ex, current, *terms, target.safe_url, {"size": 0})
+        return reservations.Order(ex, current, *terms, target.safe_url, {"size": 0})
 
     return make
 
 
 def reserve(store, order, now=NOW):
     with store.transaction() as conn:
-        return till.reserve(conn, order, now, may_resend=True)
+        return reservations.reserve(conn, order, now, may_resend=True)
 
 
 def send(store, order):
     """Leaves the payment unknown."""
     payment = reserve(store, order).payment
     with store.transaction() as conn:
-        till.commit(conn, order, payment.id, NOW)
+        reservations.commit(conn, order, payment.id, NOW)
         ledger.release(conn, payment.id, order.ex.id, False, "test")
         return ledger.get(conn, payment.id)
 
@@ -103,7 +103,7 @@ def test_a_dead_replicas_reservation_is_freed_and_cannot_be_sent_late(store, ord
     assert reserve(store, order(path="same"), NOW + 40).busy
     assert reserve(store, order(path="same"), NOW + 51).payment.id != payment.id
     with pytest.raises(Refusal, match="lapsed"), store.transaction() as conn:
-        till.commit(conn, stalled, payment.id, NOW + 52)
+        reservations.commit(conn, stalled, payment.id, NOW + 52)
 
 
 def test_the_operators_word_waits_until_the_seller_cannot_cash_it(store, order):

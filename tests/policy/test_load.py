@@ -10,9 +10,9 @@ import yaml
 
 from gateway.home import Home
 from gateway.policy.advice import advice
-from gateway.policy.editors import json_schema
 from gateway.policy.faults import PolicyError
 from gateway.policy.files import shipped_folder
+from gateway.policy.json_schema import json_schema
 from gateway.policy.load import load_policy, parse_policy
 
 CLEAN = "defaults:\n  rate: 30/min\nsites:\n  - match: [example.com]\n    access: deny\n"

@@ -6,21 +6,22 @@ from types import SimpleNamespace
 import pytest
 import sqlalchemy as sa
 
-from gateway import clock
 from gateway.approvals import notify, tickets
-from gateway.approvals.model import Ask, TicketKind
-from gateway.console.signin import SignIns
-from gateway.doors.fetch import purchases
+from gateway.approvals.model import ApprovalRequest, TicketKind
+from gateway.auth import agents, expiry
+from gateway.doors.console.signin import SignIns
+from gateway.fetch import purchases
 from gateway.home import Home
-from gateway.identity import agents, expiry
-from gateway.identity.keyfiles import KeyFile
-from gateway.identity.keyring import Key
-from gateway.manners import holds
 from gateway.model.caller import Caller
 from gateway.observe import decisions
+from gateway.pacing import holds
 from gateway.policy.schema.approvals import Approvals
 from gateway.policy.schema.identity import Identity
+from gateway.signing.keyfiles import KeyFile
+from gateway.signing.keyring import Key
+from gateway.store import aging
 from gateway.store.tables import every_table
+from gateway.util import clock
 
 YEAR = 365 * 86400
 
@@ -47,19 +48,19 @@ def test_a_setting_of_the_clock_is_believed_after_an_hour(tmp_path, machine):
     ]
     for machine.step, seconds, believed in story:
         machine.passed += seconds
-        assert clock.settled(home) == believed
+        assert aging.settled(home) == believed
     assert clock.steady() - began == pytest.approx(machine.passed, abs=60)
 
 
 def test_a_reboot_is_doubted_and_machines_that_share_a_home_are_judged_apart(tmp_path, monkeypatch):
     home = Home(tmp_path).prepare()
     for boot, believed in [("a", True), ("b", False), ("a", True), ("b", False)]:
-        monkeypatch.setattr(clock, "_boot", lambda boot=boot: boot)
-        assert clock.settled(home) == believed
+        monkeypatch.setattr(aging, "_boot", lambda boot=boot: boot)
+        assert aging.settled(home) == believed
 
 
 def ask(binding):
-    return Ask(TicketKind.REQUEST, Caller("a"), [binding], "ask", view={})
+    return ApprovalRequest(TicketKind.REQUEST, Caller("a"), [binding], "ask", view={})
 
 
 def test_rows_outlast_a_jump_and_go_once_the_date_has_held(store, machine):

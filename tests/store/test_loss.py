@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
+from gateway.auth import agents
 from gateway.home import Home
-from gateway.identity import agents
 from gateway.model.outcome import OperatorError
 from gateway.net.ca import Authority
 from gateway.store import audit, backup, identity, migrate

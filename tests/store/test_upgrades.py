@@ -10,8 +10,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
+from gateway.auth import agents
 from gateway.home import Home
-from gateway.identity import agents
 from gateway.model.outcome import OperatorError
 from gateway.store import backup, migrate
 from gateway.store.opening import open_store

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.walls.glance import Glance
 from gateway.walls.page import read_page
 from gateway.walls.phrases import expand, needle, normal
+from gateway.walls.prescan import Prescan
 from tests.walls.pages import CLASSIFIER, head, judge
 
 HOSTILE = [
@@ -44,7 +44,7 @@ def test_a_lone_surrogate_in_a_tag():
 
 @pytest.mark.parametrize("unit", [b"<", b">", b"<a>", b"<script></"])
 def test_the_quick_look_gives_up_on_a_flood_of_tags(unit, monkeypatch):
-    glance, scanned = Glance(None), []
+    glance, scanned = Prescan(None), []
     scan = glance._scan
     monkeypatch.setattr(glance, "_scan", lambda: (scanned.append(len(glance.body)), scan()))
     for _ in range(128):
@@ -54,7 +54,7 @@ def test_the_quick_look_gives_up_on_a_flood_of_tags(unit, monkeypatch):
 
 def test_the_rest_of_a_tag_is_not_taken_for_prose():
     tag = b'<div class="[&>svg]:block ' + b"wide tall " * 20 + b'">'
-    assert not Glance(None).add(tag * 100 + b"<p>")
+    assert not Prescan(None).add(tag * 100 + b"<p>")
 
 
 def test_a_huge_page_is_not_read_on_or_taken_for_an_empty_one():

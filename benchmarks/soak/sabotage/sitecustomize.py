@@ -10,10 +10,10 @@ from typing import Any
 
 
 def plant() -> None:
-    from gateway import gate
     from gateway.app import serving
+    from gateway.auth import admission
     from gateway.payments import ledger
-    from gateway.pipeline import Pipeline
+    from gateway.pipeline.runner import Pipeline
     from gateway.policy.source import PolicySource
 
     hoard: list[object] = []
@@ -56,8 +56,8 @@ def plant() -> None:
     ledger.answered = forgetful
     PolicySource._load = deaf  # reloads
     serving._drain = no_drain  # stopping
-    gate.Gate._judge = lambda self, ex, *_, judge=gate.Gate._judge: judge(
-        self, ex, 0, 0
+    admission.AdmissionStage._judge = lambda self, ex, *_, judge=admission.AdmissionStage._judge: (
+        judge(self, ex, 0, 0)
     )  # shedding
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from gateway.browser.actions.snapshot import Snapshots
 from gateway.browser.session import Session
-from gateway.browser.watch import Arrival, Watch, browser_error, exchanges_of
+from gateway.browser.watch import Arrival, TabMonitor, browser_error, exchanges_of
 from gateway.model.exchange import Exchange, Headers
 from gateway.model.outcome import Verdict
 from gateway.model.target import Target
@@ -31,7 +31,7 @@ class Driver:
         self.told = False  # the agent has heard that it ran out of memory
         self.snapshots = Snapshots()
         self.turn = asyncio.Lock()  # one action at a time
-        self.tabs: list[Watch] = []  # the current one is `tab`
+        self.tabs: list[TabMonitor] = []  # the current one is `tab`
         self.dialog: Dialog | None = None
         self.interrupted = asyncio.Event()  # a dialog is open, and its page answers nothing
         self.download: str | None = None
@@ -39,7 +39,7 @@ class Driver:
         self.judged: Verdict | None = None
         self.leaving = False  # the agent has asked to leave the page, so it is not asked again
         self._context = context = browser.contexts[0]
-        self._recent: list[Watch] = []  # the last is current
+        self._recent: list[TabMonitor] = []  # the last is current
         self._opening: Response | None = None
         self._tracing = False
         self._switching = asyncio.Lock()
@@ -58,7 +58,7 @@ class Driver:
             self.choose(self._adopt(page))
 
     @property
-    def tab(self) -> Watch:
+    def tab(self) -> TabMonitor:
         return self._recent[-1]
 
     @property
@@ -69,7 +69,7 @@ class Driver:
         if not self._recent:
             self.choose(self._adopt(await self._context.new_page()))
 
-    def choose(self, tab: Watch) -> None:
+    def choose(self, tab: TabMonitor) -> None:
         self._recent = [*(each for each in self._recent if each is not tab), tab]
 
     async def find(self, ref: str) -> "Locator":
@@ -118,10 +118,10 @@ class Driver:
                 with suppress(browser_error()):
                     await self._context.tracing.group_end()
 
-    def _adopt(self, page: "Page") -> Watch:
+    def _adopt(self, page: "Page") -> TabMonitor:
         if known := next((tab for tab in self.tabs if tab.page is page), None):
             return known
-        self.tabs.append(tab := Watch(page))
+        self.tabs.append(tab := TabMonitor(page))
         if self._opening and self._opening.url == page.url.partition("#")[0]:
             tab.responded(self._opening)  # a pop-up is announced after its first reply
         page.on("popup", lambda popup: self._popped(tab, popup))
@@ -133,11 +133,11 @@ class Driver:
     def _added(self, page: "Page") -> None:
         self._adopt(page)
 
-    def _popped(self, opener: Watch, page: "Page") -> None:
+    def _popped(self, opener: TabMonitor, page: "Page") -> None:
         if self._recent and opener is self.tab and not page.is_closed():
             self.choose(self._adopt(page))
 
-    def _forget(self, tab: Watch) -> None:
+    def _forget(self, tab: TabMonitor) -> None:
         self.tabs.remove(tab)
         if tab in self._recent:
             self._recent.remove(tab)

@@ -7,8 +7,6 @@ from dataclasses import replace
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from prometheus_client import Counter
-
 from gateway.browser.actions import verbs
 from gateway.browser.actions.driver import Driver
 from gateway.browser.actions.report import Look, PageReport, look, report
@@ -49,11 +47,11 @@ class Actions:
         self._drivers: dict[str, Driver] = {}
         self._untold: dict[str, Refusal] = {}  # why a session's tabs went between two actions
         self._connecting: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._count = Counter(
-            "doorstep_browser_actions",
+        self._count = rt.metrics.counter(
+            "browser_actions",
             "Actions, by the outcome of the page or the refusal.",
-            ["action", "outcome"],
-            registry=rt.registry,
+            "action",
+            "outcome",
         )
         rt.every(1, self._tend_traces)
 
@@ -168,7 +166,7 @@ class Actions:
         async with self._connecting.setdefault(session.id, asyncio.Lock()):
             driver = self._drivers.get(session.id)
             if not driver or not driver.browser.is_connected():
-                connecting = self._rt.spawn(self._connect(session))
+                connecting = self._rt.tasks.spawn(self._connect(session))
                 if isinstance(made := await asyncio.shield(connecting), Refusal):
                     session.record.check_unlocked()
                     raise made

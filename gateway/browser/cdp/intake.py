@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import cast
 
-from gateway.net.pipe import cut_off
+from gateway.net.byte_stream import cut_off
 
 
 class Intake(asyncio.Protocol):

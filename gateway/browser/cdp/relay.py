@@ -64,9 +64,9 @@ class Client:
         if not self._dropped.done():
             self._dropped.set_result(why)
 
-    async def serve(self, request: web.BaseRequest, fellows: "Collection[Client]") -> _Socket:
+    async def serve(self, request: web.BaseRequest, peers: "Collection[Client]") -> _Socket:
         """`fellows` are all of the session's clients, which share one limit in each direction."""
-        self._fellows, transport = fellows, request.transport
+        self._fellows, transport = peers, request.transport
         socket: _Socket = web.WebSocketResponse(
             max_msg_size=self._chromium.settings.max_message,
             compress=False,

@@ -5,7 +5,7 @@ import json
 import sqlalchemy as sa
 
 from gateway.approvals import tickets
-from gateway.approvals.model import Ask, State, Ticket, TicketKind
+from gateway.approvals.model import ApprovalRequest, State, Ticket, TicketKind
 from gateway.browser.session import Session
 from gateway.model.exchange import new_id
 from gateway.model.target import Target
@@ -18,15 +18,15 @@ _TASKS = {"login": "sign in", "wall": "pass a check", "consent": "give or refuse
 
 def question(
     rt: Runtime, session: Session, at: Target, by_operator: bool, reason: str | None, chosen: bool
-) -> Ask:
+) -> ApprovalRequest:
     """If the address was `chosen`, the gateway has not seen what is there."""
     outcome = None if chosen else json.loads(session.record.page or "{}").get("outcome")
-    details = {"session": session.id, "name": session.record.name, "replica": rt.replica}
-    return Ask(
+    details = {"session": session.id, "name": session.record.name, "replica": rt.replica.id}
+    return ApprovalRequest(
         TicketKind.HANDOVER,
         session.driver or session.record.owning_caller,
         # A denial stands for a while, whatever address the agent names next.
-        (rt.replica, session.id, new_id() if by_operator else None),
+        (rt.replica.id, session.id, new_id() if by_operator else None),
         f"have a person {_TASKS.get(outcome or '', 'use its browser')} at {at.host}",
         "GET",
         at.safe_url[:2048],
@@ -36,7 +36,7 @@ def question(
     )
 
 
-def obtain(conn: sa.Connection, ask: Ask, limits: Approvals, now: float) -> Ticket:
+def obtain(conn: sa.Connection, ask: ApprovalRequest, limits: Approvals, now: float) -> Ticket:
     ticket = tickets.obtain(conn, ask, limits, now)
     if tickets.consume(conn, ticket.id, now):  # it was the last hand-over's
         return tickets.obtain(conn, ask, limits, now)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from gateway.browser.errors import Elsewhere
+from gateway.browser.errors import OwnedByPeer
 from gateway.browser.handover.handovers import HandOvers
 from gateway.browser.handover.inputs import Inputs, Size
 from gateway.model.shape import Described
@@ -37,14 +37,14 @@ class Order(_Order):
 
 class Controls:
     def __init__(self, handovers: HandOvers) -> None:
-        self.relay: Callable[[Elsewhere, Order], Awaitable[dict[str, Any]]]  # set by the door
+        self.relay: Callable[[OwnedByPeer, Order], Awaitable[dict[str, Any]]]  # set by the door
         self._handovers = handovers
 
     async def anywhere(self, order: Order) -> dict[str, Any]:
         try:
             return await self.here(order)
-        except Elsewhere as elsewhere:
-            return await self.relay(elsewhere, order)
+        except OwnedByPeer as owned:
+            return await self.relay(owned, order)
 
     async def here(self, order: Order) -> dict[str, Any]:
         what = order.what

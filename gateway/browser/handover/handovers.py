@@ -12,8 +12,6 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from prometheus_client import Counter
-
 from gateway.approvals import tickets
 from gateway.approvals.inbox import Inbox
 from gateway.approvals.model import State, Ticket
@@ -30,7 +28,7 @@ from gateway.browser.watch import browser_error
 from gateway.model.caller import Caller
 from gateway.model.exchange import Exchange
 from gateway.model.outcome import Refusal
-from gateway.pipeline import Pipeline
+from gateway.pipeline.runner import Pipeline
 from gateway.runtime import Runtime
 from gateway.store.database import StoreUnavailable
 
@@ -66,9 +64,7 @@ class HandOvers:
         self._attending: set[asyncio.Task[None]] = set()
         self._places = Places()
         self._asking = asyncio.Lock()
-        self._ended = Counter(
-            "doorstep_handovers", "Hand-overs that ended.", ["state"], registry=rt.registry
-        )
+        self._ended = rt.metrics.counter("handovers", "Hand-overs that ended.", "state")
         pipeline.recorders.append(self._notice)
         rt.every(1, self._withdraw_orphans)
         rt.on_start.append(self._withdraw_unkept)
@@ -87,7 +83,7 @@ class HandOvers:
             return known.ticket
         async with self._pool.existing(caller, record.id) as session:
             place = chosen or await self._places.of(session)
-            beginning = self._rt.spawn(
+            beginning = self._rt.tasks.spawn(
                 self._begin(session, caller is None, reason, place, chosen=bool(chosen))
             )
             began: _HandOver | Refusal = await asyncio.shield(beginning)
@@ -99,7 +95,7 @@ class HandOvers:
     async def withdraw(self, caller: Caller, which: str) -> None:
         """The agent takes back its request, and gets nothing of what a person has done."""
         session_id = (await self._pool.find(caller, which)).id
-        for ticket in await self._rt.store.read(tickets.pending, self._rt.clock()):
+        for ticket in await self._rt.store.read(tickets.pending, self._rt.clock.now()):
             if session_of(ticket) == session_id and ticket.principal == caller.principal:
                 await self._inbox.withdraw(ticket.id, "The agent no longer needs a person.")
                 await self.settled(replace(ticket, state=State.WITHDRAWN))
@@ -120,7 +116,7 @@ class HandOvers:
             raise unavailable("handover_ending", detail, retry_after=5) from None
         if await self._locked_record(session_id, ticket):  # whoever had it has gone
             await self._inbox.withdraw(ticket.id, _NOT_KEPT)
-        return await rt.store.read(tickets.require, ticket.id, rt.clock())
+        return await rt.store.read(tickets.require, ticket.id, rt.clock.now())
 
     async def confirm(self, ticket: Ticket) -> None:
         """After a decision: return once an approved hand-over's sign-in is on disk, or refuse."""
@@ -136,13 +132,13 @@ class HandOvers:
             if not (held := self._active.get(record.id)):
                 raise _no_handover()
         await held.ready.wait()
-        await asyncio.shield(self._rt.spawn(self._open(held, size)))
+        await asyncio.shield(self._rt.tasks.spawn(self._open(held, size)))
         if held.over or not held.visit:
             raise _no_handover()
         return held.visit
 
     def _check_here(self, record: records.Record) -> None:
-        records.check_free(record, self._rt.replica, self._rt.clock())
+        records.check_free(record, self._rt.replica.id, self._rt.clock.now())
 
     async def _begin(
         self, session: Session, by_operator: bool, reason: str | None, place: Place, *, chosen: bool
@@ -152,7 +148,7 @@ class HandOvers:
             async with self._asking:
                 session.record.check_unlocked()
                 ask = question(rt, session, place.reached, by_operator, reason, chosen)
-                ticket = await rt.store.write(obtain, ask, rt.settings.approvals, rt.clock())
+                ticket = await rt.store.write(obtain, ask, rt.settings.approvals, rt.clock.now())
                 if ticket.state is State.DENIED:
                     raise ticket.refusal()
                 held = _HandOver(session, ticket, place, {place.wanted.site, place.reached.site})
@@ -162,7 +158,7 @@ class HandOvers:
         except Refusal as refusal:
             return refusal
         self._active[session.id] = held
-        self._attending.add(task := rt.spawn(self._attend(held)))
+        self._attending.add(task := rt.tasks.spawn(self._attend(held)))
         task.add_done_callback(self._attending.discard)
         return held
 
@@ -209,11 +205,11 @@ class HandOvers:
 
     async def _decision(self, held: _HandOver) -> State:
         rt, asked = self._rt, held.ticket
-        while not held.session.ended and not rt.draining:
+        while not held.session.ended and not rt.draining.is_set():
             if all(ticket.id != asked.id for ticket in self._inbox.pending):
-                state = State.PENDING if asked.expires_at > rt.clock() else State.EXPIRED
+                state = State.PENDING if asked.expires_at > rt.clock.now() else State.EXPIRED
                 with suppress(StoreUnavailable):
-                    state = (await rt.store.read(tickets.require, asked.id, rt.clock())).state
+                    state = (await rt.store.read(tickets.require, asked.id, rt.clock.now())).state
                 if state is not State.PENDING:
                     return state
             await asyncio.sleep(_STEP)
@@ -233,7 +229,7 @@ class HandOvers:
         if held.visit:
             held.visit.end()
         try:
-            if session.ended or (self._rt.draining and not done):
+            if session.ended or (self._rt.draining.is_set() and not done):
                 return None
             if done and held.visit:
                 taken = await take(held.visit, session)
@@ -267,12 +263,12 @@ class HandOvers:
         if (held := self._active.get(session_id)) and held.ticket.id == ticket.id:
             return True
         record = await self._locked_record(session_id, ticket)
-        return bool(record and record.lease_until > self._rt.clock())
+        return bool(record and record.lease_until > self._rt.clock.now())
 
     async def _withdraw_unkept(self) -> None:
         """A gateway that was killed just after Done leaves an approval, and its session locked."""
         rt = self._rt
-        for ticket in await rt.store.read(approved, rt.clock()):
+        for ticket in await rt.store.read(approved, rt.clock.now()):
             if not await self._under_way(ticket.details["session"], ticket):
                 await self.settled(ticket)
 
@@ -280,13 +276,13 @@ class HandOvers:
         """A gateway that was killed leaves a card with no browser behind it."""
         rt = self._rt
         for ticket in self._inbox.pending:
-            if (session_id := session_of(ticket)) and ticket.details["replica"] != rt.replica:
-                alive = rt.store.shared and rt.clock() - ticket.created_at < _LOCKING_SECONDS
+            if (session_id := session_of(ticket)) and ticket.details["replica"] != rt.replica.id:
+                alive = rt.store.shared and rt.clock.now() - ticket.created_at < _LOCKING_SECONDS
                 if not alive and not await self._under_way(session_id, ticket):
                     await self._inbox.withdraw(ticket.id, _BROKEN_OFF)
 
     async def _stop(self) -> None:
-        self._rt.draining = True
+        self._rt.draining.set()
         if self._attending:
             await asyncio.wait(self._attending, timeout=15)
 

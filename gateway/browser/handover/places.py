@@ -56,23 +56,23 @@ class Places:
     """Follows each named session's last page, and saves it whenever its cookies are saved."""
 
     def __init__(self) -> None:
-        self._trails: WeakKeyDictionary[Session, _Trail] = WeakKeyDictionary()
+        self._redirects: WeakKeyDictionary[Session, _Trail] = WeakKeyDictionary()
 
     def note(self, session: Session, ex: Exchange) -> None:
         if not session.sticky or ex.headers.get("Sec-Fetch-Dest") not in _WHOLE_TAB:
             return
-        if trail := self._trails.get(session):
+        if trail := self._redirects.get(session):
             trail.tab = None  # after a form, its address is none to open again
         if ex.method != "GET":
             return
         if not trail:
-            trail = self._trails[session] = _Trail(Place(ex.target, ex.target))
+            trail = self._redirects[session] = _Trail(Place(ex.target, ex.target))
             session.on_save.append(lambda: _save(session, trail))
         trail.place = Place(trail.place.wanted if trail.moving else ex.target, ex.target)
         trail.moving = ex.upstream_status in (301, 302, 303, 307, 308)
 
     async def of(self, session: Session) -> Place:
-        if trail := self._trails.get(session):
+        if trail := self._redirects.get(session):
             await session.save()
             return trail.place
         with suppress(FileNotFoundError, ValueError, KeyError):

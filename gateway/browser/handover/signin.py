@@ -11,7 +11,7 @@ from gateway.browser.errors import browser_gone
 from gateway.browser.handover.visit import Visit
 from gateway.browser.pool import Pool
 from gateway.browser.session import Session
-from gateway.browser.watch import Watch, browser_error
+from gateway.browser.watch import TabMonitor, browser_error
 
 _READ_TAB = "() => [location.origin, Object.entries(sessionStorage)]"
 _SEED_TAB = """(([origin, entries]) => {
@@ -73,7 +73,7 @@ async def reopen(pool: Pool, session: Session, taken: SignIn, url: str, seconds:
                 tab = context.pages[0] if context.pages else await context.new_page()
                 if taken.tab:
                     await tab.add_init_script(_SEED_TAB % json.dumps(taken.tab))
-                watch = Watch(tab)
+                watch = TabMonitor(tab)
                 await tab.goto(url, wait_until="commit", timeout=0)
                 await watch.settle(2, 0.2)
     finally:

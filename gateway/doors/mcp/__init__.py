@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from gateway.doors.api import caller_of
+from gateway.doors.rest.api import caller_of
 from gateway.model.outcome import bad_request
 from gateway.services import Services
 
@@ -28,7 +28,7 @@ def mount(app: web.Application, services: Services) -> None:
 
         if endpoint is None:
             endpoint = server.Endpoint()
-            services.rt.spawn(endpoint.run())
+            services.rt.tasks.spawn(endpoint.run())
         return await endpoint.handle(tool.Call(services, caller_of(request), request))
 
     app.router.add_route("*", "/mcp", handle)

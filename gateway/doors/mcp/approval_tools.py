@@ -4,10 +4,10 @@ from mcp import types
 from pydantic import Field
 
 from gateway.approvals.model import State
-from gateway.doors.approvals import wait_for
-from gateway.doors.fetch.shapes import Shape
 from gateway.doors.mcp.results import answer, fields
 from gateway.doors.mcp.tool import Call, Tool
+from gateway.doors.rest.approvals import wait_for
+from gateway.fetch.shapes import Shape
 from gateway.model.outcome import Outcome
 
 _OUTCOMES = {State.APPROVED: Outcome.OK, State.PENDING: Outcome.APPROVAL}

@@ -6,9 +6,9 @@ from mcp import types
 from pydantic import Field, create_model
 
 from gateway.browser.actions.verbs import ACTIONS, Action, Shape
-from gateway.doors.actions import PersonWanted, ask_person
 from gateway.doors.mcp.results import answer, fields, untrusted
 from gateway.doors.mcp.tool import Call, Tool
+from gateway.doors.rest.actions import PersonWanted, ask_person
 
 _OURS = {"outcome", "reason", "changed", "status", "next_offset"}
 _SITES = {"url", "title", "dialog", "tabs", "download", "refused"}
@@ -53,7 +53,7 @@ def _action(name: str, kind: type[Action]) -> Tool[Any]:
 
 async def open_session(call: Call, asked: Named) -> types.CallToolResult:
     session = await call.services.pool.open(call.caller, asked.session)
-    data = session.record.status(call.services.rt.clock())
+    data = session.record.status(call.services.rt.clock.now())
     return answer(fields(data), data)
 
 

@@ -2,10 +2,10 @@
 
 from mcp import types
 
-from gateway.doors.fetch import FETCHER
-from gateway.doors.fetch.shapes import CheckRequest, FetchRequest
 from gateway.doors.mcp.results import answer, fields, untrusted
 from gateway.doors.mcp.tool import Call, Tool
+from gateway.doors.rest.fetch import FETCHER
+from gateway.fetch.shapes import CheckRequest, FetchRequest
 from gateway.model.exchange import Door
 
 _SHOWN = {"outcome", "url", "format", "scope", "truncated", "next_offset", "signals", "labels"}

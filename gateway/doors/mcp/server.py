@@ -16,20 +16,20 @@ from mcp.shared.exceptions import MCPError
 from starlette.types import Message
 
 from gateway import __version__
-from gateway.browser.errors import Elsewhere
-from gateway.doors.fetch.shapes import parse
+from gateway.browser.errors import OwnedByPeer
 from gateway.doors.mcp import approval_tools, browser_tools, fetch_tools
 from gateway.doors.mcp.results import refused
 from gateway.doors.mcp.tool import Call, Tool
+from gateway.fetch.shapes import parse
 from gateway.model.exchange import new_id
 from gateway.model.mcp import INSTRUCTIONS
 from gateway.model.outcome import Refusal
-from gateway.pipeline import internal_error
+from gateway.pipeline.runner import internal_error
 
 _LISTED: tuple[Tool[Any], ...] = (*fetch_tools.TOOLS, *approval_tools.TOOLS, *browser_tools.TOOLS)
 _TOOLS = {tool.name: tool for tool in _LISTED}
 _CALL = "doorstep.call"
-_ELSEWHERE = web.RequestKey("elsewhere", Elsewhere)
+_ELSEWHERE = web.RequestKey("elsewhere", OwnedByPeer)
 Context = ServerRequestContext[Any, Any]
 
 
@@ -45,7 +45,7 @@ async def _call_tool(context: Context, params: types.CallToolRequestParams) -> t
         arguments = parse(tool.arguments, params.arguments or {})
         return await tool.run(context.request.scope[_CALL], arguments)
     except Refusal as refusal:
-        if isinstance(refusal, Elsewhere):
+        if isinstance(refusal, OwnedByPeer):
             context.request.scope[_CALL].request[_ELSEWHERE] = refusal
         return refused(refusal)
     except Exception:

@@ -15,8 +15,8 @@ from gateway.model.caller import Caller
 from gateway.model.exchange import Exchange, new_id
 from gateway.model.outcome import Refusal, bad_request
 from gateway.model.target import Target
-from gateway.net.pipe import close_soon, cut_off, is_backlogged
-from gateway.pipeline import internal_error
+from gateway.net.byte_stream import close_soon, cut_off, is_backlogged
+from gateway.pipeline.runner import internal_error
 from gateway.policy.schema.limits import Limits
 
 CallerSource = Callable[[], Caller]
@@ -24,7 +24,7 @@ _LOOKS = 4  # at a request's body, in each idle_timeout
 
 
 @dataclass(slots=True)
-class Route:
+class ConnectionInfo:
     """What is known of a connection before its first request."""
 
     caller: CallerSource | None = None  # set by CONNECT, or by a session's own listener
@@ -60,7 +60,7 @@ class Connection(web.RequestHandler):
     def __init__(
         self,
         server: web.Server,
-        route: Route,
+        route: ConnectionInfo,
         limits: Limits,
         malformed: Callable[[Refusal], None],
         charge: Callable[[str], None],
@@ -89,7 +89,7 @@ class Connection(web.RequestHandler):
         self._write_timer: asyncio.TimerHandle | None = None
 
     @property
-    def patience(self) -> float:
+    def linger(self) -> float:
         return self.limits.idle_timeout
 
     @property
@@ -140,7 +140,7 @@ class Connection(web.RequestHandler):
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._write_timer = self._loop.call_later(self.patience, self._not_reading)
+        self._write_timer = self._loop.call_later(self.linger, self._not_reading)
 
     def resume_writing(self) -> None:
         super().resume_writing()
@@ -151,7 +151,7 @@ class Connection(web.RequestHandler):
         transport, self.transport = self.transport, None
         super().force_close()
         if transport:
-            close_soon(transport, self.patience)
+            close_soon(transport, self.linger)
 
     async def finish_response(
         self, request: web.BaseRequest, resp: web.StreamResponse, start_time: float | None
@@ -208,11 +208,11 @@ class Connection(web.RequestHandler):
             self._body_timer.cancel()
         quiet = quiet + 1 if body._waiter and body.total_bytes == size else 0
         if quiet > _LOOKS:
-            detail = f"The request's body stalled for {self.patience:g} s (limits.idle_timeout)."
+            detail = f"The request's body stalled for {self.linger:g} s (limits.idle_timeout)."
             body.set_exception(bad_request("body_timeout", detail, 408))
         elif not body.is_eof():
             self._body_timer = self._loop.call_later(
-                self.patience / _LOOKS, self._watch_body, body, body.total_bytes, quiet
+                self.linger / _LOOKS, self._watch_body, body, body.total_bytes, quiet
             )
 
     def _not_reading(self) -> None:

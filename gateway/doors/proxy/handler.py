@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
+from gateway.auth.refusals import Unauthenticated
 from gateway.doors.problems import problem_response
 from gateway.doors.proxy.connection import Connection, head_too_large
 from gateway.doors.proxy.reading import (
@@ -17,7 +18,6 @@ from gateway.doors.proxy.reading import (
     target_of,
 )
 from gateway.doors.proxy.relay import Sent, refuse_if_replaced, relay
-from gateway.identity.refusals import Unauthenticated
 from gateway.model.caller import Caller
 from gateway.model.exchange import Door, Exchange, Headers
 from gateway.model.outcome import Outcome, Refusal, bad_request
@@ -102,7 +102,7 @@ class RequestHandler:
             else:
                 given = request.headers.get("Proxy-Authorization")
                 caller = await self.authenticate(given, request.method, target)
-            ex = exchange_of(request, caller, target, services.shelf)
+            ex = exchange_of(request, caller, target, services.body_budget)
             connection.charge_to(caller.agent)
             check_agreement(ex, request, route)
         except Refusal as refusal:
@@ -115,7 +115,9 @@ class RequestHandler:
         try:
             async with services.pipeline.open(ex) as reply:
                 refuse_if_replaced(ex, reply)
-                return await relay(request, ex, reply, idle, keep_alive=not services.rt.draining)
+                return await relay(
+                    request, ex, reply, idle, keep_alive=not services.rt.draining.is_set()
+                )
         except Refusal as refusal:
             if request.writer.output_size:
                 return Sent(False)
@@ -133,7 +135,7 @@ class RequestHandler:
         self, request: web.BaseRequest, refusal: Refusal, ex: Exchange | None, close: bool = False
     ) -> web.StreamResponse:
         response = problem_response(refusal, ex)
-        if close or not request.content.is_eof() or self._services.rt.draining:
+        if close or not request.content.is_eof() or self._services.rt.draining.is_set():
             response.force_close()
         return response
 

@@ -8,7 +8,7 @@ from aiohttp import HttpVersion11, web
 from aiohttp.http import HttpProcessingError
 
 from gateway.doors.problems import badly_framed
-from gateway.doors.proxy.connection import Route
+from gateway.doors.proxy.connection import ConnectionInfo
 from gateway.model.body import Body
 from gateway.model.caller import Caller
 from gateway.model.exchange import Door, Exchange
@@ -30,7 +30,7 @@ def proxy_token(authorization: str | None) -> str | None:
     return password or user
 
 
-def target_of(request: web.BaseRequest, route: Route) -> Target:
+def target_of(request: web.BaseRequest, route: ConnectionInfo) -> Target:
     raw, inside = request.raw_path, route.target
     if "#" in raw:  # servers differ on whether it ends the path
         raise bad_request("bad_url", "A request's target cannot hold '#'.")
@@ -62,7 +62,7 @@ def refuse_background(request: web.BaseRequest) -> None:
         raise bad_request("browser_background", detail, 403)
 
 
-def check_agreement(ex: Exchange, request: web.BaseRequest, route: Route) -> None:
+def check_agreement(ex: Exchange, request: web.BaseRequest, route: ConnectionInfo) -> None:
     """Policy judges one host, so nothing in the request may steer a shared server to another."""
     target, inside = ex.target, route.target
     given, *more = request.headers.getall("Host", [""])
@@ -88,7 +88,7 @@ def _points_at(authority: str, target: Target, default_port: int) -> bool:
 
 
 def exchange_of(
-    request: web.BaseRequest, caller: Caller, target: Target, shelf: Shares
+    request: web.BaseRequest, caller: Caller, target: Target, body_budget: Shares
 ) -> Exchange:
     ex = Exchange(caller, Door.PROXY, request.method, target, heads.end_to_end(request.raw_headers))
     given = request.headers
@@ -97,12 +97,12 @@ def exchange_of(
             raise bad_request("malformed_request", "Only `Transfer-Encoding: chunked` is relayed.")
         if request.version != HttpVersion11:  # RFC 9112 §6.1
             raise bad_request("malformed_request", "HTTP/1.0 has no Transfer-Encoding.")
-        ex.body = _streamed(request, None, shelf.lease(caller.agent))
+        ex.body = _streamed(request, None, body_budget.lease(caller.agent))
     elif (length := request.content_length) is not None:
         if request.content.is_eof():
             ex.body = Body.of(request.content.read_nowait())
         else:
-            ex.body = _streamed(request, length, shelf.lease(caller.agent))
+            ex.body = _streamed(request, length, body_budget.lease(caller.agent))
     # Any other protocol, such as h2c, would carry requests that the pipeline never sees.
     if given.get("Upgrade", "").lower() == "websocket" and not request.body_exists:
         ex.upgrade = given["Upgrade"] if "upgrade" in given.get("Connection", "").lower() else None

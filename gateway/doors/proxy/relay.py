@@ -10,7 +10,7 @@ from gateway.model.exchange import Channel, Exchange, Reply
 from gateway.model.outcome import Refusal
 from gateway.model.rules import Kind
 from gateway.net import heads
-from gateway.net.pipe import Pipe, close_soon, close_with_reset, cut_off, splice
+from gateway.net.byte_stream import ByteStream, close_soon, close_with_reset, cut_off, splice
 
 
 class Sent(web.StreamResponse):
@@ -99,7 +99,7 @@ async def relay(
 
 async def _websocket(request: web.BaseRequest, ex: Exchange, site: Channel, idle: float) -> None:
     protocol: Any = request.protocol
-    client = Pipe.take_over(protocol)
+    client = ByteStream.take_over(protocol)
     client.on_close = None  # aiohttp would cancel us with the client's last frames unsent
     protocol.set_parser(client)
     request.writer.output_size += 1
@@ -111,7 +111,7 @@ async def _websocket(request: web.BaseRequest, ex: Exchange, site: Channel, idle
         client.on_close = protocol.connection_lost
 
 
-async def pump(ex: Exchange, client: Pipe, site: Channel, idle: float) -> None:
+async def pump(ex: Exchange, client: ByteStream, site: Channel, idle: float) -> None:
     counts = [0, 0]
     try:
         await splice(client, site, idle, counts)

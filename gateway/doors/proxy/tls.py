@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, cast
 
-from gateway.net.pipe import Pipe
+from gateway.net.byte_stream import ByteStream
 
 HANDSHAKE = 0x16  # the first byte of a TLS connection
 _MAX_HELLO = 32 * 1024
@@ -23,7 +23,7 @@ def _probe_context() -> ssl.SSLContext:
     return context
 
 
-async def peek_server_name(pipe: Pipe) -> str | None:
+async def peek_server_name(pipe: ByteStream) -> str | None:
     """The ClientHello's name, read by OpenSSL. Its bytes stay in the pipe."""
     incoming = ssl.MemoryBIO()
     probe = _probe_context().wrap_bio(incoming, ssl.MemoryBIO(), server_side=True)
@@ -41,7 +41,7 @@ async def peek_server_name(pipe: Pipe) -> str | None:
     raise ConnectionAbortedError("not a ClientHello")
 
 
-async def open_tls(pipe: Pipe, context: ssl.SSLContext, seconds: float) -> str | None:
+async def open_tls(pipe: ByteStream, context: ssl.SSLContext, seconds: float) -> str | None:
     """Become the TLS server. The pipe then carries plain text; returns the name asked for."""
     loop, outer = asyncio.get_running_loop(), pipe.transport
 

@@ -11,12 +11,12 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError
 
 from gateway.approvals import tickets
-from gateway.identity import agents
+from gateway.auth import agents
 from gateway.instances import running
 from gateway.policy.schema.approvals import Approvals
+from tests.fetch.extract.samples import ARTICLE, PARAGRAPHS, WALL
 from tests.harness import wait_for
 from tests.harness.gateway import clean_environment
-from tests.reader.samples import ARTICLE, PARAGRAPHS, WALL
 
 
 @asynccontextmanager

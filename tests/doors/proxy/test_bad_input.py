@@ -10,7 +10,7 @@ import trustme
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.doors.proxy.front import parse_connect
+from gateway.doors.proxy.acceptor import parse_connect
 from gateway.model.outcome import Refusal
 from gateway.model.target import normal_host
 from gateway.policy.schema.limits import Limits

@@ -15,7 +15,7 @@ import pytest
 import uvloop
 
 from gateway.doors.proxy.tls import open_tls
-from gateway.net.pipe import Pipe
+from gateway.net.byte_stream import ByteStream
 from tests.harness import wait_for
 from tests.harness.origin import read_head, read_to_end
 
@@ -172,7 +172,7 @@ def test_a_client_that_leaves_behind_its_hello_is_not_waited_for(site_ca):
         ours, theirs = socket.socketpair()
         with theirs:
             theirs.sendall(b"\x16\x03\x01")
-        _, pipe = await asyncio.get_running_loop().create_connection(Pipe, sock=ours)
+        _, pipe = await asyncio.get_running_loop().create_connection(ByteStream, sock=ours)
         while not pipe.closed:
             await asyncio.sleep(0.01)
         with pytest.raises(ConnectionError):

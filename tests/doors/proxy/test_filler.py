@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from tests.doors.fetch.calls import fetch, refused
+from tests.fetch.calls import fetch, refused
 from tests.net.filler import FRAMES, STACKED
 
 CODING, BODY = {"Content-Encoding": STACKED[0]}, STACKED[1]

@@ -1,0 +1,135 @@
+"""Grants as credentials, and the limits that they put on requests."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from gateway.auth import agents, leases
+from gateway.auth.expiry import Expiry
+from gateway.auth.grants import limits, records
+from gateway.auth.grants.terms import Terms
+from gateway.auth.refusals import unauthenticated, unknown_token
+from gateway.model.caller import Caller
+from gateway.model.exchange import Door, Exchange
+from gateway.model.outcome import Refusal
+from gateway.runtime import Runtime
+from gateway.store.database import StoreUnavailable
+
+if TYPE_CHECKING:
+    from gateway.auth.grants.tokens import Claims, GrantKey
+
+_NEW_GRANT = "Make a new grant with `doorstep grants create` or `doorstep run`."
+
+
+class Grants:
+    """Keeps in step through the store's `grants` topic."""
+
+    def __init__(self, rt: Runtime) -> None:
+        self.expiry = Expiry(rt)
+        self._rt = rt
+        self._holders: dict[str, Caller] = {}  # of the grants that have not ended
+        self._used_up: set[str] = set()
+        self._key: GrantKey | None = None
+        self._read: Callable[[str], Claims]
+        rt.changes.subscribe(records.TOPIC, self._reload)
+
+    async def authenticate(self, token: str) -> Caller:
+        """Who holds a token, or a Refusal with status 401. `verify` says if it has ended."""
+        if "." not in token and not token.startswith("eyJ"):
+            raise unknown_token()
+        await self._open_key()
+        try:
+            claims = self._read(token)
+        except ValueError:
+            detail = (
+                "The grant's signature does not verify: "
+                "the token was altered or cut short, or another gateway made it."
+            )
+            raise unauthenticated("grant_tampered", detail, _NEW_GRANT) from None
+        if caller := self._holders.get(claims.grant_id):
+            return caller
+        with suppress(StoreUnavailable):
+            await self._rt.changes.sync()  # it may have been made a moment ago
+            caller = await self._rt.store.read(records.holder, claims.grant_id)
+        if caller:
+            return caller
+        if claims.expires_at <= self._rt.clock.now():
+            raise _expired(claims.grant_id, claims.expires_at)
+        raise unknown_token()
+
+    def verify(self, caller: Caller) -> None:
+        """Refuse with status 401 if a grant of the chain has expired or been revoked. No I/O."""
+        now = self._rt.clock.now()
+        for grant in caller.grants:
+            if grant.expires_at <= now:
+                raise _expired(grant.id, grant.expires_at)
+            if grant.id not in self._holders:
+                detail = f"The grant {grant.id} has been revoked, with all that was made from it."
+                raise unauthenticated("grant_revoked", detail, _NEW_GRANT)
+
+    def needs_sight(self, caller: Caller) -> bool:
+        """Whether the chain has a limit that a closed tunnel could not hold."""
+        return limits.needs_sight(caller.grants)
+
+    def admit(self, ex: Exchange) -> None:
+        """Refuse what the chain does not allow.
+
+        These refusals are raised, not given to `ex.refuse`: `mode: report` never loosens a grant.
+        """
+        if ex.door is Door.ROBOTS:  # the gateway's own request, which a site can redirect
+            limits.check_host(ex.caller.grants, ex.target.host)
+        else:
+            limits.check(ex)
+
+    def check_quota(self, caller: Caller) -> None:
+        """Refuse, with no I/O, if a quota of the chain is known to be used up."""
+        for grant in caller.grants:
+            if grant.id in self._used_up:
+                raise limits.used_up(grant)
+
+    async def count(self, caller: Caller) -> None:
+        """Count a request that is about to be sent against the chain's quotas, or refuse it."""
+        if any(grant.requests for grant in caller.grants):
+            try:
+                emptied = await self._rt.store.write(records.count_request, caller.grants)
+            except Refusal as refusal:
+                if refusal.reason == "grant_quota" and refusal.rule:
+                    self._used_up.add(refusal.rule)
+                raise
+            self._used_up.update(emptied)
+
+    async def delegate(self, parent: Caller, terms: Terms) -> tuple[Caller, str]:
+        """Make a narrower grant for a sub-agent. Returns its holder and its token."""
+        rt, key = self._rt, await self._open_key()
+        if parent.token_id and self.expiry.is_leased(parent.token_id):
+            await rt.store.write(agents.renew, parent.token_id, leases.SECONDS)  # it may be late
+        made = await rt.store.write(
+            records.create, parent, terms, rt.settings.grants, rt.clock.now()
+        )
+        return made, key.sign(made.grants[-1])
+
+    async def _open_key(self) -> "GrantKey":
+        if not self._key:
+            self._key = await asyncio.to_thread(self._load_key)
+        return self._key
+
+    def _load_key(self) -> "GrantKey":
+        from gateway.auth.grants.tokens import GrantKey
+
+        key = GrantKey(self._rt.home)
+        self._read = lru_cache(4096)(key.read)
+        return key
+
+    async def _reload(self) -> None:
+        self._holders = await self._rt.store.read(
+            records.holders, self._holders, self._rt.clock.now()
+        )
+        self._used_up &= self._holders.keys()
+
+
+def _expired(grant_id: str, at: float) -> Refusal:
+    detail = f"The grant {grant_id} expired at {datetime.fromtimestamp(at, UTC):%F %T} UTC."
+    return unauthenticated("grant_expired", detail, _NEW_GRANT)

@@ -1,0 +1,55 @@
+"""What a chain of grants allows of one request. Every link is asked, not only the last."""
+
+from collections.abc import Sequence
+
+from gateway.auth.grants.terms import listed
+from gateway.model.exchange import Exchange
+from gateway.model.grant import Grant
+from gateway.model.outcome import Outcome, Refusal
+
+_NOTE = (
+    "This is outside the authority that you were given for your task. Do not retry or try another "
+    "route. If the task needs it, tell your user."
+)
+
+
+def needs_sight(chain: Sequence[Grant]) -> bool:
+    return any(grant.methods is not None or grant.requests is not None for grant in chain)
+
+
+def check_host(chain: Sequence[Grant], host: str) -> None:
+    for grant in chain:
+        if not grant.covers(host):
+            detail = f"allows only {listed(grant.hosts or ())}, not {host}"
+            raise _refusal(grant, "grant_host", detail, f"has `--allow {host}`")
+
+
+def check(ex: Exchange) -> None:
+    """Refuse a request that is outside its caller's chain. Quotas are counted elsewhere."""
+    check_host(ex.caller.grants, ex.target.host)
+    for grant in ex.caller.grants:
+        if grant.methods is not None:
+            for method in (ex.method, *ex.overrides()[0]):
+                if method not in grant.methods:
+                    shown = method if method == ex.method else "an override to another method"
+                    detail = f"allows only {listed(sorted(grant.methods))}, not {shown}"
+                    raise _refusal(grant, "grant_method", detail, "has that `--method`")
+        if ex.upgrade and grant.methods is not None and "POST" not in grant.methods:
+            detail = "does not allow POST, and a WebSocket's messages can do as much"
+            raise _refusal(grant, "grant_websocket", detail, "has `--method POST`")
+        if (ex.upgrade or ex.method == "CONNECT") and grant.requests is not None:
+            reason = "grant_websocket" if ex.upgrade else "grant_tunnel"
+            detail = "has a quota, and what passes inside this connection could not be counted"
+            raise _refusal(grant, reason, detail, "has no `--requests`")
+
+
+def used_up(grant: Grant) -> Refusal:
+    detail = f"has used its quota of {grant.requests} requests"
+    return _refusal(grant, "grant_quota", detail, "has more `--requests`")
+
+
+def _refusal(grant: Grant, reason: str, detail: str, wanted: str) -> Refusal:
+    mend = f"To allow it, start the task with a grant that {wanted}."
+    return Refusal(
+        Outcome.DENIED, reason, f"The grant {grant.id} {detail}.", mend, rule=grant.id, note=_NOTE
+    )

@@ -1,0 +1,109 @@
+"""A POST that the site reads as a DELETE must not pass under the rules for a POST."""
+
+import asyncio
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from gateway.auth.grants import limits
+from gateway.model.body import Body
+from gateway.model.exchange import Exchange
+from gateway.model.outcome import Outcome, Refusal
+from gateway.model.overrides import UNKNOWN, FieldScanner
+from gateway.model.rules import Rules
+from gateway.model.target import Target
+from gateway.net.codings import ACCEPTED, CodingError, Decoder
+from gateway.policy.policy import Policy
+
+_MOST_READINGS = 8
+_READ_AHEAD = 64 * 1024  # a longer body is judged as it streams, and cut off before its override
+_STREAM_WAIT = 0.1  # seconds, for a chunked body, whose client may be waiting for the site
+_BEFORE_PATH = re.compile(r"^(?:[a-z]+://[^/]*)?/?", re.IGNORECASE)
+
+
+def judge(ex: Exchange, policy: Policy) -> None:
+    """Refuse the request if an override that is known so far has a stricter rule."""
+    methods, paths = ex.overrides()
+    if not (methods or paths):
+        return None
+    if (len(methods) + 1) * (len(paths) + 1) > _MOST_READINGS:
+        return ex.refuse(_overridden("in too many ways to judge"))
+    for rules in _other_limits(ex, policy, methods, paths):
+        if rules.access != ex.rules.access or ex.allowance:
+            rule = rules.sources.get("access")
+            return ex.refuse(_overridden("with one that has a stricter rule", rule))
+        ex.ask_each = True
+    return None
+
+
+async def judge_body(ex: Exchange, body: Body, policy: Policy) -> None:
+    """Look for overrides in the body, where another method would be judged differently."""
+    untyped = ex.method != "POST" and "Content-Type" not in ex.headers  # a file, as S3 takes it
+    if untyped or not (scanner := FieldScanner.of(ex.headers)):
+        return
+    secrets = (
+        policy.settings.secrets[n] for n in policy.secrets_for(ex.caller.agent, ex.target.host)
+    )
+    scopes = [secret.methods for secret in secrets if secret.methods]
+    limited = scopes or any(grant.methods is not None for grant in ex.caller.grants)
+    if not (limited or any(_other_limits(ex, policy, {UNKNOWN}, ()))):
+        return
+
+    def found(methods: set[str]) -> None:
+        if methods := methods - ex.body_methods - {ex.method}:
+            ex.body_methods |= methods
+            judge(ex, policy)
+            limits.check(ex)
+            if ex.sent and not all(map(methods.issubset, scopes)):  # too late to withhold it
+                raise _overridden("with one that the site's secret is not for")
+
+    coding = ", ".join(ex.headers.getall("Content-Encoding", ()))
+    if any(known in coding.lower() for known in ACCEPTED.split(", ")):
+        limit = policy.settings.limits.kept_body
+        found(await asyncio.to_thread(_in_packed, scanner, await body.whole(limit), coding, limit))
+    else:
+        body.watch(lambda piece, last: found(scanner.feed(piece, last)))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_STREAM_WAIT if body.length is None else None):
+                await body.whole(_READ_AHEAD)
+
+
+def _other_limits(
+    ex: Exchange, policy: Policy, methods: set[str], paths: Iterable[str]
+) -> Iterator[Rules]:
+    """The `ask` and `deny` rules, apart from the request's own, that those readings fall under."""
+    own = ex.target
+    others = (_BEFORE_PATH.sub("/", path, count=1) for path in paths)
+    for target in (own, *(Target.of(own.scheme, own.host, own.port, each) for each in others)):
+        for method in {ex.method, *methods, *(policy.methods if UNKNOWN in methods else ())}:
+            rules = policy.rules(ex.caller.agent, method, target)
+            if rules.access != "allow" and rules.access_key != ex.rules.access_key:
+                yield rules
+
+
+def _in_packed(scanner: FieldScanner, data: bytes | None, coding: str, limit: int) -> set[str]:
+    try:
+        decoder = Decoder(coding, limit)
+        methods = {
+            m for piece in decoder.feed(data or b"") for m in scanner.feed(piece, last=False)
+        }
+    except CodingError:
+        return {UNKNOWN}
+    if data is None or decoder.overflowed:
+        detail = (
+            "Methods are limited at this site, so a compressed body is searched for `_method`, "
+            f"and this one unpacks to over {limit:,} bytes."
+        )
+        mend = "Send it uncompressed, or raise limits.kept_body."
+        raise Refusal(Outcome.DENIED, "body_too_large", detail, mend, status=413)
+    return methods | scanner.feed(b"&" + data, last=True)  # a site may not unpack it
+
+
+def _overridden(how: str, rule: str | None = None) -> Refusal:
+    return Refusal(
+        Outcome.DENIED,
+        "override",
+        f"The request overrides its own method or path, by a header or `_method`, {how}.",
+        note="Send the request with the method and path that you mean, and no override.",
+        rule=rule,
+    )

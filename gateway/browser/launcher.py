@@ -1,0 +1,119 @@
+"""Starting browsers, and keeping spares warm."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+from gateway.browser.chromium import Chromium
+from gateway.browser.errors import unavailable
+from gateway.browser.metrics import PoolMetrics
+from gateway.browser.profile import Profile
+from gateway.model.exchange import new_id
+from gateway.model.outcome import Refusal
+from gateway.runtime import Runtime
+
+log = logging.getLogger(__name__)
+_LOCK_SECONDS = 10  # longer than the guard gives the Chromium of a gateway that was killed
+_HEAD_START = 1.0  # for the session just made, before the next spare competes for the CPU
+_RETRY_SECONDS = 60
+Spare = asyncio.Task[Chromium | None]
+
+
+class Launcher:
+    def __init__(self, rt: Runtime, metrics: PoolMetrics) -> None:
+        self._rt = rt
+        self._metrics = metrics
+        self._spares: list[Spare] = []
+        self._used = False
+        self._not_before = 0.0
+
+    @property
+    def warm(self) -> int:
+        return sum(map(self._fit, self._spares))
+
+    async def fresh(self) -> Chromium:
+        """A browser with a new profile: the oldest spare, if there is one."""
+        self._not_before = time.monotonic() + _HEAD_START
+        while self._spares:
+            spare = self._spares.pop(0)
+            if (chromium := await spare) and self._fit(spare):
+                self._metrics.spares_used.inc()
+                return chromium
+            await _end(spare)
+        return await self._new()
+
+    async def reopen(self, profile: Profile) -> Chromium:
+        """A browser on a session's own profile."""
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while profile.lock is None and not await asyncio.to_thread(profile.take):
+            if time.monotonic() > deadline:
+                detail = "Another process still has the session's profile open."
+                raise unavailable("profile_in_use", detail, "End the replica that stalled.", 5)
+            await asyncio.sleep(0.1)
+        chromium = await self._start(profile)
+        self._used = True
+        return chromium
+
+    async def tend(self) -> None:
+        """Start or end a spare, as the policy now wants."""
+        settings = self._rt.settings.browser
+        kept = settings.spare == "always" or (settings.spare == "after_first_use" and self._used)
+        wanted = settings.spares if kept else 0
+        ready = [spare for spare in self._spares if spare.done()]
+        due = time.monotonic() >= self._not_before and not self._rt.draining.is_set()
+        if unwanted := [spare for spare in ready if not (wanted and self._fit(spare))]:
+            self._spares.remove(unwanted[0])
+            await _end(unwanted[0])
+        elif due and len(ready) == len(self._spares) < wanted:  # one starts at a time
+            self._spares.append(self._rt.tasks.spawn(self._new_spare()))
+
+    async def close(self) -> None:
+        while self._spares:
+            await _end(self._spares.pop())
+
+    def _fit(self, spare: Spare) -> bool:
+        chromium = spare.result() if spare.done() and not spare.cancelled() else None
+        if not chromium or not chromium.alive or chromium.over_memory:
+            return False
+        return chromium.settings == self._rt.settings.browser
+
+    async def _new_spare(self) -> Chromium | None:
+        try:
+            chromium = await self._new()
+        except (Refusal, OSError) as error:
+            log.warning("No spare browser is kept: %s", error)
+            self._not_before = time.monotonic() + _RETRY_SECONDS
+            return None
+        await chromium.warm_up()
+        return chromium
+
+    async def _new(self) -> Chromium:
+        profile = Profile(self._rt.home, f"ses_{new_id()}")
+        try:
+            return await self.reopen(profile)
+        except BaseException:
+            await asyncio.to_thread(profile.remove)
+            raise
+
+    async def _start(self, profile: Profile) -> Chromium:
+        chromium, began = Chromium(self._rt, profile), time.monotonic()
+        try:
+            await chromium.start()
+        except Refusal:
+            self._metrics.starts.labels("failed").inc()
+            raise
+        self._metrics.starts.labels("ok").inc()
+        self._metrics.start_seconds.observe(time.monotonic() - began)
+        return chromium
+
+
+async def _end(spare: Spare) -> None:
+    if chromium := await spare:
+        await discard(chromium)
+
+
+async def discard(chromium: Chromium) -> None:
+    with suppress(OSError):
+        await chromium.stop(patient=False)
+    await asyncio.to_thread(chromium.profile.remove)

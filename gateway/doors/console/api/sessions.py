@@ -1,0 +1,93 @@
+"""Browser sessions: their list, taking one over, the live view and traces."""
+
+import asyncio
+import tempfile
+from typing import Any
+
+from aiohttp import web
+from pydantic import ConfigDict
+
+from gateway.browser import records
+from gateway.browser.handover.asking import session_of
+from gateway.browser.handover.controls import Look, Order, Send, TakeOver
+from gateway.browser.profile import Profile
+from gateway.browser.traces import Trace
+from gateway.doors.console.replies import Rejected, body_of
+from gateway.model.shape import Described
+from gateway.services import Services
+
+_ORDERS: dict[str, type[TakeOver | Look | Send]] = {
+    "handover": TakeOver,
+    "view": Look,
+    "input": Send,
+}
+
+
+class Switch(Described):
+    model_config = ConfigDict(extra="forbid")
+
+    on: bool
+
+
+def mount(app: web.Application, services: Services) -> None:
+    rt, pool = services.rt, services.pool
+
+    def describe(found: list[records.Record], asked: dict[str | None, Any]) -> list[dict[str, Any]]:
+        limit = rt.settings.browser.max_trace
+        return [
+            record.status(rt.clock.now())
+            | {"handover": asked.get(record.id)}
+            | {"trace": Trace(Profile(rt.home, record.id)).status(limit)}
+            for record in found
+        ]
+
+    async def listing(request: web.Request) -> web.Response:
+        found = list(map(pool.current, await rt.store.read(records.every)))
+        asked = {session_of(ticket): ticket.for_operator() for ticket in services.inbox.pending}
+        return web.json_response({"sessions": await asyncio.to_thread(describe, found, asked)})
+
+    async def control(request: web.Request) -> web.Response:
+        what = await body_of(request, _ORDERS[request.match_info["verb"]])
+        answer = await services.controls.anywhere(
+            Order(session=request.match_info["id"], what=what)
+        )
+        if isinstance(what, TakeOver):
+            await rt.changes.sync()
+        return web.json_response(answer)
+
+    async def delete(request: web.Request) -> web.Response:
+        await pool.delete(None, request.match_info["id"])
+        return web.json_response({})
+
+    async def trace_of(request: web.Request) -> Trace:
+        return Trace(Profile(rt.home, (await pool.find(None, request.match_info["id"])).id))
+
+    async def switch_trace(request: web.Request) -> web.Response:
+        trace, wanted = await trace_of(request), await body_of(request, Switch)
+        await asyncio.to_thread(trace.switch, wanted.on)
+        return web.json_response({"on": wanted.on})
+
+    async def get_trace(request: web.Request) -> web.Response:
+        trace = await trace_of(request)
+        if not (await asyncio.to_thread(trace.status, 1))["size"]:
+            raise Rejected(404, "no_trace", "The session has recorded no trace.")
+        archive = tempfile.TemporaryFile(dir=rt.home.state)  # noqa: SIM115 (the reply closes it)
+        await asyncio.to_thread(trace.pack, archive)
+        archive.seek(0)
+        headers = {"Content-Disposition": "attachment"}
+        return web.Response(body=archive, content_type="application/zip", headers=headers)
+
+    async def delete_trace(request: web.Request) -> web.Response:
+        trace = await trace_of(request)
+        if (await asyncio.to_thread(trace.status, 1))["on"]:
+            raise Rejected(409, "still_recording", "Stop the recording first.")
+        await asyncio.to_thread(trace.remove)
+        return web.json_response({})
+
+    one = "/api/sessions/{id}"
+    app.router.add_get("/api/sessions", listing)
+    app.router.add_post(one + "/{verb:handover|view|input}", control)
+    app.router.add_post(one + "/delete", delete)
+    app.router.add_get(one + "/trace", get_trace)
+    app.router.add_post(one + "/trace", switch_trace)
+    app.router.add_post(one + "/trace/delete", delete_trace)

@@ -1,0 +1,65 @@
+"""A body into a Document. Runs in a worker: any of it may be slow, or run out of memory."""
+
+import io
+import json
+import re
+
+from gateway.fetch.extract.document import Document, Given, Job, Media, Unreadable
+from gateway.fetch.extract.links import one_line, with_links
+from gateway.fetch.extract.page import read_page
+from gateway.net.codings import decode_html
+
+_GIVEN: dict[Media, Given] = {Media.JSON: "json", Media.MARKDOWN: "markdown"}
+_HEADING = re.compile(r"^(?:# +|title: +[\"']?)(.+?)[\"']?\r?$", re.MULTILINE)
+_MARKDOWN_LINK = re.compile(r"(?<!!)\[([^\[\]\n]{0,300})\]\(<?([^\s()<>]{1,2000})")
+
+
+def extract(job: Job, body: bytes) -> Document:
+    if job.media is Media.PDF:
+        return _pdf(job, body)
+    # JSON and Markdown are UTF-8 unless the header says otherwise, whatever markup they quote.
+    stated = job.media in (Media.HTML, Media.TEXT) or "charset=" in job.content_type.lower()
+    text = decode_html(body, job.content_type if stated else "text/plain; charset=utf-8", job.url)
+    if job.media is Media.HTML:
+        return read_page(job, text)
+    document = Document(text, _GIVEN.get(job.media, "text"), empty=not text.strip())
+    if job.media is Media.JSON and not document.empty:
+        _check_whole(text)
+    if job.media is Media.MARKDOWN:
+        heading = _HEADING.search(text[:4096])
+        document.title = one_line(heading[1]) if heading else ""
+        with_links(document, ((m[2], m[1]) for m in _MARKDOWN_LINK.finditer(text)), job)
+    return document
+
+
+def _check_whole(text: str) -> None:
+    """A body that ends with its connection has no length to check, but JSON shows a cut."""
+    try:
+        json.loads(text, object_pairs_hook=len, parse_int=len, strict=False)
+    except json.JSONDecodeError as error:
+        rest = text[error.pos :].strip()
+        unfinished = error.msg.startswith("Unterminated") or re.fullmatch(r"[\w.+-]{0,5}", rest)
+        if unfinished and error.msg != "Extra data" and text.lstrip()[0] in "[{":
+            raise Unreadable("cut_off", "The JSON ends before it is complete.") from None
+
+
+def _pdf(job: Job, body: bytes) -> Document:
+    from pypdf import PdfReader
+    from pypdf.errors import FileNotDecryptedError
+
+    # pypdf would salvage the first pages of a cut file, and they would pass for all of it.
+    if body.startswith(b"%PDF-") and b"%%EOF" not in body.rstrip(b"\0\r\n ")[-1024:]:
+        raise Unreadable("cut_off", "The PDF ends before its end-of-file mark.")
+    try:
+        reader = PdfReader(io.BytesIO(body))
+        pages = [page.extract_text().strip() for page in reader.pages]
+    except FileNotDecryptedError:
+        raise Unreadable("encrypted_pdf", "The PDF needs a password.") from None
+    if not any(pages):
+        raise Unreadable("empty", "The PDF has no text layer; it may be a scan.")
+    marked = (
+        f"[Page {n}]\n\n{text or '[No text on this page]'}" for n, text in enumerate(pages, 1)
+    )
+    document = Document("\n\n".join(marked) if len(pages) > 1 else pages[0], "text")
+    document.title = one_line(str(reader.metadata.title or "")) if reader.metadata else ""
+    return document

@@ -1,0 +1,67 @@
+"""A process that extracts text, one job at a time, from standard input to standard output.
+
+A message is a line of JSON, then the bytes whose lengths it gives. The kernel enforces the
+limits, so they hold inside a parser's native code too.
+"""
+
+import ctypes
+import json
+import logging
+import os
+import resource
+import signal
+import sys
+import warnings
+from dataclasses import asdict, replace
+from typing import Any
+
+from gateway.fetch.extract.document import JUDGED, Job, Media, Unreadable
+
+_PR_SET_PDEATHSIG = 1
+
+
+def main(memory: int) -> None:
+    if sys.platform == "linux":  # elsewhere it ends with its input, or with its job's time
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    os.nice(5)  # the proxy comes first
+    logging.disable()
+    warnings.simplefilter("ignore")
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # a library that prints must not corrupt a message
+
+    from selectolax.lexbor import SelectolaxError
+
+    from gateway.fetch.extract.formats import extract
+
+    if sys.platform == "linux":
+        ceiling = resource.getrlimit(resource.RLIMIT_DATA)[1]
+        memory = memory if ceiling == resource.RLIM_INFINITY else min(memory, ceiling)
+        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+    while line := sys.stdin.buffer.readline():
+        asked = json.loads(line)
+        job = Job(**{**asked["job"], "media": Media(asked["job"]["media"])})
+        signal.setitimer(signal.ITIMER_PROF, asked["seconds"])  # unhandled, so it kills
+        parts: list[bytes] = []
+        head: dict[str, Any]
+        try:
+            document = extract(job, sys.stdin.buffer.read(asked["length"]))
+            texts = (document.text, document.html[:JUDGED])
+            parts = [text.encode(errors="replace") for text in texts]
+            head = {"document": asdict(replace(document, text="", html=""))}
+            head["decoded"] = sum(map(sys.getsizeof, texts))  # up to four bytes a character
+        except Unreadable as error:
+            head = {"failure": [error.reason, error.detail]}
+        except (MemoryError, SelectolaxError):  # any HTML parses, given the memory
+            os._exit(1)
+        except Exception as error:
+            detail = f"The body could not be read as {job.media.upper()} ({type(error).__name__})."
+            head = {"failure": ["unreadable", detail]}
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        head["lengths"] = [len(part) for part in parts]
+        replies.writelines([json.dumps(head).encode(), b"\n", *parts])
+        replies.flush()
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

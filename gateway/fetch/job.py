@@ -1,0 +1,264 @@
+"""One fetch, from its first address to its text.
+
+Every hop is its own exchange, so it is judged afresh and recorded. A page is read and judged
+inside its exchange, so the record says what the agent was told. A trip pays at most once.
+"""
+
+import asyncio
+import io
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from functools import partial
+
+from aiohttp import CookieJar
+from multidict import CIMultiDict
+from yarl import URL
+
+from gateway.fetch.bodies import read_body, unusable
+from gateway.fetch.desk import Desk, raw_document, version_of
+from gateway.fetch.extract.document import Document
+from gateway.fetch.pages import Hop, Page, StoredResponse
+from gateway.fetch.purchases import key_of, part_key
+from gateway.fetch.shapes import FetchRequest
+from gateway.model.body import nothing
+from gateway.model.caller import Caller
+from gateway.model.exchange import Door, Exchange, Reply
+from gateway.model.outcome import Outcome, Refusal, Verdict
+from gateway.model.target import Target
+from gateway.net.codings import ACCEPTED
+from gateway.payments.reservations import ALREADY_BOUGHT
+
+_REDIRECTS = {301, 302, 303, 307, 308}
+_ACCEPT_HTML = "text/html, application/xhtml+xml;q=0.9, */*;q=0.5"
+_ACCEPT_MARKDOWN = "text/markdown, text/html;q=0.9, application/xhtml+xml;q=0.8, */*;q=0.5"
+_UNSTATED_WAIT = 60
+_TEXT_RATIO = 3  # text is held for a moment, and refusing it wastes a whole download
+_PASSING = (Outcome.WALL, Outcome.RATE_LIMITED, Outcome.ERROR)
+_TOO_SOON = ("crawl_delay", "site_rate")
+_GO_ON = (
+    "The address redirects to `url`, and the site's next turn is not yet. Wait `retry_after` "
+    "seconds, then fetch `url` itself: the first address would use up the turn again."
+)
+_PART_KEPT = (
+    "This was paid for, but only a part of it came. To read that part at no cost, repeat the "
+    "request with `partial: true`. Without it the whole is asked for again, which never pays "
+    "again without a person's approval. Tell your user."
+)
+
+
+class FetchJob:
+    def __init__(self, desk: Desk, caller: Caller, door: Door, asked: FetchRequest) -> None:
+        self.desk, self.caller, self.door, self.asked = desk, caller, door, asked
+        self.limits = desk.services.rt.settings.fetch
+        self.view = (asked.format, asked.whole_page)
+        self.hops: list[Hop] = []
+        self.last: Exchange | None = None
+        self._jar = CookieJar(unsafe=True, quote_cookie=False)  # lives for these hops only
+        self.bought: str | None = None  # the address that was paid for
+        self._kept_until: float | None = None
+        self._labels: dict[str, str] = {}
+        self._memory = desk.memory.lease(caller.agent)
+        self._deadline = asyncio.get_running_loop().time() + self.limits.timeout
+
+    def exchange(self, target: Target) -> Exchange:
+        plain = self.asked.format == "markdown" and self.asked.render != "always"
+        accept = _ACCEPT_MARKDOWN if plain and not self.asked.whole_page else _ACCEPT_HTML
+        headers = CIMultiDict({"Accept": accept, "Accept-Encoding": ACCEPTED})
+        if cookies := self._jar.filter_cookies(URL(target.url, encoded=True)):
+            headers["Cookie"] = "; ".join(f"{c.key}={c.coded_value}" for c in cookies.values())
+        may_pay = self.caller.may_pay and not self.bought and not self.desk.purchases.full
+        self.last = Exchange(
+            replace(self.caller, may_pay=may_pay), self.door, "GET", target, headers
+        )
+        return self.last
+
+    @property
+    def remaining(self) -> float:
+        return self._deadline - asyncio.get_running_loop().time()
+
+    @asynccontextmanager
+    async def in_time(self) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout_at(self._deadline):
+                yield
+        except TimeoutError:
+            raise Refusal(
+                Outcome.ERROR,
+                "fetch_timeout",
+                f"The fetch took longer than {self.limits.timeout:g} s (fetch.timeout).",
+                "Raise fetch.timeout.",
+                status=504,
+            ) from None
+
+    def hold(self, size: int, ratio: int | None = None) -> None:
+        """Count `size` bytes against fetch.memory. What has been paid for is never refused."""
+        if self.bought:
+            self._memory.overdraw(size)
+        else:
+            self._memory.take(size, ratio)
+
+    def release(self) -> None:
+        self._memory.release()
+
+    async def follow(self, target: Target) -> Page:
+        """Fetch over plain HTTP, to the end of the redirects."""
+        step: Page | Target = target
+        while isinstance(step, Target):
+            self.release()
+            ex = self.exchange(step)
+            own = key_of(self.caller.principal, step.url)
+            # Where a paid redirect leads may be a public page, which is not kept for itself.
+            key = key_of(self.caller.principal, self.bought, step.url) if self.bought else own
+            async with AsyncExitStack() as stack:
+                async with self.in_time():
+                    await stack.enter_async_context(self.desk.purchases.turn(key))
+                    copy = await self._find(key, own)
+                try:
+                    step = await (self._reuse(ex, copy) if copy else self._request(ex, key))
+                except Refusal as refusal:
+                    if refusal.reason in _TOO_SOON and ex.target is not target:
+                        refusal.note = _GO_ON
+                    if refusal.reason != ALREADY_BOUGHT:  # by another replica: look again
+                        raise
+        return step
+
+    async def _find(self, key: str, own: str) -> StoredResponse | None:
+        part = [part_key(key)] if self.asked.partial else []
+        for each in dict.fromkeys([key, own, *part]):
+            if copy := await self.desk.purchases.find(each):
+                return copy
+        return None
+
+    async def _request(self, ex: Exchange, key: str) -> Page | Target:
+        services = self.desk.services
+        async with services.pipeline.open(ex, self.in_time()) as reply:
+            self.hops.append(Hop(ex.target, approved=ex.rules.access == "ask"))
+            if reply.paid:
+                self._own(ex, services.rt.clock.now() + self.limits.keep_paid, reply.labels)
+            copy = await self._download(ex, reply, key)
+            if reply.paid or (self.bought and reply.verdict.outcome not in _PASSING):
+                await self.desk.purchases.keep(key, copy)
+            reply.close()  # the site's next turn need not wait for extraction
+            return await self._use(ex, reply, copy)
+
+    async def _reuse(self, ex: Exchange, copy: StoredResponse) -> Page | Target:
+        with self.desk.recording(ex, "from an earlier purchase"):
+            self.hops.append(Hop(ex.target, copy.approved))
+            await self.desk.readmit(ex, self.hops[-1])
+            self._memory.take(len(copy.body))  # it stays in the store, so it can be refused
+            self._own(ex, copy.kept_until, copy.labels)
+            headers = CIMultiDict({"Content-Type": copy.content_type})
+            step = await self._use(ex, Reply(copy.status, "", headers, nothing), copy)
+        return replace(step, cached=True) if isinstance(step, Page) else step
+
+    def _own(self, ex: Exchange, until: float | None, labels: dict[str, str]) -> None:
+        if not self.bought:
+            self.bought, self._kept_until, self._labels = ex.target.url, until, labels
+            # Time spent in getting to the purchase must not cost the purchase itself.
+            self._deadline = asyncio.get_running_loop().time() + self.limits.timeout
+
+    async def _download(self, ex: Exchange, reply: Reply, key: str) -> StoredResponse:
+        location = reply.headers.get("Location") if reply.status in _REDIRECTS else None
+        if not reply.paid and not 200 <= reply.status < 300:
+            if reply.verdict.outcome is not Outcome.OK:
+                raise self.refusal(reply, reply.verdict)
+            if not location:
+                detail = f"The site answered {reply.status}, with neither content nor a redirect."
+                raise unusable("no_content", detail, reply.status)
+        copy = StoredResponse(
+            reply.status,
+            reply.headers.get("Content-Type", ""),
+            b"",
+            location,
+            cookies=reply.headers.getall("Set-Cookie", []),
+            signals=ex.signals,
+            labels={**self._labels, **reply.labels},
+            approved=self.hops[-1].approved,
+            kept_until=self._kept_until,
+        )
+        body = io.BytesIO()  # which gives its bytes without a copy
+        try:
+            if not location:
+                async with self.in_time():
+                    await read_body(reply, self.limits, bool(self.bought), self.hold, body)
+        except Refusal as refusal:
+            if not (self.bought and body.tell()):
+                raise
+            part = replace(copy, body=body.getvalue(), partial=refusal.reason)
+            await self.desk.purchases.keep_part(key, part)
+            raise replace(refusal, note=_PART_KEPT, fields={"partial": True}) from None
+        return replace(copy, body=body.getvalue())
+
+    async def _use(self, ex: Exchange, reply: Reply, copy: StoredResponse) -> Page | Target:
+        self._jar.update_cookies_from_headers(copy.cookies, URL(ex.target.url, encoded=True))
+        if copy.location:
+            return self._next(ex, copy.location, copy.status)
+        document, verdict = await self.read(ex, reply, copy)
+        forwards = verdict.outcome in (Outcome.OK, Outcome.NEEDS_JS) or verdict.reason == "empty"
+        if document.refresh and forwards and not self.bought:
+            reply.verdict = Verdict(Outcome.OK)
+            return self._next(ex, document.refresh, copy.status)
+        return await self.page(reply, copy, document, verdict)
+
+    async def read(
+        self, ex: Exchange, reply: Reply, copy: StoredResponse
+    ) -> tuple[Document, Verdict]:
+        """The text, and what the whole page turns out to be."""
+        verdict = reply.verdict
+        try:
+            async with self.in_time():
+                document = await self.desk.extract(
+                    ex, copy, self.view, partial(self.hold, ratio=_TEXT_RATIO)
+                )
+                if document.html or document.format in ("text", "json", "markdown"):
+                    shown = document.html or document.text
+                    verdict = await self.desk.services.inspector.judge(ex, reply, shown)
+        except Refusal as refusal:
+            if copy.kept_until:
+                return await raw_document(copy, refusal.reason), verdict
+            if verdict.outcome is Outcome.OK:
+                raise
+            return Document("", "text"), verdict
+        document.html = ""
+        if document.empty and verdict.outcome is Outcome.OK:
+            verdict = Verdict(Outcome.NEEDS_JS if document.scripted else Outcome.ERROR, "empty")
+        if document.empty and copy.kept_until:
+            document = await raw_document(copy, "empty")
+        return document, verdict
+
+    async def page(
+        self, reply: Reply, copy: StoredResponse, document: Document, verdict: Verdict
+    ) -> Page:
+        content = verdict.outcome is Outcome.OK
+        if not content and not (copy.kept_until and document.text.strip()):
+            if verdict.outcome is Outcome.ERROR and verdict.reason == "empty":
+                raise unusable("empty", "The page has no text.", copy.status)
+            reply.verdict = verdict
+            raise self.refusal(reply, verdict)
+        reply.verdict = Verdict(Outcome.OK, evidence=verdict.evidence)
+        page = Page(list(self.hops), copy, self.view, document, await version_of(document.text))
+        page.classified = None if content else verdict.outcome.value
+        return page
+
+    def refusal(self, reply: Reply, verdict: Verdict) -> Refusal:
+        refusal = Refusal.by_site(verdict, reply.status)
+        if wait := reply.labels.get("Doorstep-Retry-After"):
+            refusal.retry_after = float(wait)
+        elif verdict.outcome is Outcome.RATE_LIMITED:
+            refusal.retry_after = _UNSTATED_WAIT
+        return refusal
+
+    def _next(self, ex: Exchange, location: str, status: int) -> Target:
+        if len(self.hops) > self.limits.max_redirects:
+            raise unusable(
+                "too_many_redirects",
+                f"The site redirected more than {self.limits.max_redirects} times "
+                "(fetch.max_redirects).",
+                status,
+            )
+        try:
+            return ex.target.follow(location)
+        except Refusal:
+            detail = "The site redirected to something that is not a plain http(s) address."
+            raise unusable("bad_redirect", detail, status) from None

@@ -1,0 +1,85 @@
+"""When fetch uses a browser: for scripts or a sign-in, never for a wall, and never to pay."""
+
+from dataclasses import replace
+
+from gateway.fetch.extract.document import SNIFF, Media, media_of
+from gateway.fetch.job import FetchJob
+from gateway.fetch.pages import Hop, Page, StoredResponse
+from gateway.fetch.purchases import key_of
+from gateway.model.outcome import Outcome, Refusal
+from gateway.model.target import Target
+
+_ONLY_BY_ASKING = (
+    "The page is empty until a browser runs its scripts. Do not guess or invent what it says. "
+    "A person approves each request to this site, so fetch it again with `render: always`."
+)
+_NO_BROWSER = (
+    "The page is empty until a browser runs its scripts, and the gateway has no browser. Do not "
+    "guess or invent what it says. Tell your user what `mend` says."
+)
+
+
+async def load(job: FetchJob, target: Target) -> Page:
+    asked, policy = job.asked, job.desk.services.rt.policy.current
+    # An approval is good for one request, so a look beforehand would use up the browser's.
+    one_chance = policy.rules(job.caller.agent, "GET", target).access == "ask"
+    if asked.session or (asked.render == "always" and one_chance):
+        if not await job.desk.purchases.find(key_of(job.caller.principal, target.url)):
+            try:
+                return await _render(job, target)
+            except Refusal as refusal:
+                if refusal.outcome is not Outcome.PAYMENT:
+                    raise
+        job.hops.clear()
+        return await job.follow(target)
+    try:
+        page = await job.follow(target)
+    except Refusal as refusal:
+        if refusal.outcome is not Outcome.NEEDS_JS or asked.render == "never":
+            raise
+        return await _render_shell(job, refusal)
+    is_html = media_of(page.copy.content_type, page.copy.body[:SNIFF]) is Media.HTML
+    if asked.render == "always" and is_html and not page.copy.kept_until:
+        return await _render(job, job.hops.pop().target)
+    return page
+
+
+async def _render_shell(job: FetchJob, shell: Refusal) -> Page:
+    hop = job.hops.pop()
+    if hop.approved:
+        raise replace(shell, note=_ONLY_BY_ASKING)
+    try:
+        return await _render(job, hop.target)
+    except Refusal as refusal:
+        if refusal.reason != "no_browser" or job.asked.render == "always":
+            raise
+        mend = refusal.mend or "Install Chromium on the gateway's machine."
+        raise replace(shell, mend=mend, note=_NO_BROWSER) from None
+
+
+async def _render(job: FetchJob, target: Target) -> Page:
+    ex = job.exchange(target)
+    async with job.in_time():
+        rendered = await job.desk.services.renderer.render(
+            replace(job.caller, may_pay=False),
+            target,
+            session=job.asked.session,
+            seconds=max(0.0, job.remaining) * 0.8,  # the rest is for reading what it rendered
+            limit=job.limits.max_size,
+        )
+    seen, reply = rendered.exchange, rendered.reply
+    ex.target, ex.rules, ex.upstream_status = rendered.target, seen.rules, reply.status
+    with job.desk.recording(ex, f"rendered from request {seen.id}"):
+        approved = seen.rules.access == "ask"
+        job.hops += [Hop(each, approved) for each in dict.fromkeys((target, rendered.target))]
+        # Whatever its scripts made of it, a wall stays a wall.
+        if reply.verdict.outcome is Outcome.WALL or reply.status >= 400:
+            raise job.refusal(reply, reply.verdict)
+        kind, body = reply.headers.get("Content-Type", ""), rendered.body
+        if body is None:
+            kind, body = "text/html; charset=utf-8", rendered.html.encode(errors="replace")
+        job.hold(len(body))
+        copy = StoredResponse(reply.status, kind, body, signals=seen.signals)
+        page = await job.page(reply, copy, *await job.read(ex, reply, copy))
+    page.rendered = True
+    return page

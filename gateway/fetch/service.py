@@ -1,0 +1,189 @@
+"""Fetch as its doors see it: a request in, a slice of text or a Refusal out."""
+
+import asyncio
+from dataclasses import replace
+
+from multidict import CIMultiDict
+
+from gateway.browser.errors import OwnedByPeer
+from gateway.fetch.desk import Desk
+from gateway.fetch.extract.document import media_type
+from gateway.fetch.job import FetchJob
+from gateway.fetch.pages import Page
+from gateway.fetch.rendering import load
+from gateway.fetch.shapes import UNTRUSTED, Allowed, Fetched, FetchRequest, Link
+from gateway.model.body import nothing
+from gateway.model.caller import Caller
+from gateway.model.exchange import Door, Reply
+from gateway.model.outcome import Outcome, Refusal, bad_request
+from gateway.model.target import Target
+from gateway.services import Services
+
+_MAY_FETCH = (
+    "Policy and robots.txt allow this. The page was not requested, so it may still turn out to "
+    "be a wall, a sign-in or for sale."
+)
+
+
+class FetchService:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._desk = Desk(services)
+        self.memory = self._desk.memory
+        self._running: set[asyncio.Task[Fetched | Refusal]] = set()
+
+    async def fetch(self, caller: Caller, door: Door, asked: FetchRequest) -> Fetched:
+        job = FetchJob(self._desk, caller, door, asked)
+        work = asyncio.create_task(self._answer(job))
+        self._running.add(work)
+        work.add_done_callback(self._running.discard)
+        try:
+            answer = await asyncio.shield(work)
+        except asyncio.CancelledError:
+            if not job.bought:  # a client that leaves must not lose what it has paid for
+                work.cancel()
+            raise
+        if isinstance(answer, Refusal):
+            self._desk.fetches.labels(answer.outcome, "none").inc()
+            raise self._located(answer, job)
+        via = "kept" if answer.cached else "browser" if answer.rendered else "http"
+        self._desk.fetches.labels(Outcome.OK, via).inc()
+        return answer
+
+    async def check(self, caller: Caller, door: Door, url: str) -> Allowed:
+        """Whether `url` may be fetched. The site is asked for its robots.txt at most."""
+        services = self._services
+        job = FetchJob(self._desk, caller, door, FetchRequest(url=url))
+        ex = job.exchange(Target.parse(url))
+        try:
+            async with job.in_time():
+                await services.gate.admit(ex, services.pipeline.active)
+                await services.robots.check(ex, services.pipeline.open)
+            if held := services.pacer.forecast(ex).refusal:
+                ex.refuse(held)
+            if ex.rules.access == "ask":
+                note = "Call fetch, which puts the request to a person and gives you a ticket."
+                detail = "A person must approve each request to this address."
+                ex.refuse(Refusal(Outcome.APPROVAL, "would_ask", detail, note=note))
+        except Refusal as refusal:
+            raise self._located(refusal, job) from None
+        return Allowed(url=ex.target.url, signals=ex.signals, note=_MAY_FETCH)
+
+    async def _answer(self, job: FetchJob) -> Fetched | Refusal:
+        asked, kept, principal = job.asked, self._desk.kept, job.caller.principal
+        try:
+            target = Target.parse(asked.url)
+            key = (principal, target.url, asked.session)
+            earlier = kept.get(key) if asked.offset else None
+            page = await (self._reopen(job, earlier) if earlier else load(job, target))
+            self._services.callers.check(job.caller)  # it may have been revoked meanwhile
+            if asked.offset or len(page.document.text) > _length(job):
+                kept.put(job.caller, asked.session, page)
+            else:
+                kept.forget(key)
+            return _slice(job, page)
+        except Refusal as refusal:
+            _drop_frames(refusal)
+            return refusal
+        except asyncio.CancelledError as cancelled:
+            _drop_frames(cancelled)
+            raise
+        finally:
+            job.release()
+
+    async def _reopen(self, job: FetchJob, page: Page) -> Page:
+        for hop in page.hops[:-1]:
+            ex = job.exchange(hop.target)
+            with self._desk.recording(ex, "from a kept copy"):
+                await self._desk.readmit(ex, hop)
+        ex = job.exchange(page.target)
+        with self._desk.recording(ex, "from a kept copy"):
+            await self._desk.readmit(ex, page.hops[-1])
+            if page.view != job.view:
+                job.hold(page.size)  # it may cease to be kept while it waits for a worker
+                headers = CIMultiDict({"Content-Type": page.copy.content_type})
+                reply = Reply(page.copy.status, "", headers, nothing)
+                other = await job.page(reply, page.copy, *await job.read(ex, reply, page.copy))
+                page = replace(other, hops=page.hops, rendered=page.rendered)
+        return replace(page, cached=True)
+
+    def _located(self, refusal: Refusal, job: FetchJob) -> Refusal:
+        """Name the hop that was refused, which after a redirect is not the address asked for."""
+        if not (ex := job.last) or isinstance(refusal, OwnedByPeer):
+            return refusal
+        where = {"url": ex.target.url, "request_id": ex.id}
+        if ex.rules.hint:
+            where["hint"] = ex.rules.hint
+        if job.bought:
+            where["already_paid"] = job.bought
+        if refusal.reason == "not_payable" and self._desk.purchases.full:
+            where["mend"] = "Fetch has no room to keep a purchase. Raise fetch.keep_paid_size."
+        return replace(refusal, fields={**refusal.fields, **where})
+
+
+def _drop_frames(error: BaseException | None) -> None:
+    """A traceback's frames hold the page, in a cycle that would outlive the fetch by seconds."""
+    while error:
+        error.__traceback__, error = None, error.__context__
+
+
+def _length(job: FetchJob) -> int:
+    return min(job.asked.max_chars or job.limits.max_chars, job.limits.max_slice)
+
+
+def _slice(job: FetchJob, page: Page) -> Fetched:
+    asked, document, copy = job.asked, page.document, page.copy
+    total, end = len(document.text), asked.offset + _length(job)
+    if asked.version not in (None, page.version):
+        detail = "The text is no longer that `version`. Start again from offset 0, without it."
+        raise bad_request("page_changed", detail, 409)
+    if asked.offset >= total:
+        raise bad_request("bad_offset", f"`offset` is past the end of the text, at {total}.")
+    notes = [UNTRUSTED]
+    if end < total:
+        notes.append(
+            f"This is only characters {asked.offset} to {end} of {total}. For the rest, repeat "
+            f'the request with `offset: {end}` and `version: "{page.version}"`.'
+        )
+    if asked.offset and not page.cached and not asked.version:
+        notes.append("No copy was kept, so the page was fetched anew and may have changed.")
+    if copy.partial:
+        notes.append(f"Only the start of the page came (`{copy.partial}`). The rest is missing.")
+    if page.classified:
+        notes.append(
+            f"This was paid for, so it is delivered as it is, but it looks like `{page.classified}`"
+            " and not like content. Check it before you rely on it."
+        )
+    if document.unread:
+        notes.append(
+            f"This was paid for but gave no text (`{document.unread}`), so `text` is the reply as "
+            f"it came, as {document.format}."
+        )
+    assert job.last
+    return Fetched(
+        note=" ".join(notes),
+        url=page.target.url,
+        status=copy.status,
+        content_type=media_type(copy.content_type),
+        title=document.title,
+        format=document.format,
+        scope=document.scope,
+        truncated=end < total,
+        offset=asked.offset,
+        next_offset=end if end < total else None,
+        total_chars=total,
+        version=page.version,
+        text=document.text[asked.offset : end],
+        links=[Link(url=address, text=label) for address, label in document.links],
+        links_truncated=document.links_truncated,
+        signals=copy.signals,
+        redirects=[hop.target.url for hop in page.hops[:-1]],
+        rendered=page.rendered,
+        cached=page.cached,
+        paid=copy.kept_until is not None,
+        kept_until=copy.kept_until,
+        partial=copy.partial,
+        classified=page.classified,
+        labels=copy.labels,
+        request_id=job.last.id,
+    )

@@ -1,1 +1,0 @@
-"""Who is calling, with what authority, and how sites can verify it."""

@@ -1,1 +1,0 @@
-"""A site's wishes: robots.txt, usage signals, pace and back-off."""

@@ -1,0 +1,1 @@
+"""Rates, queues, holds and the loop breaker."""

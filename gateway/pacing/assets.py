@@ -1,0 +1,74 @@
+"""Following up the claim that a request is an asset, since any client can make it.
+
+Only the reply shows a false claim, and by then the site has done the work. So an agent starts
+with few claims open on a site and earns more by true ones, and once several have been false its
+claims are paced as pages in advance. A browser meets this too, when scripts fetch HTML. That is
+why addresses that look like static files have a record of their own.
+"""
+
+import re
+from dataclasses import dataclass
+
+from gateway.model.exchange import Exchange, Reply
+from gateway.util.ttl_cache import TTLCache
+
+_FIRST_WINDOW = 6  # a browser's connections to one host
+_TOLERATED = 2
+_REMEMBERED = 600
+_MOST = 50_000
+_STATIC = re.compile(
+    r"\.(?:css|m?js|json|map|wasm|png|jpe?g|gif|webp|avif|svg|ico|woff2?|[ot]tf|mp[34]|webm)$",
+    re.IGNORECASE,
+)
+# A browser sniffs a body with no usable type, and may well find HTML.
+# Some sites give the same page as Markdown to a client that asks for it.
+_DOCUMENT = re.compile(
+    r"text/html|application/xhtml|text/markdown|unknown|^\s*(?:\*/\*|;|$)", re.IGNORECASE
+)
+
+
+@dataclass(slots=True, eq=False)
+class TrustScore:
+    """How one agent's claims on one site have turned out."""
+
+    lane: str
+    true: int = 0
+    false: int = 0
+
+    @property
+    def doubted(self) -> bool:
+        return self.false > _TOLERATED
+
+    def window(self) -> int:
+        """How many claims may await their replies at once."""
+        return _FIRST_WINDOW + self.true
+
+
+class AssetTrust:
+    def __init__(self) -> None:
+        self._records: TTLCache[tuple[str, str], TrustScore] = TTLCache(_MOST)
+
+    def record(self, ex: Exchange, now: float) -> TrustScore:
+        lane = f"claims {ex.caller.agent} {bool(_STATIC.search(ex.target.path[-8:]))}"
+        record = self._records.get((ex.target.site, lane), now)
+        if record is None:
+            record = TrustScore(lane)
+            self._records.put((ex.target.site, lane), record, now, now + _REMEMBERED)
+        return record
+
+    def settle(self, ex: Exchange, document: bool, now: float) -> None:
+        record = self.record(ex, now)
+        if document:
+            record.true, record.false = 0, record.false + 1
+            self._records.put((ex.target.site, record.lane), record, now, now + _REMEMBERED)
+        else:
+            record.true += 1
+
+
+def is_document(reply: Reply) -> bool:
+    """Whether the reply is a page's content. The error page for a missing image is not."""
+    if not 200 <= reply.status < 300 or reply.status in (204, 205):
+        return False
+    if reply.headers.get("Content-Length") == "0":
+        return False
+    return any(_DOCUMENT.search(kind) for kind in reply.headers.getall("Content-Type", ("",)))

@@ -1,0 +1,103 @@
+"""From a request's rules to what it waits for, and to the refusal when that takes too long."""
+
+import math
+
+from gateway.model.exchange import Door, Exchange
+from gateway.model.outcome import Outcome, Refusal
+from gateway.model.rules import Kind, Pace
+from gateway.pacing.buckets import Limit
+from gateway.pacing.credentials import fingerprint
+from gateway.pacing.holds import Hold, HoldKey
+from gateway.pacing.queues import Constraints, WaitTooLong
+from gateway.policy.schema import Settings
+
+_ROBOTS_HOPS = 6
+# For each kind of limit: the refusal's reason, what it calls the limit, and the setting.
+_LIMITS = {
+    "rate": ("site_rate", "the site's rate", "rate"),
+    "robots": ("site_rate", "the site's rate", "rate"),
+    "agent": ("agent_rate", "this agent's rate on the site", "rate"),
+    "overall": ("agent_rate", "this agent's overall rate", "rate"),
+    "assets": ("asset_rate", "the site's rate for assets", "asset_rate"),
+    "delay": ("crawl_delay", "the Crawl-delay in its robots.txt", None),
+    "slowed": ("slowed_down", "the slower pace that the site has asked for", None),
+}
+
+
+def constraints_of(ex: Exchange, settings: Settings) -> tuple[str, Constraints]:
+    """The request's lane and terms. The first of its holds is the one that its own 429 sets."""
+    rules, site = ex.rules, ex.target.site
+    pages = HoldKey("site", site)
+    if ex.door is Door.ROBOTS:
+        # An allowance of its own, or the page that needs the file would wait a whole interval.
+        own = _limit("robots", site, rules.pace)
+        limits = tuple(limit._replace(burst=max(limit.burst, _ROBOTS_HOPS)) for limit in own)
+        return "robots", Constraints(limits, rules.concurrency, (pages,), None, rules.max_wait)
+    if ex.kind is Kind.ASSET:
+        assets = HoldKey("assets", site)
+        limits = _limit("assets", site, rules.asset_pace)
+        most = rules.asset_concurrency or (settings.manners.asset_concurrency if limits else None)
+        return "assets", Constraints(limits, most, (assets, pages), assets, rules.max_wait)
+    limits = page_limits(ex)
+    if ex.kind is Kind.PAGE:
+        return "pages", Constraints(limits, rules.concurrency, (pages,), pages, rules.max_wait)
+    if ex.kind is Kind.TUNNEL:
+        return "tunnels", Constraints(limits, rules.concurrency, max_wait=rules.max_wait)
+    api = HoldKey("api", ex.target.host, fingerprint(ex, settings, cookies=False))
+    return "api", Constraints(limits, rules.concurrency, (api,), api, rules.max_wait)
+
+
+def page_limits(ex: Exchange) -> tuple[Limit, ...]:
+    limits = _limit("rate", ex.target.site, ex.rules.pace)
+    if ex.rules.agent_pace:
+        limits += _limit("agent", f"{ex.target.site} {ex.caller.agent}", ex.rules.agent_pace)
+    if ex.crawl_delay > 0:
+        limits += (Limit(f"delay {ex.target.authority}", ex.crawl_delay, 1),)
+    return limits
+
+
+def _limit(kind: str, whose: str, pace: Pace | None) -> tuple[Limit, ...]:
+    if pace is None or pace.per_second == math.inf:
+        return ()
+    return (Limit(f"{kind} {whose} {pace.scope}", 1 / pace.per_second, pace.burst),)
+
+
+def refusal_of(ex: Exchange, late: WaitTooLong, now: float) -> Refusal:
+    cause, site = late.cause, ex.target.site
+    if isinstance(cause, Hold):
+        left = max(0.0, cause.until - now)
+        return Refusal(
+            Outcome.RATE_LIMITED,
+            "held",
+            f"{cause.place} is being left alone because {cause.why}. "
+            f"The hold on its {cause.covers} has {math.ceil(left)} s left.",
+            f"It ends by itself; `doorstep holds clear {cause.place}` lifts it sooner.",
+            retry_after=left,
+        )
+    longer = f"longer than max_wait ({ex.rules.max_wait:g} s)"
+    key: str | None
+    if cause is None:
+        reason, key = "concurrency", "concurrency"
+        if ex.kind is Kind.ASSET and not ex.rules.asset_concurrency:
+            key = "manners.asset_concurrency"
+        detail = f"{site} has had as many requests in progress as it may for {longer}."
+    else:
+        reason, name, key = _LIMITS[cause.kind]
+        detail = (
+            f"A turn at {site} is {late.wait:.1f} s away, which would mean waiting {longer}. "
+            f"The limit is {name}: {rate_text(cause.interval)}."
+        )
+    if ex.sent and ex.notes.get("claimed"):
+        detail += " The request reached the site as an asset, but its reply is a document."
+    return Refusal(
+        Outcome.RATE_LIMITED,
+        reason,
+        detail,
+        f"Send fewer at once, or raise {f'`{key}` or ' if key else ''}`max_wait` in the policy.",
+        rule=None if reason == "agent_rate" else ex.rules.sources.get(key or "max_wait"),
+        retry_after=late.wait or 1,
+    )
+
+
+def rate_text(interval: float) -> str:
+    return f"{1 / interval:.4g}/s" if interval <= 1 else f"one every {interval:.6g} s"

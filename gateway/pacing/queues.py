@@ -1,0 +1,317 @@
+"""The queues in which requests wait for their turn.
+
+Invariants:
+- A turn is taken as the request is sent, never reserved, so leaving the queue costs nothing.
+- Within a lane agents take turns, and each agent's like requests keep their order.
+- A request that cannot go holds up only those with the same terms.
+- A lane exists only while it has requests waiting or in flight.
+- With a shared store, the buckets here are a lower bound and the store has the last word.
+"""
+
+import asyncio
+import math
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gateway.pacing import shared_pace
+from gateway.pacing.backoff import Backoff
+from gateway.pacing.buckets import EMPTY, Buckets, Limit
+from gateway.pacing.holds import Hold, HoldKey
+from gateway.runtime import Runtime
+from gateway.store.database import StoreUnavailable
+
+_GRAIN = 1e-6  # seconds; less than this is rounding
+_STORE_WAIT = 5.0
+_COURTESY = 0.03
+
+
+class Constraints(NamedTuple):
+    """What a request waits for."""
+
+    limits: tuple[Limit, ...] = ()
+    concurrency: int | None = None
+    holds: tuple[HoldKey, ...] = ()
+    slowed_by: HoldKey | None = None
+    max_wait: float = 0.0
+    window: Callable[[], int] | None = None  # a cap like `concurrency`, but one that moves
+
+
+@dataclass(eq=False)
+class WaitTooLong(Exception):
+    """The turn is `wait` seconds away, which is too long. With no cause, the lane is full."""
+
+    wait: float
+    cause: Limit | Hold | None
+
+
+class _Waiter(NamedTuple):
+    turn: asyncio.Future[Exception | None]
+    deadline: float
+
+
+@dataclass(slots=True, eq=False)
+class SiteQueue:
+    site: str
+    name: str
+    in_flight: int = 0
+    in_flight_by: dict[str, int] = field(default_factory=dict)  # agent
+    queues: dict[str, dict[Constraints, deque[_Waiter]]] = field(
+        default_factory=dict
+    )  # next agent first
+    timer: asyncio.TimerHandle | None = None
+    asking: bool = False  # the store, for a turn
+    losses: int = 0  # turns in a row that another replica took
+
+    @property
+    def queued(self) -> int:
+        return sum(len(queue) for queues in self.queues.values() for queue in queues.values())
+
+    def room(self, agent: str, constraints: Constraints) -> float:
+        """The last quarter of the places is kept for agents that have none."""
+        most = constraints.window() if constraints.window else math.inf
+        if cap := constraints.concurrency:
+            most = min(most, cap - cap // 4)
+            if agent not in self.in_flight_by and self.in_flight < cap:
+                return max(1, most - self.in_flight)
+        return most - self.in_flight
+
+    def fly(self, agent: str, count: int) -> None:
+        self.in_flight += count
+        if total := self.in_flight_by.pop(agent, 0) + count:
+            self.in_flight_by[agent] = total
+
+    def remove(
+        self, agent: str, constraints: Constraints, waiter: _Waiter, *, served: bool
+    ) -> None:
+        queues = self.queues[agent]
+        queues[constraints].remove(waiter)
+        if not queues[constraints]:
+            del queues[constraints]
+        elif served:
+            queues[constraints] = queues.pop(constraints)
+        if not queues:
+            del self.queues[agent]
+        elif served:
+            self.queues[agent] = self.queues.pop(agent)
+
+
+class FairQueues:
+    def __init__(self, rt: Runtime) -> None:
+        self._rt = rt
+        self.buckets = Buckets()
+        self.backoff = Backoff(rt, self.review)
+        self.open: dict[tuple[str, str], SiteQueue] = {}
+        self._waiting: set[SiteQueue] = set()
+
+    async def enter(
+        self, site: str, name: str, agent: str, constraints: Constraints, began: float
+    ) -> SiteQueue:
+        """Wait for a turn, or raise Late. The caller must `leave` the lane that it is given."""
+        now = self._rt.clock.steady()
+        lane = self.open.get((site, name)) or SiteQueue(site, name)
+        limits = self._limits(constraints, now)
+        wait, cause = self._wait(constraints, limits, now, lane, agent)
+        deadline = max(now, began + constraints.max_wait)
+        if wait > deadline - now + _GRAIN:
+            raise WaitTooLong(wait, cause)
+        self.open[site, name] = lane
+        alone = not (lane.queues or lane.asking or (limits and self._rt.store.shared))
+        if alone and not wait and lane.room(agent, constraints) > 0:
+            for limit in limits:
+                self.buckets.take(limit, now)
+            lane.fly(agent, 1)
+            return lane
+        waiter = _Waiter(asyncio.get_running_loop().create_future(), deadline)
+        lane.queues.setdefault(agent, {}).setdefault(constraints, deque()).append(waiter)
+        self._serve(lane)
+        try:
+            refusal = await asyncio.shield(waiter.turn)
+        except asyncio.CancelledError:
+            if not waiter.turn.done():
+                lane.remove(agent, constraints, waiter, served=False)
+                self._serve(lane)
+            elif waiter.turn.result() is None:
+                self.leave(lane, agent)
+            raise
+        if refusal:
+            raise refusal
+        return lane
+
+    def leave(self, lane: SiteQueue, agent: str) -> None:
+        lane.fly(agent, -1)
+        self._serve(lane)
+
+    def forecast(self, site: str, name: str, agent: str, constraints: Constraints) -> WaitTooLong:
+        """How long a request that came now would wait, and for what."""
+        now = self._rt.clock.steady()
+        lane = self.open.get((site, name))
+        return WaitTooLong(
+            *self._wait(constraints, self._limits(constraints, now), now, lane, agent)
+        )
+
+    def adjust(self, site: str, limits: tuple[Limit, ...], change: shared_pace.Change) -> None:
+        now = self._rt.clock.steady()
+        for limit in limits:
+            self.buckets.put(limit.key, change(self.buckets.get(limit, now), limit, now), now)
+        if limits and self._rt.store.shared:
+            self._rt.tasks.spawn(self._adjust_shared(site, limits, change))
+        else:
+            self.review(site)
+
+    def began_slowing(self, limit: Limit, sent: float) -> None:
+        """Count the first wider gap from the request whose reply asked for it."""
+        now = self._rt.clock.steady()
+        if self.buckets.get(limit, now) is EMPTY:
+            self.buckets.put(limit.key, EMPTY.add(limit, sent, 1), now)
+
+    def review(self, site: str | None = None) -> None:
+        """Look again at those who wait, since a hold or a bucket has changed."""
+        for lane in [lane for lane in self._waiting if site in (None, lane.site)]:
+            self._serve(lane)
+
+    @property
+    def queued(self) -> int:
+        return sum(lane.queued for lane in self._waiting)
+
+    def _limits(self, constraints: Constraints, now: float) -> tuple[Limit, ...]:
+        usual = constraints.limits[0].interval if constraints.limits else 0.0
+        slowed = (
+            self.backoff.slowed(constraints.slowed_by, usual, now)
+            if constraints.slowed_by
+            else None
+        )
+        return (*constraints.limits, slowed) if slowed else constraints.limits
+
+    def _wait(
+        self,
+        constraints: Constraints,
+        limits: tuple[Limit, ...],
+        now: float,
+        lane: SiteQueue | None = None,
+        agent: str = "",
+    ) -> tuple[float, Limit | Hold | None]:
+        """The time to a turn: at the head of the queue, or for a newcomer to `lane`."""
+        hold = self.backoff.hold(constraints.holds, now)
+        held = hold.until - now if hold else 0.0
+        longest: tuple[float, Limit | Hold | None] = held, hold
+        for limit in limits:
+            ahead = _ahead(lane, agent, limit, constraints) if lane and lane.queues else 0
+            wait = held + self.buckets.get(limit, now).wait(limit, now + held, ahead)
+            if wait > longest[0] + _GRAIN:
+                longest = wait, hold or limit
+        return longest
+
+    def _serve(self, lane: SiteQueue) -> None:
+        """Let go all who may, turn away all who cannot make it, and wake for whatever is next."""
+        if lane.timer:
+            lane.timer.cancel()
+            lane.timer = None
+        while lane.queues and not lane.asking:
+            pause = self._step(lane, self._rt.clock.steady())
+            if pause is not None:
+                lane.timer = asyncio.get_running_loop().call_later(pause, self._serve, lane)
+                break
+        if lane.queues:
+            self._waiting.add(lane)
+        else:
+            self._waiting.discard(lane)
+            if not (lane.in_flight or lane.asking):
+                del self.open[lane.site, lane.name]
+
+    def _step(self, lane: SiteQueue, now: float) -> float | None:
+        """Deal with one request, or else say how long there is nothing to do."""
+        pause = math.inf
+        for agent, queues in lane.queues.items():
+            for constraints, queue in queues.items():
+                limits = self._limits(constraints, now)
+                wait, cause = self._wait(constraints, limits, now)
+                patience = queue[0].deadline - now
+                if not wait and lane.room(agent, constraints) > 0:
+                    if limits and self._rt.store.shared:
+                        lane.asking = True
+                        self._rt.tasks.spawn(self._ask(lane, agent, constraints, limits))
+                    else:
+                        for limit in limits:
+                            self.buckets.take(limit, now)
+                        self._answer(lane, agent, constraints, None)
+                    return None
+                if wait > patience + _GRAIN or (not wait and patience <= 0):
+                    self._answer(lane, agent, constraints, WaitTooLong(wait, cause))
+                    return None
+                if wait and self._rt.store.shared:
+                    # The replica that has lost most turns asks first.
+                    wait += min(_COURTESY, wait / 10) / (1 + lane.losses)
+                pause = min(pause, wait or patience)
+        return max(pause, 0.001)
+
+    def _answer(
+        self, lane: SiteQueue, agent: str, constraints: Constraints, refusal: Exception | None
+    ) -> bool:
+        """Give the first of a queue its turn or a refusal. False if the queue is gone."""
+        queue = lane.queues.get(agent, {}).get(constraints)
+        if not queue:
+            return False
+        waiter = queue[0]
+        lane.remove(agent, constraints, waiter, served=refusal is None)
+        lane.fly(agent, int(refusal is None))
+        waiter.turn.set_result(refusal)
+        return True
+
+    async def _ask(
+        self, lane: SiteQueue, agent: str, constraints: Constraints, limits: tuple[Limit, ...]
+    ) -> None:
+        rt, stored = self._rt, self.backoff.stored
+        queued = len(lane.queues.get(agent, {}).get(constraints, ()))
+        wanted = int(min(queued, lane.room(agent, constraints))) if len(lane.queues) == 1 else 1
+        try:
+            async with asyncio.timeout(_STORE_WAIT):
+                granted, levels, holds = await rt.store.write(
+                    shared_pace.take, lane.site, limits, constraints.holds, wanted, stored.now
+                )
+        except Exception as error:  # without the store's word nobody goes
+            cause = error.cause if isinstance(error, StoreUnavailable) else repr(error)
+            for name, waiting in [(name, t) for name, qs in lane.queues.items() for t in qs]:
+                needs_store = self._limits(waiting, rt.clock.steady())
+                while needs_store and self._answer(
+                    lane, name, waiting, StoreUnavailable(cause=cause)
+                ):
+                    pass
+        else:
+            now = rt.clock.steady()
+            for limit, level in zip(limits, levels, strict=True):
+                self.buckets.put(limit.key, EMPTY.add(limit, now, level), now)
+            if holds:
+                self.backoff.adopt(stored.steadied(holds))
+            lane.losses = 0 if granted else lane.losses + 1
+            for _ in range(0 if self.backoff.hold(constraints.holds, now) else granted):
+                self._answer(lane, agent, constraints, None)
+        lane.asking = False
+        self._serve(lane)
+
+    async def _adjust_shared(
+        self, site: str, limits: tuple[Limit, ...], change: shared_pace.Change
+    ) -> None:
+        try:
+            await self._rt.store.write(
+                shared_pace.adjust, site, limits, change, self.backoff.stored.now
+            )
+        except StoreUnavailable:
+            return  # no turn is given until it is back
+        self.review(site)
+
+
+def _ahead(lane: SiteQueue, agent: str, limit: Limit, constraints: Constraints) -> int:
+    """How many requests under `limit` would go before one that `agent` adds now."""
+    counts = {
+        name: sum(
+            len(queue)
+            for theirs, queue in queues.items()
+            if theirs.holds == constraints.holds
+            and (limit in theirs.limits or theirs == constraints)
+        )
+        for name, queues in lane.queues.items()
+    }
+    rounds = counts.get(agent, 0) + 1
+    return sum(min(count, rounds) for count in counts.values())

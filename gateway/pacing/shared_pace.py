@@ -1,0 +1,91 @@
+"""Buckets in the store: one rate for all replicas, and one that outlasts a restart.
+
+Times in the table are the database's, so that replicas' clocks need not agree.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from gateway.pacing.buckets import EMPTY, Bucket, Limit
+from gateway.pacing.holds import Hold, HoldKey, find_holds
+from gateway.store.database import lock, upsert
+from gateway.store.tables.manners import pace
+
+Change = Callable[[Bucket, Limit, float], Bucket]
+Clock = Callable[[], float]
+_GRAIN = 1e-6  # seconds; less than this is rounding
+
+
+class Answer(NamedTuple):
+    granted: int
+    levels: list[float]  # of each limit, afterwards
+    holds: list[Hold]
+
+
+def take(
+    conn: sa.Connection,
+    site: str,
+    limits: Sequence[Limit],
+    keys: Sequence[HoldKey],
+    wanted: int,
+    clock: Clock,
+) -> Answer:
+    """Grant up to `wanted` requests that may go now."""
+    holds = [hold for hold in find_holds(conn, keys) if not hold.cleared and hold.until > clock()]
+    now, buckets = _locked(conn, site, limits, clock)
+    room = (
+        math.floor(limit.burst - bucket.level_at(limit, now + _GRAIN))
+        for limit, bucket in buckets.items()
+    )
+    granted = 0 if holds else max(0, min(wanted, *room))
+    after = {limit.key: bucket.add(limit, now, granted) for limit, bucket in buckets.items()}
+    # A bucket drains from its `at`, which lies ahead once the clock has been set back.
+    if granted or any(bucket.at > now for bucket in buckets.values()):
+        save(conn, after)
+    return Answer(granted, [after[limit.key].level for limit in limits], holds)
+
+
+def adjust(
+    conn: sa.Connection, site: str, limits: Sequence[Limit], change: Change, clock: Clock
+) -> None:
+    now, buckets = _locked(conn, site, limits, clock)
+    save(conn, {limit.key: change(bucket, limit, now) for limit, bucket in buckets.items()})
+
+
+def save(conn: sa.Connection, buckets: Mapping[str, Bucket]) -> None:
+    for key, bucket in buckets.items():
+        upsert(conn, pace, {"key": key, **bucket._asdict()})
+
+
+def replace_all(conn: sa.Connection, buckets: Mapping[str, Bucket]) -> None:
+    conn.execute(pace.delete())
+    if buckets:
+        conn.execute(pace.insert(), [{"key": key, **b._asdict()} for key, b in buckets.items()])
+
+
+def load(conn: sa.Connection) -> dict[str, Bucket]:
+    return {row.key: Bucket(*row[1:]) for row in conn.execute(pace.select())}
+
+
+def purge(conn: sa.Connection, clock: Clock) -> None:
+    # Skipping rows in use means never waiting on a `take`, which could deadlock.
+    drained = sa.select(pace.c.key).where(pace.c.expires < store_time(conn, clock))
+    conn.execute(pace.delete().where(pace.c.key.in_(drained.with_for_update(skip_locked=True))))
+
+
+def _locked(
+    conn: sa.Connection, site: str, limits: Sequence[Limit], clock: Clock
+) -> tuple[float, dict[Limit, Bucket]]:
+    lock(conn, f"pace {site}")
+    rows = conn.execute(pace.select().where(pace.c.key.in_([limit.key for limit in limits])))
+    stored = {row.key: Bucket(*row[1:]) for row in rows}
+    return store_time(conn, clock), {limit: stored.get(limit.key, EMPTY) for limit in limits}
+
+
+def store_time(conn: sa.Connection, clock: Clock) -> float:
+    if conn.dialect.name != "postgresql":
+        return clock()
+    return float(conn.execute(sa.text("SELECT extract(epoch FROM clock_timestamp())")).scalar_one())

@@ -1,0 +1,94 @@
+"""Moving holds between a gateway, where times are steady, and the store, where they are dates.
+
+The store's clock is the database's, or with SQLite the machine's. When it is stepped, the stored
+holds are moved by as much, so that each still lasts as long as the site asked.
+"""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from gateway.pacing import holds
+from gateway.pacing.holds import Hold
+from gateway.pacing.shared_pace import store_time
+from gateway.runtime import Runtime
+from gateway.store.tables.manners import holds as table
+
+_STEP = 1.0  # seconds; a smaller difference is delay or drift
+_GRAIN = 64  # parts of a second. Adding and taking away a multiple of one rounds nothing.
+
+
+class StoredHolds:
+    """One gateway's access to the holds in the store."""
+
+    def __init__(self, rt: Runtime) -> None:
+        self._rt = rt
+        self._offset: float | None = None  # of the store's clock from the steady one
+        self._read = 0  # the last version that was read
+        self._written = 0
+        self._turn = asyncio.Lock()
+
+    def now(self) -> float:
+        """The time by which stored holds are judged."""
+        return self._rt.clock.steady() + (self._offset or 0.0)
+
+    def steadied(self, stored: Iterable[Hold]) -> list[Hold]:
+        """None begins later than now, whatever clock it was written by."""
+        now, offset = self._rt.clock.steady(), self._offset or 0.0
+        return [moved(hold, min(-offset, now + _STEP - hold.since)) for hold in stored]
+
+    async def save(self, placed: Iterable[Hold]) -> None:
+        async with self._turn:
+            offset = await self._align()
+            self._written = await self._rt.store.write(_save, [moved(h, offset) for h in placed])
+
+    async def changed(self) -> list[Hold]:
+        """Those that have changed since the last call."""
+        async with self._turn:
+            await self._align()
+            self._read, found = await self._rt.store.read(holds.changed_holds, self._read)
+            return self.steadied(found)
+
+    async def follow_clock(self) -> None:
+        async with self._turn:
+            await self._align()
+
+    async def _align(self) -> float:
+        rt = self._rt
+        version, latest = await rt.store.read(_latest) if self._offset is None else (0, 0.0)
+        now = await rt.store.read(store_time, rt.clock.now) if rt.store.shared else rt.clock.now()
+        offset = round((now - rt.clock.steady()) * _GRAIN) / _GRAIN
+        if self._offset is None:
+            if latest > now + _STEP:  # it was set back while no gateway ran
+                await rt.store.write(_move, now - latest, version)
+        elif abs(offset - self._offset) > _STEP:
+            await rt.store.write(_move, offset - self._offset, max(self._read, self._written))
+        else:
+            return self._offset
+        self._offset = offset
+        return offset
+
+
+def moved(hold: Hold, seconds: float) -> Hold:
+    return replace(hold, since=hold.since + seconds, until=hold.until + seconds)
+
+
+def _save(conn: sa.Connection, placed: list[Hold]) -> int:
+    holds.save_holds(conn, placed)
+    return _latest(conn)[0]
+
+
+def _latest(conn: sa.Connection) -> tuple[int, float]:
+    """The newest version, and when a hold was last placed or cleared."""
+    when = sa.case((table.c.cleared, table.c.until), else_=table.c.since)
+    version, at = conn.execute(sa.select(sa.func.max(table.c.version), sa.func.max(when))).one()
+    return version or 0, at or 0.0
+
+
+def _move(conn: sa.Connection, seconds: float, up_to: int) -> None:
+    """Each replica sees the same step. The first gives the rows a version past the others'."""
+    times = {"since": table.c.since + seconds, "until": table.c.until + seconds}
+    version = holds.next_version(conn)
+    conn.execute(table.update().where(table.c.version <= up_to).values(**times, version=version))

@@ -1,0 +1,256 @@
+"""Whether a payment may be made. One transaction checks, asks and reserves, or does none."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from gateway.approvals import tickets
+from gateway.approvals.model import ApprovalRequest, Ticket, TicketKind
+from gateway.approvals.model import State as TicketState
+from gateway.approvals.text import visible
+from gateway.model.exchange import Door, Exchange
+from gateway.model.money import Money
+from gateway.model.outcome import Outcome, Refusal
+from gateway.payments import budgets, ledger
+from gateway.payments.model import Offer, Payment, Rail, State
+from gateway.policy.policy import Policy
+from gateway.policy.schema.payments import SHORTEST_VALIDITY
+from gateway.store.database import lock
+from gateway.store.tables.payments import payment_grants, payments
+from gateway.store.tables.purchases import purchases
+
+ALREADY_BOUGHT = "already_bought"
+_c = payments.c
+_REDIRECT_SECONDS = 3600  # a price met this soon after a paid redirect is for the same content
+
+
+def key_of(*parts: str) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    ex: Exchange
+    policy: Policy
+    offer: Offer
+    price: Money
+    body_digest: str
+    payer: str | None  # None on pay per crawl, as is `nonce`
+    nonce: str | None
+    url: str  # as the ledger and a ticket may hold it
+    view: Mapping[str, Any] | None = None  # the query and body, made only for a new ticket
+
+    @property
+    def key(self) -> str:
+        """The same for every repeat of the request, under whichever grant of the agent."""
+        ex = self.ex
+        return key_of(ex.caller.agent, ex.method, ex.target.url, self.body_digest)
+
+
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    """A payment that the request now holds, the ticket in its way, or `busy`.
+
+    With none of them, a person must be asked, and the order needs its view first.
+    """
+
+    payment: Payment | None = None
+    ticket: Ticket | None = None
+    earlier: Payment | None = None  # what was already paid for this content
+    busy: bool = False
+
+
+def reserve(conn: sa.Connection, order: Order, now: float, *, may_resend: bool) -> Reservation:
+    lock(conn, ledger.TOPIC)
+    lock(conn, tickets.TOPIC)  # now, since recovery takes the audit's lock, which comes last
+    ledger.recover(conn, now)
+    ex, settings = order.ex, order.policy.settings
+    earlier = ledger.latest(conn, _c.request_key == order.key, ledger.COUNTED)
+    redirected = _paid_redirect(conn, ex, now)
+    if any(payment and payment.held(now) for payment in (earlier, redirected)):
+        return Reservation(busy=True)
+    if ex.door is not Door.PROXY and _kept_by_fetch(conn, ex, now):
+        detail = "Another fetch bought this page meanwhile, so its copy is used."
+        raise Refusal(Outcome.PAYMENT, ALREADY_BOUGHT, detail)
+    # One that was redirected back to its own address is not resent: that would go on for ever.
+    if earlier and (earlier.delivered_at is not None or earlier == redirected):
+        earlier = None
+    if redirected and redirected.delivered_at is not None:
+        redirected = ledger.change(conn, redirected, "undelivered", delivered_at=None)
+    standings = [budgets.standing(conn, each, now) for each in budgets.limits_on(ex, order.policy)]
+    ask = _ask(order, standings, earlier, redirected)
+    ticket = tickets.current(conn, ask, now)
+    if ticket and ticket.state is TicketState.DENIED:  # whatever the policy and the budget now say
+        return Reservation(ticket=ticket, earlier=earlier or redirected)
+    approved = ticket and ticket.state is TicketState.APPROVED
+    if earlier and may_resend and not approved and _can_resend(earlier, order, now):
+        hold = {"holder": ex.id, "held_until": now + ledger.LEASE}
+        conn.execute(payments.update().where(_c.id == earlier.id).values(hold))
+        return Reservation(earlier)
+    _check_limits(order, standings, earlier)
+    must_ask = earlier or redirected or order.price > settings.payments.ask_above
+    if must_ask and not ticket:
+        if order.view is None:
+            tickets.check_room(conn, ex.caller.agent, settings.approvals, now)
+            return Reservation()
+        ticket = tickets.obtain(conn, ask, settings.approvals, now)
+    elif not must_ask and ticket and ticket.state is TicketState.PENDING:
+        tickets.withdraw(conn, ticket.id, "The price is now within payments.ask_above.", now)
+        ticket = None
+    if ticket and ticket.state is not TicketState.APPROVED:
+        return Reservation(ticket=ticket, earlier=earlier or redirected)
+    return Reservation(_insert(conn, order, ticket, now))
+
+
+def commit(conn: sa.Connection, order: Order, payment_id: str, now: float) -> tuple[Payment, Any]:
+    """The last step before signing: use up the approval and record the payment as sent."""
+    lock(conn, ledger.TOPIC)
+    payment, offer = ledger.get(conn, payment_id), order.offer
+    if payment.holder != order.ex.id or payment.state is State.VOID:
+        raise lapsed("The reservation")
+    echo = json.loads(conn.execute(sa.select(_c.echo).where(_c.id == payment.id)).scalar_one())
+    if payment.state is not State.RESERVED:
+        return ledger.record(conn, "resent", payment.id), echo
+    if offer.expires_at is not None and offer.expires_at <= now:
+        raise lapsed("The site's offer")
+    if payment.approval_id and not tickets.consume(conn, payment.approval_id, now):
+        raise lapsed("The approval")
+    longest = order.policy.settings.payments.valid_for
+    valid_for = min(longest, max(offer.timeout or longest, SHORTEST_VALIDITY))
+    valid_before = int(now + valid_for) if payment.nonce else None
+    return ledger.change(conn, payment, State.SENT, spent_at=now, valid_before=valid_before), echo
+
+
+def lapsed(what: str) -> Refusal:
+    detail = f"{what} lapsed while the request waited for its turn. Nothing was paid."
+    return Refusal(Outcome.PAYMENT, "payment_lapsed", detail, note="Send the request again.")
+
+
+def _kept_by_fetch(conn: sa.Connection, ex: Exchange, now: float) -> bool:
+    """Fetch saves a page before it lets go of the payment, so under the lock this misses none."""
+    key = key_of(ex.caller.principal, ex.target.url)
+    kept = sa.select(purchases.c.key).where(purchases.c.key == key, purchases.c.expires_at > now)
+    return conn.scalar(kept) is not None
+
+
+def _paid_redirect(conn: sa.Connection, ex: Exchange, now: float) -> Payment | None:
+    """The payment that bought nothing but a redirect to this priced address."""
+    here = _c.redirect_key == key_of(ex.caller.agent, ex.target.url)
+    return ledger.latest(conn, here, ledger.COUNTED, _c.spent_at > now - _REDIRECT_SECONDS)
+
+
+def _can_resend(earlier: Payment, order: Order, now: float) -> bool:
+    # Pay per crawl has no nonce and no validity: each request with a price is a new charge.
+    offer = order.offer
+    return (
+        (earlier.valid_before or 0) > now
+        and (earlier.grants, earlier.payer) == (order.ex.caller.grant_ids, order.payer)
+        and (earlier.rail, earlier.network, earlier.payee)
+        == (offer.rail, offer.network, offer.payee)
+        and earlier.amount == order.price
+    )
+
+
+def _check_limits(
+    order: Order, standings: Sequence[budgets.Standing], earlier: Payment | None
+) -> None:
+    price, cap = order.price, order.policy.settings.payments.max_payment
+    fields = {"payment": earlier.for_agent()} if earlier else {}
+    if cap is not None and price > cap:
+        raise Refusal(
+            Outcome.PAYMENT,
+            "over_max_payment",
+            f"The price, {price}, is above the cap of {cap} on one payment.",
+            "To allow it, raise payments.max_payment.",
+            rule=order.policy.where("payments", "max_payment"),
+            fields=fields,
+        )
+    tightest = min(standings, key=lambda standing: standing.left)
+    if price > tightest.left:
+        raise Refusal(
+            Outcome.PAYMENT,
+            "over_budget",
+            f"The price is {price}, and {tightest.limit} has {tightest.left} left.",
+            "Raise that budget, or wait for it to free up." if tightest.limit.per else None,
+            fields=fields,
+        )
+
+
+def _ask(
+    order: Order,
+    standings: Sequence[budgets.Standing],
+    earlier: Payment | None,
+    redirected: Payment | None,
+) -> ApprovalRequest:
+    offer, warning, occasion = order.offer, None, ""
+    if earlier:
+        paid = "was paid" if earlier.state is State.PAID else "may have been paid"
+        warning = f"{earlier.amount} {paid} for this request ({earlier.id}), and nothing came."
+        occasion = earlier.id
+    elif redirected:
+        warning = f"{redirected.amount} ({redirected.id}) bought only a redirect to this address."
+        occasion = "redirect"
+    ask = ApprovalRequest.of(
+        TicketKind.PAYMENT,
+        order.ex,
+        (order.body_digest, offer.network, offer.asset, offer.payee, offer.amount, occasion),
+        f"pay {order.price} to {order.ex.target.host}{' again' if warning else ''}",
+        amount=str(order.price),
+        micros=order.price.micros,
+        rail=offer.rail.value,
+        network=offer.network,
+        asset=offer.asset,
+        payee=offer.payee,
+        body_sha256=order.body_digest,
+        budget_left=str(min(standing.left for standing in standings)),
+        budgets=[standing.for_operator() for standing in standings],
+        warning=warning,
+        size=order.view["size"] if order.view else 0,
+    )
+    return replace(ask, url=order.url, view=order.view)
+
+
+def _insert(conn: sa.Connection, order: Order, ticket: Ticket | None, now: float) -> Payment:
+    ex, offer = order.ex, order.offer
+    # The chain could not tell two payments with one nonce apart.
+    if offer.rail is Rail.MPP and ledger.latest(conn, _c.nonce == order.nonce, ledger.COUNTED):
+        detail = "The site repeated a challenge that has already been answered. Nothing was paid."
+        raise Refusal(Outcome.PAYMENT, "challenge_reused", detail, note="Try once more.")
+    payment_id = f"pay_{os.urandom(8).hex()}"
+    conn.execute(
+        payments.insert().values(
+            id=payment_id,
+            state=State.RESERVED.value,
+            micros=order.price.micros,
+            agent=ex.caller.agent,
+            grants=" ".join(ex.caller.grant_ids),
+            method=ex.method,
+            url=visible(order.url),
+            site=ex.target.site,
+            request_id=ex.id,
+            request_key=order.key,
+            approval_id=ticket and ticket.id,
+            rail=offer.rail.value,
+            network=offer.network,
+            asset=offer.asset,
+            payee=offer.payee,
+            payer=order.payer,
+            nonce=order.nonce,
+            echo=json.dumps(offer.echo),
+            created_at=now,
+            spent_at=now,
+            holder=ex.id,
+            held_until=now + ledger.LEASE,
+        )
+    )
+    for grant in ex.caller.grants:
+        link = {"budget": grant.budget and grant.budget.micros, "expires_at": grant.expires_at}
+        conn.execute(
+            payment_grants.insert().values(grant_id=grant.id, payment_id=payment_id, **link)
+        )
+    return ledger.record(conn, State.RESERVED, payment_id)

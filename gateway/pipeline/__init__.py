@@ -1,0 +1,1 @@
+"""The shape of a stage, and what runs a list of them."""

@@ -1,0 +1,1 @@
+"""robots.txt and usage signals."""

@@ -1,0 +1,227 @@
+"""Fetching and keeping each origin's robots.txt (RFC 9309 §2.3 and §2.4)."""
+
+import asyncio
+import re
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gateway.model.exchange import Door, Exchange, Headers, Reply
+from gateway.model.outcome import Outcome, Refusal
+from gateway.model.target import Target
+from gateway.net.codings import CodingError, Decoder
+from gateway.pacing.backoff import TIME_LEFT
+from gateway.robots.robots_txt import Group, parse
+from gateway.runtime import Runtime
+from gateway.util.ttl_cache import TTLCache
+
+Open = Callable[[Exchange], AbstractAsyncContextManager[Reply]]
+_REDIRECTS = 5
+_STALE_FOR = 30 * 86400
+_SHORTEST_LIFE = 60
+_LONGEST_RETRY = 300
+_MAX_AGE = re.compile(r"(?<![\w-])max-age=([0-9]{1,9})", re.IGNORECASE)
+
+
+@dataclass(slots=True, eq=False)
+class _File:
+    content: bytes | None = None  # the last copy that the site gave; empty if it has none
+    fetched: float = 0.0
+    due: float = 0.0  # when to ask again
+    failures: int = 0
+    failure: Refusal | None = None  # stands in for a copy
+    groups: dict[str, Group] = field(default_factory=dict)
+
+
+class RobotsFiles:
+    def __init__(self, rt: Runtime) -> None:
+        self._rt = rt
+        self._files: TTLCache[str, _File] = TTLCache(rt.settings.manners.robots_cache)
+        self._flights: dict[tuple[str, str], tuple[str, asyncio.Task[Group | Refusal]]] = {}
+        self._fetches: dict[str, asyncio.Task[_File | Refusal]] = {}
+
+    def kept(self, origin: str, token: str) -> Group | None:
+        """The group for `token`, if it is at hand and fresh."""
+        now = self._rt.clock.steady()
+        file = self._files.get(origin, now)
+        if file is None or self._is_due(file, now):
+            return None
+        self._files.touch(origin)
+        return file.groups.get(token)
+
+    async def group(self, ex: Exchange, token: str, open_: Open) -> Group:
+        """Fetch and parse as needed, once for all who wait, even if the first of them leaves."""
+        key, agent = (ex.target.origin, token), ex.caller.principal
+        while True:
+            if key not in self._flights:
+                self._flights[key] = agent, self._rt.tasks.spawn(self._load(ex, token, open_))
+            asker, flight = self._flights[key]
+            result = await asyncio.shield(flight)
+            if isinstance(result, Group):
+                return result
+            # One agent's policy may forbid a redirect that another's allows, or its share be spent.
+            if asker == agent or result.reason not in ("policy", "grant_host", "overloaded"):
+                raise replace(result)
+
+    async def _load(self, ex: Exchange, token: str, open_: Open) -> Group | Refusal:
+        origin, now = ex.target.origin, self._rt.clock.steady()
+        try:
+            file = self._files.get(origin, now)
+            if file is None or self._is_due(file, now):
+                result = await self._once(origin, lambda: self._refresh(ex, file, open_))
+                if isinstance(result, Refusal):
+                    return result
+                file = result
+            if file.content is None:
+                assert file.failure
+                return replace(file.failure, retry_after=file.due - self._rt.clock.steady())
+            if token not in file.groups:
+                file.groups[token] = await parse(file.content, token)
+                self._keep(origin, file)
+            return file.groups[token]
+        finally:
+            del self._flights[origin, token]
+
+    def _once(
+        self, origin: str, fetch: Callable[[], Coroutine[Any, Any, _File | Refusal]]
+    ) -> asyncio.Task[_File | Refusal]:
+        if origin not in self._fetches:
+            self._fetches[origin] = self._rt.tasks.spawn(fetch())
+            self._fetches[origin].add_done_callback(lambda _: self._fetches.pop(origin))
+        return self._fetches[origin]
+
+    def _is_due(self, file: _File, now: float) -> bool:
+        ttl = self._rt.settings.manners.robots_ttl
+        return now >= file.due or (not file.failures and now >= file.fetched + ttl)
+
+    async def _refresh(self, ex: Exchange, old: _File | None, open_: Open) -> _File | Refusal:
+        file = old or _File()
+        try:
+            content, life = await self._download(ex, open_, has_copy=file.content is not None)
+        except Refusal as refusal:
+            if file.content is None and (refusal.outcome != Outcome.ROBOTS or refusal.retry_after):
+                # Not kept: a hold says when to ask again, or the operator may mend the fault.
+                return refusal
+            file.failures += 1
+            file.failure = replace(refusal)
+            pause = 2 ** min(file.failures, 10) * (1 if file.content is None else 15)
+            file.due = self._rt.clock.steady() + min(pause, _LONGEST_RETRY)
+        else:
+            now = self._rt.clock.steady()
+            groups = file.groups if content == file.content else {}
+            file = _File(content, now, now + life, groups=groups)
+        self._keep(ex.target.origin, file)
+        return file
+
+    def _keep(self, origin: str, file: _File) -> None:
+        now = self._rt.clock.steady()
+        weight = 600 + len(file.content or b"") + sum(g.weight for g in file.groups.values())
+        self._files.capacity = self._rt.settings.manners.robots_cache
+        expires = file.due + _LONGEST_RETRY if file.content is None else file.fetched + _STALE_FOR
+        self._files.put(origin, file, now, expires, weight)
+
+    async def _download(self, ex: Exchange, open_: Open, has_copy: bool) -> tuple[bytes, float]:
+        """The file and how long it may be kept."""
+        settings, page = self._rt.settings.manners, ex.target
+        target = Target.of(page.scheme, page.host, page.port, "/robots.txt")
+        try:
+            async with asyncio.timeout(settings.robots_timeout + ex.rules.max_wait):
+                for _ in range(_REDIRECTS + 1):
+                    headers = Headers({"Accept": "text/plain, */*;q=0.1"})
+                    async with open_(Exchange(ex.caller, Door.ROBOTS, "GET", target, headers)) as r:
+                        if r.status == 429 or r.status >= 500:
+                            raise _unavailable(r, page)
+                        walled = r.verdict.outcome is Outcome.WALL and r.status < 300
+                        if walled and has_copy:
+                            raise _unavailable(r, page)
+                        if r.status < 300:
+                            life = _LONGEST_RETRY if walled else _life(r.headers)
+                            return await _read(r, settings.robots_size), life
+                        following = _following(target, r)
+                    if following is None:
+                        break
+                    target = following
+        except Refusal as refusal:
+            raise _placed(refusal, target, page) from None
+        except TimeoutError:
+            mend = "If the site is only slow, raise manners.robots_timeout."
+            detail = f"{page.origin} did not send its robots.txt in time."
+            raise Refusal(Outcome.ERROR, "robots_timeout", detail, mend, status=504) from None
+        return b"", settings.robots_ttl  # §2.3.1.3: there is no file, so all is allowed
+
+
+def _placed(refusal: Refusal, target: Target, page: Target) -> Refusal:
+    """Say which request failed, unless the page itself would have been refused in the same way."""
+    if target.origin != page.origin:
+        where = f"This was at {target.origin}, to which the site's robots.txt redirects."
+    elif refusal.outcome in (Outcome.DENIED, Outcome.ROBOTS) or refusal.reason == "held":
+        return refusal
+    else:
+        where = "This was the request for the site's robots.txt, which comes before any page."
+    return replace(refusal, detail=f"{refusal.detail} {where}")
+
+
+def _following(target: Target, reply: Reply) -> Target | None:
+    if reply.status >= 400 or "Location" not in reply.headers:
+        return None
+    try:
+        return target.follow(reply.headers["Location"])
+    except Refusal:
+        return None
+
+
+def _life(headers: Headers) -> float:
+    match = _MAX_AGE.search(headers.get("Cache-Control", ""))
+    return max(_SHORTEST_LIFE, int(match[1])) if match else _STALE_FOR
+
+
+async def _read(reply: Reply, limit: int) -> bytes:
+    try:
+        return await _decoded(reply, limit)
+    except CodingError as error:
+        raise Refusal(Outcome.ERROR, "robots_unreadable", str(error), source="site") from None
+
+
+async def _decoded(reply: Reply, limit: int) -> bytes:
+    decoder = Decoder(", ".join(reply.headers.getall("Content-Encoding", ())), limit)
+    content = bytearray()
+    while not decoder.overflowed and (data := await reply.read()):
+        decoder.push(data)
+        while piece := await decoder.pull():
+            content += piece
+    if decoder.overflowed:  # half a rule would say something else than the whole
+        del content[max(content.rfind(b"\n"), content.rfind(b"\r"), 0) :]
+    elif not decoder.complete:
+        raise CodingError("The body was cut short.")
+    return bytes(content)
+
+
+def _unavailable(reply: Reply, page: Target) -> Refusal:
+    limited = reply.status == 429
+    return Refusal(
+        Outcome.RATE_LIMITED if limited else Outcome.ROBOTS,
+        "status_429" if limited else "robots_unavailable",
+        f"{page.origin} answered 429."
+        if limited
+        else f"{page.origin} answered {reply.status} for its robots.txt. "
+        "Until that can be read, every page counts as disallowed.",
+        None if limited else api_mend(page),
+        source="site",
+        upstream_status=reply.status,
+        retry_after=float(reply.labels[TIME_LEFT]) if TIME_LEFT in reply.labels else None,
+        note=None if limited else _NOTE,
+    )
+
+
+def api_mend(target: Target) -> str:
+    return (
+        "If this host is an API, to which robots.txt does not apply, add to a policy file: "
+        f'sites: [{{match: ["{target.host}"], kind: api}}]'
+    )
+
+
+_NOTE = (
+    "The site's rules for agents cannot be read just now, so you have not seen this page. Do not "
+    "guess what it says. Try again after `retry_after` seconds, or tell your user."
+)

@@ -1,0 +1,87 @@
+"""Authlib's HTTP session, on the gateway's own client.
+
+Token requests so keep to `network` (hosts, extra_ca, proxy and the address guard), read no
+proxy variable, follow no redirect and are never repeated behind our back.
+"""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlencode
+
+from gateway import __version__
+from gateway.model.body import Body
+from gateway.model.caller import Caller
+from gateway.model.exchange import Door, Exchange, Headers
+from gateway.model.outcome import OperatorError, Refusal
+from gateway.model.target import Target
+from gateway.net.upstream import Upstream
+from gateway.policy.schema import Settings
+
+_LARGEST = 2**20
+
+
+class ServerFault(OperatorError):
+    """The authorization server did not do as asked. The message holds none of its text."""
+
+    def __init__(self, message: str, code: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@dataclass
+class TokenResponse:
+    status_code: int
+    body: bytes
+
+    def raise_for_status(self) -> None:
+        if self.status_code >= 300:
+            raise ServerFault(f"The authorization server answered {self.status_code}.")
+
+    def json(self) -> Any:
+        """A lifetime that Authlib cannot read must not cost the rotated token beside it."""
+        fields = json.loads(self.body)
+        if isinstance(fields, dict):
+            fields.pop("expires_at", None)
+            try:
+                fields["expires_in"] = min(int(float(fields["expires_in"])), 2**31)
+            except (KeyError, TypeError, ValueError, OverflowError):
+                fields.pop("expires_in", None)
+        return fields
+
+
+@dataclass
+class Session:
+    settings: Settings
+    timeout: float
+
+    def post(
+        self, url: str, data: Mapping[str, Any], headers: Mapping[str, str], auth: Any
+    ) -> TokenResponse:
+        """Blocks, so it is for a command, a thread or a worker."""
+        url, headers, body = auth.prepare("POST", url, dict(headers), urlencode(data, doseq=True))
+        try:
+            return asyncio.run(self._post(Target.parse(url), Headers(headers), body.encode()))
+        except Refusal as refusal:
+            raise ServerFault(str(refusal), "unreachable") from None
+        except TimeoutError:
+            what = f"The authorization server did not answer in {self.timeout:g} s (oauth.timeout)."
+            raise ServerFault(what, "unreachable") from None
+
+    async def _post(self, target: Target, headers: Headers, body: bytes) -> TokenResponse:
+        ours = {"Host": target.authority, "User-Agent": f"Doorstep/{__version__}"}
+        headers = Headers([*ours.items(), *headers.items(), ("Connection", "close")])
+        ex = Exchange(Caller("-"), Door.PROXY, "POST", target, headers, Body.of(body))
+        upstream, received = Upstream(lambda: self.settings), bytearray()
+        async with asyncio.timeout(self.timeout):
+            reply = await upstream.send(ex, headers)
+            upstream.reset()  # so that the connection is not kept
+            with closing(reply):
+                while piece := await reply.read():
+                    received += piece
+                    if len(received) > _LARGEST:
+                        raise ServerFault("The authorization server's answer is over 1 MiB.")
+        return TokenResponse(reply.status, bytes(received))

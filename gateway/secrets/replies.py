@@ -1,0 +1,128 @@
+"""Masking a reply's head and body, and asking only for replies that can be masked."""
+
+import re
+from collections.abc import Callable, Collection
+
+from gateway.model.body import Source
+from gateway.model.exchange import Exchange, Headers, Reply
+from gateway.model.outcome import Outcome, Refusal
+from gateway.net.codings import ACCEPTED, CodingError, Decoder
+from gateway.secrets.frames import MaskedSocket
+from gateway.secrets.mask import Mask, Stream
+from gateway.secrets.scope import cookie_name
+
+_CODINGS = {*ACCEPTED.split(", "), "identity"}
+_FRAMING = {"content-length", "content-encoding"}
+_OF_CODED_BYTES = (*_FRAMING, "content-digest", "repr-digest", "digest", "content-md5")
+_ARCHIVE = re.compile(r"application/(x-)?(g?zip|tar|gtar|compressed-tar)\b", re.IGNORECASE)
+_BINARY = re.compile(
+    r"image/(?!svg)|audio/|video/|font/|application/(octet-stream|pdf|wasm)", re.IGNORECASE
+)
+_BYTE_RANGE = re.compile(r"bytes[ =]*(?:0-([0-9]{1,18})/([0-9]{1,18})$)?", re.IGNORECASE)
+
+
+def ask_for_maskable(headers: Headers) -> None:
+    """Ranges could fetch an echo a few bytes at a time, and an unknown coding would hide it."""
+    if any("bytes" in value.lower() for value in headers.getall("Range", ())):
+        headers.popall("Range")
+        headers.popall("If-Range", None)
+    headers.popall("Sec-WebSocket-Extensions", None)
+    offered = [part for line in headers.getall("Accept-Encoding", ()) for part in line.split(",")]
+    known = [part.strip() for part in offered if part.split(";")[0].strip().lower() in _CODINGS]
+    if len(known) < len(offered):
+        headers["Accept-Encoding"] = ", ".join(known) or "identity"
+
+
+def mask_head(
+    reply: Reply, mask: Mask, cookies: Collection[str], on_echo: Callable[[], None]
+) -> None:
+    reply.headers.popall("Accept-Ranges", None)
+    if cookies:  # a renewed session cookie is as good as the one that was sent
+        for line in reply.headers.popall("Set-Cookie", ()):
+            if cookie_name(line) not in cookies:
+                reply.headers.add("Set-Cookie", line)
+    head = "\n".join([reply.phrase, *map("\n".join, reply.headers.items())])
+    if mask.text(head) == head:
+        return
+    on_echo()
+    reply.phrase = mask.text(reply.phrase)
+    reply.headers = Headers(
+        (name, value) if name.lower() in _FRAMING else (mask.text(name), mask.text(value))
+        for name, value in reply.headers.items()
+    )
+
+
+def mask_body(
+    ex: Exchange, reply: Reply, mask: Mask, on_echo: Callable[[], None], *, paid: bool
+) -> None:
+    headers, stream = reply.headers, Stream(mask, on_echo)
+    if reply.channel:
+        if "Sec-WebSocket-Extensions" in headers:
+            raise _unmaskable(ex, "a WebSocket extension that was not offered")
+        reply.channel = MaskedSocket(reply.channel, mask, on_echo)
+        return
+    media = headers.get("Content-Type", "")
+    archive = _ARCHIVE.match(media)
+    if not mask.distinctive and (archive or _BINARY.match(media)):
+        return  # a chance match would damage the file
+    # Some servers call a .tar.gz a coded tar, and its checksum is of the coded bytes.
+    coding = "" if archive else ",".join(headers.getall("Content-Encoding", ()))
+    decoder, obstacle = None, None
+    if reply.status == 206 and _is_part(headers):
+        obstacle = "part of a body, though all of it was asked for"
+    elif coding:
+        try:
+            decoder = Decoder(coding)
+        except CodingError:
+            obstacle = f"a content coding other than {ACCEPTED}"
+        else:
+            for name in _OF_CODED_BYTES:
+                headers.popall(name, None)
+    if obstacle and ex.method != "HEAD" and reply.status not in (204, 304):
+        if not paid:
+            raise _unmaskable(ex, obstacle)
+        ex.notes["masking"] = f"incomplete: the paid reply has {obstacle}"
+    reply.source = _MaskedBody(reply.source, stream, decoder).read
+
+
+def _is_part(headers: Headers) -> bool:
+    """Some APIs page through records with 206 and units of their own, which cut no value."""
+    if "byteranges" in headers.get("Content-Type", "").lower():
+        return True
+    span = _BYTE_RANGE.match(headers.get("Content-Range", "bytes"))
+    return bool(span and not (span[1] and int(span[1]) + 1 == int(span[2])))
+
+
+def _unmaskable(ex: Exchange, what: str) -> Refusal:
+    return Refusal(
+        Outcome.ERROR,
+        "unmaskable_reply",
+        f"{ex.target.host} has a secret, and answered with {what}, so an echo cannot be masked.",
+        upstream_status=ex.upstream_status,
+    )
+
+
+class _MaskedBody:
+    """All state changes between awaits, so a cancelled read loses nothing."""
+
+    def __init__(self, source: Source, stream: Stream, decoder: Decoder | None) -> None:
+        self._source, self._stream, self._decoder = source, stream, decoder
+        self._ended = False
+
+    async def read(self) -> bytes:
+        while not self._ended:
+            data = await (self._decoded(self._decoder) if self._decoder else self._source())
+            self._ended = not data
+            if data and (shown := self._stream.feed(data)):
+                return shown
+        return self._stream.end()
+
+    async def _decoded(self, decoder: Decoder) -> bytes:
+        try:
+            while not (piece := await decoder.pull()) and (data := await self._source()):
+                decoder.push(data)
+        except CodingError as error:
+            raise Refusal(Outcome.ERROR, "bad_reply", str(error)) from None
+        if not (piece or decoder.complete):
+            raise Refusal(Outcome.ERROR, "body_cut_short", "The reply was cut short.")
+        return piece

@@ -1,0 +1,1 @@
+"""Web Bot Auth: the keys, the signer and the key directory."""

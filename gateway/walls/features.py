@@ -1,0 +1,200 @@
+"""What a page's text says, and how much of it there is beside that."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from gateway.walls.headlines import has_subtitle, names_something, read_headline, unquoted
+from gateway.walls.page import (
+    BANNER,
+    CHROME,
+    CONTROL,
+    H1,
+    H2,
+    HIDDEN,
+    NOSCRIPT,
+    Block,
+    Page,
+    size_of,
+)
+from gateway.walls.phrases import Found, normal, phrasebook
+
+PARAGRAPH = 120  # a block of this size is prose
+_LONGEST_NOTICE = 1500  # a longer block is not searched for phrases
+_MOST_SEARCHED = 60_000  # characters of one page
+_ADDRESSED = ("challenge", "queue", "rate", "blocked", "region")
+_IN_BANNERS = ("consent", "accept", "challenge", "blocked")
+_WORD = re.compile(r"\w")
+
+
+@dataclass(slots=True)
+class Topic:
+    """The phrases of one topic that a page holds."""
+
+    title: str = ""  # the phrase that the title, or one part of it, amounts to
+    heading: str = ""
+    label: str = ""  # like those two, but a word that real pages are named by too
+    mention: str = ""  # any of these in a short headline that has other words as well
+    says: list[str] = field(default_factory=list)  # one for each separate statement
+    notice: bool = False  # a statement has a short block to itself
+    opens: bool = False  # a statement begins its block
+    leads: bool = False  # a statement comes before any other prose
+    emphatic: bool = False  # a headline says it in so many words, or twice over
+    word: str = ""  # a telling word anywhere in its text
+    hints: set[str] = field(default_factory=set)
+    size: int = 0  # of the page's own blocks that hold any of these
+
+    @property
+    def headline(self) -> str:
+        return self.title or self.heading
+
+    def evidence(self) -> list[str]:
+        found = [("title", self.title), ("heading", self.heading)]
+        found += [] if self.headline else [("headline", self.label or self.mention)]
+        found += [("text", phrase) for phrase in list(dict.fromkeys(self.says or [self.word]))[:3]]
+        return [f'{where} says "{phrase}"' for where, phrase in found if phrase]
+
+
+class PageFeatures:
+    def __init__(self, page: Page) -> None:
+        self.page = page
+        self.topics: defaultdict[str, Topic] = defaultdict(Topic)
+        self.own = 0  # text that is not a link, menu, footer, banner or notice about scripts
+        self.prose = 0  # the part of that in paragraphs
+        self.narrative = 0  # and the part of that which does not address the visitor
+        self.around = 0  # links, menus and footers
+        self.linked = 0  # the part of that outside menus and footers
+        self.hidden = 0
+        self.fallback = 0  # own text in <noscript>
+        self.editorial = False  # its title or main heading announces a piece about something
+        self.subject = False  # its main heading names something other than a notice
+        self.subtitled = False  # its main heading goes on to something else
+        self.bars = False  # early on, a paragraph speaks of barring and of access
+        self.opening: set[str] | None = None  # the topics of its first plain line
+        self.buttons: set[str] = set()  # the topics of its buttons
+        self.titled: set[str] = set()  # the topics that its title or main heading amounts to
+        self.in_title: set[str] = set()  # those of its title alone
+        self.spoken: list[str] = []  # its text, without code and quotations
+        self._room = _MOST_SEARCHED
+        self._headlines = 0
+        self._headline(page.title, "title")
+        self.in_title |= self.titled
+        for block in page.blocks:
+            self._read(block)
+        if self.own <= 400:  # a bare notice needs no heading tag
+            for block in [b for b in page.blocks if b.size and not b.place & ~NOSCRIPT][:3]:
+                self._headline(block.spoken, "line")
+
+    def _read(self, block: Block) -> None:
+        place = block.place
+        found = self._search(block)
+        if place & HIDDEN:
+            self.hidden += block.size or len(block.text)
+            return
+        if place & CHROME or not block.size:
+            self.around += len(block.text)
+            self.linked += 0 if place & CHROME else len(block.text)
+            self._note([one for one in found if one[0].topic == "paywall"], block, 0)
+            return
+        if place & BANNER:
+            found = [one for one in found if one[0].topic in _IN_BANNERS]
+        said = {phrase.topic for phrase, _, _ in found if phrase.kind == "says"}
+        named = {phrase.topic for phrase, _, _ in found}
+        waiting = "loading" in named and block.size <= 60 and _is_waiting(block.text)
+        aside = place & BANNER or ("scripts" in said and block.size <= 400) or waiting
+        size = 0 if aside or not _WORD.search(block.text) else block.size
+        self._note(found, block, size)
+        self.bars |= self.prose <= 500 and {"barred", "access"} <= named
+        if place & CONTROL:
+            self.buttons |= named
+        if size and not place and self.opening is None:
+            self.opening = named
+        if place & (H1 | H2) and not place & BANNER and self.prose <= 600:
+            had_subject = self.subject
+            self._headline(block.spoken, "h1" if place & H1 else "h2")
+            if any(map(_opens_to_visitor, found)) and not self.subtitled:
+                self.subject = had_subject
+        self.own += size
+        self.fallback += size if place & NOSCRIPT else 0
+        if size >= PARAGRAPH:
+            self.prose += size
+            addresses = said - {"editorial"} or named & {"support", "courtesy"}
+            self.narrative += 0 if addresses else size
+
+    def _search(self, block: Block) -> list[Found]:
+        self._room -= min(len(block.spoken), _LONGEST_NOTICE) + 10
+        if self._room < 0:
+            return []
+        spoken = unquoted(block.spoken[:_MOST_SEARCHED])
+        self.spoken.append(spoken)
+        if block.place & HIDDEN or not 0 < block.size <= _LONGEST_NOTICE:
+            return []
+        found = phrasebook().find(normal(spoken))
+        if spoken.startswith(("If ", "When ")):  # "If you send too many requests" tells of none
+            return [one for one in found if one[0].kind != "says" or one[1] > 25]
+        return found
+
+    def _note(self, found: list[Found], block: Block, size: int) -> None:
+        ends: dict[str, int] = {}
+        spans = []  # a word inside a statement is no further support for it
+        for (name, kind, text), start, end in found:
+            if kind != "says":
+                continue
+            topic = self.topics[name]
+            if block.place & CONTROL:
+                topic.hints.add(text)
+            elif start + 1 >= ends.get(name, 0):
+                ends[name] = end
+                spans += [(start, end)] * (name in _ADDRESSED)
+                topic.opens |= start <= 20 or (start <= 35 and block.size < PARAGRAPH)
+                topic.says.append(text)
+                topic.leads |= self.narrative == 0 and self.prose <= 400 and start <= 100
+                topic.notice |= block.size <= 110 + end - start
+        touched = set(ends)
+        for phrase, start, end in found:
+            if phrase.kind != "says" and not any(a <= start and end <= b for a, b in spans[:9]):
+                topic = self.topics[phrase.topic]
+                topic.hints.add(phrase.text)
+                topic.word = phrase.text if phrase.kind in ("titles", "words") else topic.word
+                touched.add(phrase.topic)
+        for name in touched:
+            self.topics[name].size += size
+
+    def _headline(self, text: str, where: str) -> None:
+        self._headlines += 1
+        if self._headlines > 30 and where != "line":
+            return
+        meanings = read_headline(text)
+        if "editorial" in meanings:
+            self.editorial |= where in ("title", "h1")
+            return
+        self.subtitled |= where == "h1" and has_subtitle(text)
+        main = where == "h1" or (where == "h2" and len(text) > 15 and text in self.page.title)
+        if main and "courtesy" not in meanings and names_something(text):
+            self.subject |= not any(meaning.whole for meaning in meanings.values())
+        for name, (phrase, kind, whole, emphatic) in meanings.items():
+            topic = self.topics[name]
+            if whole and where in ("title", "h1"):
+                self.titled.add(name)
+            if not whole:
+                telling = kind == "words" or (kind != "labels" and size_of(phrase) > 9)
+                if where in ("title", "h1") and (telling or name == "sign_in"):
+                    topic.mention = phrase
+            elif kind in ("labels", "words"):
+                topic.label = topic.label or phrase
+            elif where != "line" or kind == "titles":
+                topic.title = phrase if where == "title" else topic.title
+                topic.heading = topic.heading or ("" if where == "title" else phrase)
+                topic.emphatic |= emphatic
+
+
+def _opens_to_visitor(found: Found) -> bool:
+    """A heading that starts so is a notice, however long it goes on."""
+    phrase, start, _ = found
+    return start <= 1 and phrase.kind == "says" and phrase.topic in _ADDRESSED
+
+
+def _is_waiting(text: str) -> bool:
+    meaning = read_headline(text).get("loading")
+    trails_off = text.endswith(("...", "…")) and len(text.split()) <= 4  # "Loading your jobs…"
+    return trails_off or (meaning is not None and meaning.whole)

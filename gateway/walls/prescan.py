@@ -1,0 +1,120 @@
+"""The quick look that lets an ordinary page through after its first few kilobytes.
+
+It can only say "this is plainly content". Any other page is read in full.
+"""
+
+import re
+
+from gateway.net.codings import decode_html
+from gateway.walls.features import PARAGRAPH
+from gateway.walls.headlines import read_headline
+from gateway.walls.notices import NOTICES
+from gateway.walls.page import plain
+from gateway.walls.phrases import normal, phrasebook
+from gateway.walls.rules import LONGEST_TEASER
+
+_ENOUGH_PROSE = 3500  # bytes; more than any rule lets a notice have
+_ENOUGH_TEXT = 6000  # of any kind, once the main heading has passed
+_PLENTY_OF_TEXT = 16000
+_SOME_TEXT = 1800  # more than an empty shell may have in its menus
+_MANY_LINKS = 25
+_MORE_THAN_A_SIGN_IN = 1200
+_NOTICES = {*NOTICES, "paywall", "meter"}
+_PASSWORD = re.compile(rb"""type=["']?password""")
+_STRIDE = 4096
+_OPENS = re.compile(rb"<(?=[sthSTH!])((?i:s(?:cript|tyle|vg)|t(?:itle|emplate)|h1|!--))")
+_CLOSES = {
+    name: re.compile(b"-->" if name == b"!--" else b"</" + name, re.IGNORECASE)
+    for name in (b"script", b"style", b"title", b"svg", b"template", b"h1", b"!--")
+}
+_TEXT = re.compile(rb">\s*+([^<]++)")
+_BLANKS = bytes.maketrans(b"\t\n\v\f\r", b" " * 5)
+_SPACES = re.compile(b"  +")
+_TAG = re.compile(r"<[^<>]*+>")
+_LOCKED = re.compile(rb"""isAccessibleForFree\\?"\s*+:\s*+\\?"?[Ff]alse""")
+_MOST_HEADLINES = 4
+_MOST_SKIPPED = 1000  # scripts, icons and comments; this look runs on the event loop
+_USUAL_START, _MOST_BRACKETS = 65536, 40_000  # each bracket starts a match
+
+
+class Prescan:
+    def __init__(self, content_type: str | None, at_least: int = 0) -> None:
+        self.body = bytearray()
+        self._content_type = content_type
+        self._at_least = at_least
+        self._runs: list[bytes] = []
+        self._at = 0
+        self._due = _STRIDE
+        self._prose = self._text = self._headlines = self._skipped = self._brackets = 0
+        self._heading = self._doubt = False
+
+    def add(self, piece: bytes) -> bool:
+        """Take the next piece of the decompressed body. True once it is plainly content."""
+        self.body += piece
+        if len(self.body) > _USUAL_START and not self._doubt:
+            self._brackets += piece.count(b"<") + piece.count(b">")
+            self._doubt = self._brackets > _MOST_BRACKETS
+        if self._doubt or len(self.body) < self._due:
+            return False
+        self._scan()
+        # What is left open is scanned again only when it has doubled, which keeps this linear.
+        self._due = len(self.body) + max(_STRIDE, len(self.body) - self._at)
+        enough = _ENOUGH_TEXT if self._heading else _PLENTY_OF_TEXT
+        plenty = self._prose >= _ENOUGH_PROSE or self._text >= enough
+        return plenty and not self._doubt and self._prose >= self._at_least
+
+    def has_no_notice(self) -> bool:
+        """At the end of a page that is mostly menus or tiles: whether nothing in it is a notice."""
+        if not self._doubt:
+            self._scan()
+        if self._doubt or self._at_least or self._text < _SOME_TEXT:
+            return False
+        if self.body.count(b"<a ") < _MANY_LINKS:
+            return False
+        if self._prose < _MORE_THAN_A_SIGN_IN and _PASSWORD.search(self.body):
+            return False
+        text = plain(decode_html(b" ".join(self._runs), self._content_type))
+        return not phrasebook().topics_stated(normal(text)) & _NOTICES
+
+    def _scan(self) -> None:
+        body, visible = self.body, []
+        while opens := _OPENS.search(body, self._at):
+            visible.append(body[self._at : opens.start() + 1])
+            self._at = opens.start()
+            name = bytes(opens[1]).lower()
+            closes = _CLOSES[name].search(body, opens.end())
+            self._skipped += 1
+            self._doubt |= self._skipped > _MOST_SKIPPED
+            if self._doubt or not closes:
+                break
+            if name == b"script" and body.find(b"ld+json", self._at, self._at + 200) > 0:
+                if _LOCKED.search(body, self._at, closes.start()):
+                    self._at_least = max(self._at_least, LONGEST_TEASER)
+            elif name in (b"title", b"h1"):
+                self._heading |= name == b"h1"
+                self._headline(closes.start())
+            self._at = closes.end() - 1
+        else:
+            end = max(body.rfind(b"<", self._at), self._at)
+            visible.append(body[self._at : end + 1])
+            self._at = end
+        runs = _TEXT.findall(b"".join(visible))
+        text = b"<".join(runs)
+        if b">" in text:  # it stood in an attribute, and the tag went on
+            text = b"<".join([run.rpartition(b">")[2] for run in runs])
+        text = _SPACES.sub(b" ", text.translate(_BLANKS).strip())
+        self._runs.append(text)
+        self._text += len(text) - text.count(b"<")
+        if len(text) >= PARAGRAPH:
+            self._prose += sum([size for size in map(len, text.split(b"<")) if size >= PARAGRAPH])
+
+    def _headline(self, end: int) -> None:
+        self._headlines += 1
+        if self._headlines > _MOST_HEADLINES or end - self._at > 1000:
+            return
+        text = plain(
+            _TAG.sub("", decode_html(bytes(self.body[self._at : end]), self._content_type))
+        )
+        meanings = read_headline(text)
+        if "editorial" not in meanings:
+            self._doubt |= any(meaning.whole for meaning in meanings.values())

@@ -1,0 +1,32 @@
+"""Real Chromium on the console, able to reach nothing but loopback."""
+
+import shutil
+import time
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+from gateway.doors.console.signin import SignIns
+
+_ARGS = [
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--no-proxy-server",
+    "--disable-background-networking",
+    "--disable-component-update",
+]
+
+
+@contextmanager
+def chromium():
+    program = shutil.which("chromium")
+    assert program, "these tests need chromium on PATH"
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=_ARGS)
+        yield browser
+        browser.close()
+
+
+def sign_in_link(gateway, name="operator"):
+    links = SignIns(gateway.home.operator_secret())
+    with gateway.transaction() as conn:
+        return gateway.operator_url + links.new_link(conn, name, time.time())

@@ -1,0 +1,103 @@
+"""When fetch turns to the browser. The renderer is scripted; the pipeline and the site are real."""
+
+from contextlib import closing
+
+import pytest
+from multidict import CIMultiDict
+
+from gateway.app.wiring import runtime_of
+from gateway.browser.render import Rendered
+from gateway.fetch.service import FetchService
+from gateway.fetch.shapes import FetchRequest
+from gateway.model.body import nothing
+from gateway.model.caller import Caller
+from gateway.model.exchange import Door, Exchange, Reply
+from gateway.model.outcome import OK, Outcome, Refusal, Verdict
+from gateway.policy.source import PolicySource
+from gateway.services import Services
+from gateway.store.opening import open_store
+from tests.fetch.extract.samples import ARTICLE, SHELL, WALL
+
+
+class Rig:
+    def __init__(self, services):
+        self.rt, self.calls = services.rt, []
+        self.html, self.verdict = ARTICLE, OK
+        services.renderer = self
+        self._fetcher = FetchService(services)
+
+    async def render(self, caller, target, *, session, seconds, limit):
+        self.calls.append((target.url, session, caller.may_pay))
+        if isinstance(self.html, Refusal):
+            raise self.html
+        ex = Exchange(caller, Door.PROXY, "GET", target, CIMultiDict())
+        reply = Reply(200, "OK", CIMultiDict({"Content-Type": "text/html"}), nothing, self.verdict)
+        return Rendered(ex, reply, target, self.html)
+
+    async def fetch(self, url, **fields):
+        try:
+            asked = FetchRequest(url=url, **fields)
+            return await self._fetcher.fetch(Caller("default"), Door.FETCH, asked)
+        except Refusal as refusal:
+            return refusal
+
+
+@pytest.fixture
+async def rig(make_gateway):
+    home = make_gateway(start=False).home
+    with closing(open_store(home, None)) as store:
+        rt = runtime_of(home, PolicySource(home), store)
+        made = Rig(Services(rt))
+        await rt.changes.sync()
+        yield made
+        await rt.stop()
+        rt.upstream.reset()
+
+
+async def test_what_each_mode_renders(rig, origin):
+    shell, story = origin.page("/app", SHELL), origin.page("/story", ARTICLE)
+    moved = origin.page("/old", "", 301, {"Location": shell})
+    data = origin.page("/data", "[1]", type="application/json")
+    cases = [
+        (story, {}, None),
+        (moved, {}, (shell, None, False)),
+        (story, {"render": "always"}, (story, None, False)),
+        (data, {"render": "always"}, None),
+        (origin.url("/members"), {"session": "mine"}, (origin.url("/members"), "mine", False)),
+    ]
+    for url, fields, call in cases:
+        rig.calls.clear()
+        page = await rig.fetch(url, max_chars=50, **fields)
+        assert (page.rendered, rig.calls) == (bool(call), [call] if call else [])
+    assert not origin.requests("/members")
+
+    rig.calls.clear()
+    rest = await rig.fetch(moved, offset=50)
+    assert (rest.rendered, rest.cached, rest.redirects) == (True, True, [moved])
+    assert (await rig.fetch(shell, render="never")).outcome is Outcome.NEEDS_JS
+    signed_out = await rig.fetch(origin.url("/members"), offset=50)
+    assert signed_out.outcome is Outcome.NOT_FOUND and not rig.calls
+
+
+async def test_a_wall_is_never_rendered_and_a_rendered_page_is_judged_again(rig, origin):
+    for render in ("auto", "always"):
+        assert (await rig.fetch(origin.page("/w", WALL), render=render)).outcome is Outcome.WALL
+    assert not rig.calls
+    shell = origin.page("/app", SHELL)
+    for rig.html, rig.verdict, outcome in [
+        (WALL, OK, Outcome.WALL),
+        (ARTICLE, Verdict(Outcome.WALL, "challenge"), Outcome.WALL),
+        (SHELL, OK, Outcome.NEEDS_JS),
+    ]:
+        assert (await rig.fetch(shell)).outcome is outcome
+    assert len(rig.calls) == 3
+
+
+def test_without_a_browser_auto_says_what_to_install(gateway, origin):
+    gateway.write_policy({"browser": {"executable": "/nowhere/chromium"}})
+    asked = {"url": origin.page("/app", SHELL)}
+    problem = gateway.api().post("/v1/fetch", json=asked).json()
+    assert (problem["status"], problem["outcome"]) == (422, "needs_js")
+    assert "no browser" in problem["note"] and problem["mend"]
+    problem = gateway.api().post("/v1/fetch", json={**asked, "render": "always"}).json()
+    assert (problem["outcome"], problem["reason"]) == ("error", "no_browser")
