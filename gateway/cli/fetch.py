@@ -14,6 +14,7 @@ import typer
 from gateway.cli.access import Access, ActAsOption, access
 from gateway.cli.common import HomeOption, JsonOption, StoreOption, plain
 from gateway.model.outcome import OperatorError
+from gateway.model.target import as_url
 
 app = typer.Typer()
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
@@ -55,7 +56,7 @@ def fetch(
 ) -> None:
     """Print a page as an agent would get it. Exits with 1 if it is not content."""
     asked = {
-        "url": url if re.match(r"\s*\w+://", url) else f"https://{url.strip()}",
+        "url": as_url(url),
         "format": format,
         "render": render,
         "session": session,

@@ -8,7 +8,7 @@ import typer
 
 from gateway.cli.common import HomeOption, JsonOption, StoreOption, changing, locate, reading, show
 from gateway.model.outcome import OperatorError, Refusal
-from gateway.model.target import Target
+from gateway.model.target import Target, as_url
 from gateway.pacing.holds import HoldKey, clear_holds, list_holds
 
 app = typer.Typer(help="Sites that are being left alone, and why.", no_args_is_help=True)
@@ -50,7 +50,7 @@ def clear(
     """Lift holds before their time. The sites asked for them, so do this with a reason."""
     if site is not None and everything:
         raise OperatorError("Give either a site or --all.")
-    target = None if site is None else _target(site.strip())
+    target = None if site is None else _target(site)
     if (scope and not target) or (credential and scope != "api"):
         raise OperatorError("--scope needs a site, and --credential needs --scope api.")
     one = HoldKey(scope, target.host, credential) if scope and target else None
@@ -64,11 +64,8 @@ def clear(
 
 
 def _target(site: str) -> Target:
-    if "://" not in site:
-        is_bare_ipv6 = site.count(":") > 1 and "[" not in site
-        site = f"https://[{site}]" if is_bare_ipv6 else f"https://{site}"
     try:
-        return Target.parse(site)
+        return Target.parse(as_url(site))
     except Refusal as refusal:
         raise OperatorError(
             f"{refusal.detail} Name a site as `doorstep holds list` does."

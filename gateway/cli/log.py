@@ -14,7 +14,7 @@ from gateway.cli.running import sync
 from gateway.model.exchange import Door
 from gateway.model.outcome import OperatorError, Outcome
 from gateway.model.rules import Kind
-from gateway.model.target import Target
+from gateway.model.target import Target, as_url
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -60,7 +60,7 @@ def log(
 
     where = Filter(
         agent=agent,
-        site=site and Target.parse(site if "://" in site else f"https://{site}").site,
+        site=site and Target.parse(as_url(site)).site,
         outcome=outcome and outcome.value,
         kind=kind and kind.value,
         door=door and door.value,

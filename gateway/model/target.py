@@ -15,6 +15,8 @@ _NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
 _NUMERIC_END = re.compile(r"(?:^|\.)(?:[0-9]+|0x[0-9a-f]*)$")
 _AUTHORITY = re.compile(r"(\[[^\]]*\]|[^:\[\]]*)(?::([0-9]{0,5}))?")
 _URL = re.compile(r"(https?)://([^/?#]*)([^#]*)(?:#.*)?", re.IGNORECASE | re.DOTALL)
+_SCHEME = re.compile(r"[\w+.-]+://")
+_BARE_IPV6 = re.compile(r"^[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*(?=[/?#]|$)", re.IGNORECASE)
 _ESCAPE = re.compile(r"%([0-9a-fA-F]{2})")
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
 _NEEDS_WORK = re.compile(r"[%\\;]|/[./]")
@@ -82,6 +84,12 @@ class Target(NamedTuple):
         pairs = (pair.partition("=") for pair in query.split("&"))
         names = "&".join(f"{name}=" for name, _, value in pairs if value.strip("="))
         return f"{self.origin}{path}{mark}{names}"
+
+
+def as_url(text: str) -> str:
+    """What a person typed, as a URL. A bare host or IP address stands for its https:// one."""
+    text = text.strip()
+    return text if _SCHEME.match(text) else "https://" + _BARE_IPV6.sub(r"[\g<0>]", text)
 
 
 def split_url(url: str) -> tuple[str, str, str]:

@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.model.outcome import Refusal
-from gateway.model.target import Target, path_readings
+from gateway.model.target import Target, as_url, path_readings
 
 
 @pytest.mark.parametrize(
@@ -19,6 +19,22 @@ from gateway.model.target import Target, path_readings
 def test_an_address_has_one_spelling(given, url, site):
     target = Target.parse(given)
     assert (target.url, target.site) == (url, site)
+
+
+@pytest.mark.parametrize(
+    ("typed", "url"),
+    [
+        (" a.test:8443/x ", "https://a.test:8443/x"),
+        ("a.test/?next=http://b.test", "https://a.test/?next=http://b.test"),
+        ("HTTP://a.test", "http://a.test/"),
+        ("2001:DB8::1", "https://[2001:db8::1]/"),
+        ("::1/a:b", "https://[::1]/a:b"),
+        ("[::1]:8", "https://[::1]:8/"),
+        ("cafe:80/a:b", "https://cafe:80/a:b"),
+    ],
+)
+def test_a_bare_host_stands_for_its_https_address(typed, url):
+    assert Target.parse(as_url(typed)).url == url
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from pydantic import AfterValidator, PositiveInt
 
 from gateway.model.outcome import Refusal
-from gateway.model.target import Target
+from gateway.model.target import Target, as_url
 from gateway.policy.schema.limits import Timeout
 from gateway.policy.schema.values import Section
 
@@ -27,7 +27,7 @@ _TEN_YEARS = 3650 * 86400
 
 def _address(text: str) -> Target:
     try:
-        return Target.parse(text if "://" in text else f"https://{text}")
+        return Target.parse(as_url(text))
     except Refusal as refusal:
         raise ValueError(refusal.detail) from None
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from gateway.model.outcome import Refusal
-from gateway.model.target import Target
+from gateway.model.target import Target, as_url
 from gateway.policy.schema.limits import Timeout
 from gateway.policy.schema.rules import AgentName, Method, Path
 from gateway.policy.schema.values import Many, Section, parse_host
@@ -96,7 +96,7 @@ def _address(value: str, scheme: str = "https") -> Target:
 
 
 def _origin(value: str) -> str:
-    target = _address(value if "://" in value else f"https://{value}")
+    target = _address(as_url(value))
     if target.raw != "/":
         raise ValueError("write an origin such as https://app.example.com, with no path")
     return target.origin

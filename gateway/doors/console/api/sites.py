@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field
 from gateway.doors.console.replies import Rejected, body_of, query_of
 from gateway.model.exchange import Door
 from gateway.model.shape import Described
-from gateway.model.target import Target
+from gateway.model.target import Target, as_url
 from gateway.observe.search import newest_id
 from gateway.pacing import holds
 from gateway.services import Services
@@ -48,7 +48,7 @@ class Clear(Described):
         if self.hold and self.site is None:
             return holds.HoldKey(**self.hold.model_dump())
         if self.site is not None and not self.hold:
-            return target_named(self.site)
+            return Target.parse(as_url(self.site))
         raise Rejected(400, "bad_request", "Give either one `hold` or a whole `site`.")
 
 
@@ -108,10 +108,3 @@ def mount(app: web.Application, services: Services) -> None:
 
     app.router.add_get("/api/sites", listing)
     app.router.add_post("/api/holds/clear", clear)
-
-
-def target_named(text: str) -> Target:
-    """Whatever a person pastes: a site, a host or a whole address."""
-    if "://" not in text:
-        text = f"https://[{text}]" if text.count(":") > 1 and "[" not in text else f"https://{text}"
-    return Target.parse(text)

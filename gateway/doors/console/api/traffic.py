@@ -5,12 +5,12 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import ConfigDict, Field
 
-from gateway.doors.console.api.sites import target_named
 from gateway.doors.console.replies import query_of
 from gateway.model.exchange import Door
 from gateway.model.outcome import Outcome
 from gateway.model.rules import Kind
 from gateway.model.shape import Described
+from gateway.model.target import Target, as_url
 from gateway.observe.search import Filter, newest_id, search
 from gateway.services import Services
 
@@ -37,7 +37,7 @@ def mount(app: web.Application, services: Services) -> None:
     async def traffic(request: web.Request) -> web.Response:
         query = query_of(request, Query)
         fields = query.model_dump(exclude={"before", "after", "limit"})
-        fields["site"] = query.site and target_named(query.site).site
+        fields["site"] = query.site and Target.parse(as_url(query.site)).site
         where = Filter(**fields)
         store = services.rt.store
         newest = await store.read(newest_id)
