@@ -1,0 +1,1 @@
+"""What agents and operators can do. Each operation is declared once, and the doors translate."""
