@@ -15,7 +15,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -37,26 +37,18 @@ _BEARS_ON_TOOLS = re.compile(
 _PIP_SETTING = re.compile(r"^[^=]*\.(?:index-url|extra-index-url|find-links)=(.*)$", re.M)
 _NPM_SETTING = re.compile(r'^(?:@\S+:)?(registry|userconfig|globalconfig) = "(.*)"', re.M)
 _URL = re.compile(r"https?://(?:(?!\\n)\S)+", re.I)
-# No command of pip's names the host that its default index keeps files on, so its code is asked.
-_ASK_PIP = """
-import runpy, sys
-try:
-    from pip._internal.configuration import get_configuration_files
-    from pip._internal.models.index import PyPI
-    print("default.index-url=", PyPI.simple_url, "https://" + PyPI.file_storage_domain)
-    for files in get_configuration_files().values():
-        print(*("file " + file for file in files), sep="\\n")
-finally:
-    sys.argv[1:] = ["config", "list"]
-    runpy.run_module("pip", run_name="__main__")
-"""
+_PIP_FILE = re.compile(r"^  (/.*), exists: \w+$", re.M)
+# pip's settings leave out its built-in index, and no command names the host of that one's files.
+_PIP_BUILT_IN = "https://index.invalid https://files.index.invalid"
 _HEADING = """\
 # The package indexes that pip and npm use on this machine. `doorstep run` and `doorstep env`
 # write this file, and undo any edit. It allows nothing that your own policy denies, and a `kind`
 # that you set wins over it. To do without it, write `learn_indexes: false` in a file of your own.
 sites:
 """
-Found = tuple[list[str], list[str]]  # rules, and the files that they depend on
+Stamps = dict[str, int | None]  # by path
+Found = tuple[list[str], Stamps]  # rules, and the files that they depend on
+_ASK_AGAIN: Stamps = {"": 0}  # no file has this stamp
 
 
 def learn_indexes(home: Home) -> None:
@@ -84,9 +76,9 @@ def _learn(policy_file: Path, memory_file: Path, home: Home) -> None:
         if _turned_off(home):
             return
         with ThreadPoolExecutor() as pool:
-            answers = [pool.submit(_ask_pip, pythons), pool.submit(_ask_npm, npm)]
-        rules, files = ([x for answer in answers for x in answer.result()[n]] for n in (0, 1))
-        known = {"rules": rules, "files": _stamps(files), "seen": 0}
+            asked = pool.submit(_ask_pip, pythons), pool.submit(_ask_npm, npm)
+        (pip_rules, pip_files), (npm_rules, npm_files) = (each.result() for each in asked)
+        known = {"rules": pip_rules + npm_rules, "files": pip_files | npm_files, "seen": 0}
     now = time.time()
     recent = [item for item in memory.items() if now - item[1]["seen"] < _FORGET_AFTER]
     memory = dict(recent[1 - _MOST_ENVIRONMENTS :]) | {name: known}
@@ -110,7 +102,7 @@ def _recall(path: Path) -> dict[str, Any]:
         return {}  # only a cache
 
 
-def _stamps(files: list[str] | dict[str, Any]) -> dict[str, int | None]:
+def _stamps(files: Iterable[str]) -> Stamps:
     return {file: os.stat(file).st_ctime_ns if os.path.exists(file) else None for file in files}
 
 
@@ -129,9 +121,9 @@ def _pythons() -> list[str]:
     return list(dict.fromkeys(map(os.path.abspath, found)))
 
 
-def _output(*command: str) -> str:
+def _output(*command: str, **variables: str) -> str:
     # From the root folder: a project's own .npmrc came with the project, not from the operator.
-    environment = dict(os.environ)
+    environment = os.environ | variables
     if (chosen := environment.get("PIP_CONFIG_FILE")) and chosen != os.devnull:
         environment["PIP_CONFIG_FILE"] = os.path.abspath(chosen)
     done = subprocess.run(
@@ -146,20 +138,25 @@ def _output(*command: str) -> str:
 
 
 def _ask_pip(pythons: list[str]) -> Found:
-    said = next(filter(None, (_output(python, "-c", _ASK_PIP) for python in pythons)), "")
-    rules = [r for urls in _PIP_SETTING.findall(said) for r in _rules(urls.strip("'\""), "pip")]
-    chosen = os.path.abspath(os.environ.get("PIP_CONFIG_FILE") or os.devnull)
-    return rules, [*re.findall(r"^file (.+)$", said, re.M), *({chosen} - {os.devnull})]
+    for python in pythons:
+        config = (python, "-m", "pip", "config", "--verbose")  # even if it is set to be quiet
+        if files := _PIP_FILE.findall(_output(*config, "debug")):
+            settings = (_PIP_BUILT_IN, *_PIP_SETTING.findall(_output(*config, "list")))
+            rules = [rule for urls in settings for rule in _rules(urls.strip("'\""), "pip")]
+            return rules, _stamps(set(files) - {os.devnull})
+        if _output(*config, "debug", PIP_CONFIG_FILE=os.devnull):  # so one of its files is broken
+            return list(_rules(_PIP_BUILT_IN, "pip")), _ASK_AGAIN
+    return [], {}
 
 
 def _ask_npm(npm: str | None) -> Found:
     if not npm:
-        return [], []
+        return [], {}
     # Not `--json`, which leaves out any registry that has a password in its address.
     command = ("config", "list", "--long", "--no-update-notifier", "--logs-max=0")
     settings = _NPM_SETTING.findall(_output(os.path.abspath(npm), *command))
     rules = [r for key, url in settings if key == "registry" for r in _rules(url, "npm")]
-    return rules, [path for key, path in settings if key != "registry"]
+    return rules, _stamps(path for key, path in settings if key != "registry")
 
 
 def _rules(urls: str, tool: str) -> Iterator[str]:

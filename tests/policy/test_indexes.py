@@ -9,7 +9,6 @@ import subprocess
 import sys
 import tarfile
 import zipfile
-from urllib.parse import urlsplit
 
 import pytest
 
@@ -55,8 +54,6 @@ def apis(home, *names):
 
 
 def test_hosts_are_learnt_and_credentials_are_not(home, settings, tmp_path, monkeypatch):
-    from pip._internal.models.index import PyPI
-
     pip, npm = settings
     pip.write_text(
         "[global]\nindex-url = https://me:hunter2@one.test/simple\n"
@@ -71,7 +68,7 @@ def test_hosts_are_learnt_and_credentials_are_not(home, settings, tmp_path, monk
 
     names = ["one", "two", "three", "four"]
     assert apis(home, *names, "cloned") == names
-    for host in (urlsplit(PyPI.simple_url).hostname, PyPI.file_storage_domain):
+    for host in ("index.invalid", "files.index.invalid"):
         assert rules(home, host).kind is Kind.API
     assert (home.policies / INDEXES_FILE).read_text().count("# npm") == 2
     assert not any(b"hunter2" in p.read_bytes() for p in home.root.rglob("*") if p.is_file())
@@ -105,6 +102,17 @@ def test_the_tools_are_asked_again_only_when_their_settings_change(home, setting
     monkeypatch.setenv("PIP_CONFIG_FILE", str(pip_elsewhere))
     learn_indexes(home)
     assert apis(home, "one", "two", "three") == ["two", "three"]
+
+
+def test_pip_is_asked_again_once_its_broken_settings_are_mended(home, settings, monkeypatch):
+    pip, _ = settings
+    monkeypatch.setenv("PATH", "")
+    pip.write_text("index-url = https://one.test/simple\n")
+    learn_indexes(home)
+    assert apis(home, "one") == []
+    pip.write_text("[global]\nquiet = 1\nindex-url = https://one.test/simple\n")
+    learn_indexes(home)
+    assert apis(home, "one") == ["one"]
 
 
 def test_a_folder_that_cannot_be_written_is_only_a_warning(home, caplog, monkeypatch):
