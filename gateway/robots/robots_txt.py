@@ -1,9 +1,4 @@
-"""Reading one robots.txt for one product token (RFC 9309).
-
-protego reads each line and matches each pattern. Groups are chosen here, because its parser runs
-in one long call, copies every rule to every agent of a group, takes `Door` for `Doorstep`, and
-cannot say which rule decided.
-"""
+"""Reading one robots.txt for one product token (RFC 9309), in slices of the loop's time."""
 
 import codecs
 import io
@@ -13,12 +8,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from protego import _protego as syntax
-from protego._urlpattern import _URLPattern
-from protego._utils import _quote_path, _quote_pattern
-
 from gateway.model.target import Target
 from gateway.robots import signals
+from gateway.robots.patterns import Pattern, canonical_path
 from gateway.util.time_slice import TimeSlice
 
 _LONGEST_LINE = 16 * 1024
@@ -26,19 +18,27 @@ _TOKEN = re.compile(r"[^\s/]*")
 _DOT_SEGMENT = re.compile(r"/\.\.?(?:/|$)")
 _UNPRINTABLE = re.compile(r"[^!-~]")
 _USAGE = ("content-signal", "content-usage")
-# Other records, such as Sitemap, do not come between the User-agent lines of a group.
-_MEMBERS = {
-    *syntax._ALLOW_DIRECTIVE,
-    *syntax._DISALLOW_DIRECTIVE,
-    *syntax._CRAWL_DELAY_DIRECTIVE,
-    *syntax._REQUEST_RATE_DIRECTIVE,
-    *_USAGE,
-    "license",
+_SIGNALS = (*_USAGE, "license")
+# The records of a group, by each spelling that sites use (§2.3.1.5 asks for leniency).
+# Any other record, such as Sitemap, does not come between the User-agent lines of a group.
+_RECORDS = {
+    spelling: spellings[0]
+    for spellings in (
+        ("user-agent", "user agent", "useragent"),
+        ("disallow", "dissallow", "dissalow", "disalow", "diasllow", "disallaw"),
+        ("crawl-delay", "crawl delay"),
+        ("request-rate", "request rate"),
+        *((record,) for record in ("allow", *_SIGNALS)),
+    )
+    for spelling in spellings
 }
+_LINE = re.compile(rf"((?ai:{'|'.join(_RECORDS)}))(?:\s*+(:)|\s|$)\s*+(.*)")
 
 
 class Rule(NamedTuple):
-    pattern: _URLPattern
+    """An Allow or Disallow line."""
+
+    pattern: Pattern
     allows: bool
     line: int
     value: str
@@ -50,7 +50,9 @@ class Rule(NamedTuple):
 
 
 class Usage(NamedTuple):
-    pattern: _URLPattern
+    """A Content-Signal or Content-Usage line."""
+
+    pattern: Pattern
     record: str
     stated: dict[str, str]
 
@@ -82,17 +84,17 @@ class Group:
     wildcards: list[Rule] = field(default_factory=list)
 
     def add(self, record: str, value: str, line: int) -> None:
-        if record in syntax._CRAWL_DELAY_DIRECTIVE:
+        if record == "crawl-delay":
             self.crawl_delay = max(self.crawl_delay, _seconds(value))
         elif record == "license":
             self.licence = self.licence or signals.licence(value)
         elif record in _USAGE:
             path, *rest = value.split(None, 1) if value[0] in "/*" else ("/", value)
-            self.usages.append(Usage(_pattern(path), record, signals.preferences("".join(rest))))
+            stated = signals.preferences("".join(rest))
+            self.usages.append(Usage(Pattern(path), record, stated))
             self.weight += 600 + 4 * len(value)
-        elif record not in syntax._REQUEST_RATE_DIRECTIVE:
-            allows = record in syntax._ALLOW_DIRECTIVE
-            self.rules.append(Rule(_pattern(value), allows, line, value))
+        elif record in ("allow", "disallow"):
+            self.rules.append(Rule(Pattern(value), record == "allow", line, value))
             self.weight += 450 + 4 * len(value) + 60 * value.count("*")
 
     async def judge(self, target: Target) -> Ruling:
@@ -111,7 +113,7 @@ class Group:
     async def _rule(self, path: str, time_slice: TimeSlice) -> Rule | None:
         rules = self.rules if path.startswith(self.prefixes) else self.wildcards
         for index, rule in enumerate(rules):
-            if rule.pattern.match(path):
+            if rule.pattern.matches(path):
                 return rule
             if index % 16 == 15 and time_slice.expired():
                 await time_slice.pause()
@@ -121,9 +123,9 @@ class Group:
         stated: dict[str, str] = {}
         longest: dict[tuple[str, str], int] = {}
         for pattern, record, answers in self.usages:
-            if pattern.match(path):
+            if pattern.matches(path):
                 for purpose, answer in answers.items():
-                    if longest.setdefault((record, purpose), pattern.priority) == pattern.priority:
+                    if longest.setdefault((record, purpose), pattern.length) == pattern.length:
                         signals.combine(stated, {purpose: answer})
             if time_slice.expired():
                 await time_slice.pause()
@@ -141,18 +143,17 @@ async def parse(content: bytes, token: str) -> Group:
     for number, line in enumerate(_lines(content), 1):
         if time_slice.expired():
             await time_slice.pause()
-        line = line[:_LONGEST_LINE].partition("#")[0].strip()
-        record, value = (line and syntax._extract_directive(line)) or ("", "")
-        if record in syntax._USER_AGENT_DIRECTIVE:
+        record, value = _record(line)
+        if record == "user-agent":
             if names is None or not naming:
                 names, naming = set(), True
             name = _name(value)
             if name and name in (token, "*"):
                 names.add(name)
                 groups.setdefault(name, Group())
-        elif record in _MEMBERS:
+        elif record:
             naming = False
-            if value and names is None and record in (*_USAGE, "license"):
+            if value and names is None and record in _SIGNALS:
                 loose.add(record, value, number)
             for name in names if value and names else ():
                 groups[name].add(record, value, number)
@@ -160,12 +161,12 @@ async def parse(content: bytes, token: str) -> Group:
     group.usages = group.usages or loose.usages
     group.licence = group.licence or loose.licence
     group.weight += loose.weight
-    group.rules.sort(key=lambda rule: -2 * rule.pattern.priority - rule.allows)  # §2.2.2
-    group.usages.sort(key=lambda usage: -usage.pattern.priority)
+    group.rules.sort(key=lambda rule: -2 * rule.pattern.length - rule.allows)  # §2.2.2
+    group.usages.sort(key=lambda usage: -usage.pattern.length)
     if time_slice.expired():
         await time_slice.pause()
-    group.wildcards = [rule for rule in group.rules if not _is_plain(rule)]
-    group.prefixes = tuple(rule.pattern._pattern for rule in group.rules if _is_plain(rule))
+    group.wildcards = [rule for rule in group.rules if rule.pattern.parts]
+    group.prefixes = tuple(rule.pattern.start for rule in group.rules if not rule.pattern.parts)
     return group
 
 
@@ -178,17 +179,18 @@ def _lines(content: bytes) -> Iterator[str]:
     return io.StringIO(codecs.decode(content, "utf-8-sig", "replace"), newline=None)
 
 
+def _record(line: str) -> tuple[str, str]:
+    """A line's record and value, or blanks. Only the older records may lack their colon."""
+    if found := _LINE.match(line[:_LONGEST_LINE].partition("#")[0].strip()):
+        record = _RECORDS[found[1].lower()]
+        if found[2] or record not in _SIGNALS:
+            return record, found[3]
+    return "", ""
+
+
 def _name(value: str) -> str:
     name: str = _TOKEN.findall(value.lower())[0]
     return name if name == "*" else name.strip("*")
-
-
-def _pattern(value: str) -> _URLPattern:
-    return _URLPattern(_quote_pattern(value))
-
-
-def _is_plain(rule: Rule) -> bool:
-    return not (rule.pattern._contains_asterisk or rule.pattern._contains_dollar)
 
 
 def _readings(target: Target) -> list[str]:
@@ -196,7 +198,7 @@ def _readings(target: Target) -> list[str]:
     paths = target.paths
     if sent not in paths and not _DOT_SEGMENT.search(sent):  # a rule may itself hold `//`
         paths = (*paths, sent)
-    return [_quote_path(f"http://site{path}{mark}{query}") for path in paths]
+    return [canonical_path(path + mark + query) for path in paths]
 
 
 def _seconds(value: str) -> float:

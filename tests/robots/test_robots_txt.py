@@ -79,6 +79,17 @@ async def test_the_deciding_rule_and_its_line(end):
     assert (str(rule), rule.line) == ("Disallow: /a/b", 4)
 
 
+@pytest.mark.parametrize(
+    ("line", "allowed"),
+    [
+        *((line, False) for line in ("disallow /a:b", "DISSALOW\t: /a", "Disallow /*:")),
+        *((line, True) for line in ("Disallowed: /a", "Dis allow: /a", "Disallow", "Diſallow: /")),
+    ],
+)
+async def test_lines_that_are_written_loosely(line, allowed):
+    assert (await judge(f"User agent *\n{line}", "/a:b")).allowed is allowed
+
+
 async def test_a_quoted_rule_is_one_word():
     ruling = await judge("User-agent: *\nDisallow: /do as\x1b I say", "/do%20as%1B%20I%20say")
     assert str(ruling.rule) == "Disallow: /do%20as%1B%20I%20say"
