@@ -9,7 +9,7 @@ from gateway.policy.schema.walls import Signature
 from gateway.walls.envelopes import block_in
 from gateway.walls.features import PageFeatures
 from gateway.walls.notices import describes
-from gateway.walls.page import Block, Page, read_page, size_of
+from gateway.walls.page import Block, VisiblePage, read_page, size_of
 from gateway.walls.rules import by_rules
 from gateway.walls.signatures import Head, Signatures, shipped
 
@@ -45,6 +45,8 @@ def has_page(status: int) -> bool:
 
 
 class Classifier:
+    """Gives a reply its verdict, by signatures and then by rules."""
+
     def __init__(self, own: Sequence[Signature] = ()) -> None:
         self._own = Signatures(own)
         self._shipped = Signatures(shipped())
@@ -65,17 +67,17 @@ class Classifier:
         page = _page(head, text)
         if page is None:
             return by_head
-        reading, whole = PageFeatures(page), whole and page.whole
-        if verdict := self._own.of_page(head, reading, whole):
+        features, whole = PageFeatures(page), whole and page.whole
+        if verdict := self._own.of_page(head, features, whole):
             return verdict
         if by_head.vendor and head.status < 400:
             return by_head
-        verdict = self._shipped.of_page(head, reading, whole)
-        if verdict and (verdict.outcome is Outcome.PAYWALL or not describes(reading)):
+        verdict = self._shipped.of_page(head, features, whole)
+        if verdict and (verdict.outcome is Outcome.PAYWALL or not describes(features)):
             return verdict
-        verdict = by_rules(reading, whole)
+        verdict = by_rules(features, whole)
         if by_head.outcome is Outcome.OK:
-            return verdict or replace(OK, evidence=(f"{reading.own} characters of own text",))
+            return verdict or replace(OK, evidence=(f"{features.own} characters of own text",))
         if verdict and not by_head.vendor and _says_more(verdict, by_head):
             return replace(verdict, evidence=(*verdict.evidence, *by_head.evidence))
         return by_head
@@ -100,7 +102,7 @@ def _by_status(head: Head) -> Verdict:
     return replace(verdict_of_status(head.status), evidence=(status,))
 
 
-def _page(head: Head, text: str) -> Page | None:
+def _page(head: Head, text: str) -> VisiblePage | None:
     """None for data, which is never judged by its words."""
     kind = media_type(head)
     if "<" not in text[:200] and _ROBOTS_RULE.search(text, 0, 4096):
@@ -114,4 +116,4 @@ def _page(head: Head, text: str) -> Page | None:
     if kind != "text/plain" or len(text) > _LONGEST_PLAIN_NOTICE:
         return None
     line = " ".join(text.split())
-    return Page(blocks=[Block(line, line, 0, size_of(line))])
+    return VisiblePage(blocks=[Block(line, line, 0, size_of(line))])

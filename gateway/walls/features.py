@@ -14,14 +14,22 @@ from gateway.walls.page import (
     HIDDEN,
     NOSCRIPT,
     Block,
-    Page,
+    VisiblePage,
     size_of,
 )
 from gateway.walls.phrases import Found, normal, phrasebook
+from gateway.walls.thresholds import Chars
 
-PARAGRAPH = 120  # a block of this size is prose
-_LONGEST_NOTICE = 1500  # a longer block is not searched for phrases
+_LONGEST_SEARCHED = 1500  # a longer block is not searched for phrases
 _MOST_SEARCHED = 60_000  # characters of one page
+_MOST_HEADLINES = 30
+_EARLY_PROSE = 500
+# How far into its block a statement may start: to open it, to open a short one, to lead the page.
+_OPENS, _OPENS_SHORT, _LEADS = 20, 35, 100
+_CONDITION = 25  # a statement that starts within this much of "If" is part of the condition
+_BESIDE_NOTICE = 110  # other text in a block that a statement has to itself
+_VAGUE_PHRASE, _SITE_NAME = 9, 15  # no longer than this, a phrase or a heading tells little
+_WAITING_WORDS = 4  # "Loading your jobs…"
 _ADDRESSED = ("challenge", "queue", "rate", "blocked", "region")
 _IN_BANNERS = ("consent", "accept", "challenge", "blocked")
 _WORD = re.compile(r"\w")
@@ -56,7 +64,9 @@ class Topic:
 
 
 class PageFeatures:
-    def __init__(self, page: Page) -> None:
+    """The measures of one page that the rules decide by."""
+
+    def __init__(self, page: VisiblePage) -> None:
         self.page = page
         self.topics: defaultdict[str, Topic] = defaultdict(Topic)
         self.own = 0  # text that is not a link, menu, footer, banner or notice about scripts
@@ -81,7 +91,7 @@ class PageFeatures:
         self.in_title |= self.titled
         for block in page.blocks:
             self._read(block)
-        if self.own <= 400:  # a bare notice needs no heading tag
+        if self.own <= Chars.NOTICE:  # a bare notice needs no heading tag
             for block in [b for b in page.blocks if b.size and not b.place & ~NOSCRIPT][:3]:
                 self._headline(block.spoken, "line")
 
@@ -100,38 +110,38 @@ class PageFeatures:
             found = [one for one in found if one[0].topic in _IN_BANNERS]
         said = {phrase.topic for phrase, _, _ in found if phrase.kind == "says"}
         named = {phrase.topic for phrase, _, _ in found}
-        waiting = "loading" in named and block.size <= 60 and _is_waiting(block.text)
-        aside = place & BANNER or ("scripts" in said and block.size <= 400) or waiting
+        waiting = "loading" in named and block.size <= Chars.CAPTION and _is_waiting(block.text)
+        aside = place & BANNER or ("scripts" in said and block.size <= Chars.NOTICE) or waiting
         size = 0 if aside or not _WORD.search(block.text) else block.size
         self._note(found, block, size)
-        self.bars |= self.prose <= 500 and {"barred", "access"} <= named
+        self.bars |= self.prose <= _EARLY_PROSE and {"barred", "access"} <= named
         if place & CONTROL:
             self.buttons |= named
         if size and not place and self.opening is None:
             self.opening = named
-        if place & (H1 | H2) and not place & BANNER and self.prose <= 600:
+        if place & (H1 | H2) and not place & BANNER and self.prose <= Chars.INTRODUCTION:
             had_subject = self.subject
             self._headline(block.spoken, "h1" if place & H1 else "h2")
             if any(map(_opens_to_visitor, found)) and not self.subtitled:
                 self.subject = had_subject
         self.own += size
         self.fallback += size if place & NOSCRIPT else 0
-        if size >= PARAGRAPH:
+        if size >= Chars.PARAGRAPH:
             self.prose += size
             addresses = said - {"editorial"} or named & {"support", "courtesy"}
             self.narrative += 0 if addresses else size
 
     def _search(self, block: Block) -> list[Found]:
-        self._room -= min(len(block.spoken), _LONGEST_NOTICE) + 10
+        self._room -= min(len(block.spoken), _LONGEST_SEARCHED) + 10
         if self._room < 0:
             return []
         spoken = unquoted(block.spoken[:_MOST_SEARCHED])
         self.spoken.append(spoken)
-        if block.place & HIDDEN or not 0 < block.size <= _LONGEST_NOTICE:
+        if block.place & HIDDEN or not 0 < block.size <= _LONGEST_SEARCHED:
             return []
         found = phrasebook().find(normal(spoken))
         if spoken.startswith(("If ", "When ")):  # "If you send too many requests" tells of none
-            return [one for one in found if one[0].kind != "says" or one[1] > 25]
+            return [one for one in found if one[0].kind != "says" or one[1] > _CONDITION]
         return found
 
     def _note(self, found: list[Found], block: Block, size: int) -> None:
@@ -146,10 +156,11 @@ class PageFeatures:
             elif start + 1 >= ends.get(name, 0):
                 ends[name] = end
                 spans += [(start, end)] * (name in _ADDRESSED)
-                topic.opens |= start <= 20 or (start <= 35 and block.size < PARAGRAPH)
+                topic.opens |= start <= (_OPENS_SHORT if block.size < Chars.PARAGRAPH else _OPENS)
                 topic.says.append(text)
-                topic.leads |= self.narrative == 0 and self.prose <= 400 and start <= 100
-                topic.notice |= block.size <= 110 + end - start
+                early = not self.narrative and self.prose <= Chars.NOTICE
+                topic.leads |= early and start <= _LEADS
+                topic.notice |= block.size <= _BESIDE_NOTICE + end - start
         touched = set(ends)
         for phrase, start, end in found:
             if phrase.kind != "says" and not any(a <= start and end <= b for a, b in spans[:9]):
@@ -162,22 +173,22 @@ class PageFeatures:
 
     def _headline(self, text: str, where: str) -> None:
         self._headlines += 1
-        if self._headlines > 30 and where != "line":
+        if self._headlines > _MOST_HEADLINES and where != "line":
             return
         meanings = read_headline(text)
         if "editorial" in meanings:
             self.editorial |= where in ("title", "h1")
             return
         self.subtitled |= where == "h1" and has_subtitle(text)
-        main = where == "h1" or (where == "h2" and len(text) > 15 and text in self.page.title)
-        if main and "courtesy" not in meanings and names_something(text):
+        as_title = where == "h2" and len(text) > _SITE_NAME and text in self.page.title
+        if (where == "h1" or as_title) and "courtesy" not in meanings and names_something(text):
             self.subject |= not any(meaning.whole for meaning in meanings.values())
         for name, (phrase, kind, whole, emphatic) in meanings.items():
             topic = self.topics[name]
             if whole and where in ("title", "h1"):
                 self.titled.add(name)
             if not whole:
-                telling = kind == "words" or (kind != "labels" and size_of(phrase) > 9)
+                telling = kind == "words" or (kind != "labels" and size_of(phrase) > _VAGUE_PHRASE)
                 if where in ("title", "h1") and (telling or name == "sign_in"):
                     topic.mention = phrase
             elif kind in ("labels", "words"):
@@ -196,5 +207,5 @@ def _opens_to_visitor(found: Found) -> bool:
 
 def _is_waiting(text: str) -> bool:
     meaning = read_headline(text).get("loading")
-    trails_off = text.endswith(("...", "…")) and len(text.split()) <= 4  # "Loading your jobs…"
+    trails_off = text.endswith(("...", "…")) and len(text.split()) <= _WAITING_WORDS
     return trails_off or (meaning is not None and meaning.whole)

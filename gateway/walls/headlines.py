@@ -21,6 +21,8 @@ _HOST = re.compile(r"(?<![\w.-])[a-zA-Z0-9-]++(?:\.[a-zA-Z0-9-]++)++")
 
 
 class Meaning(NamedTuple):
+    """The phrase by which a headline bears on one topic."""
+
     phrase: str
     kind: str
     whole: bool  # the headline, or one part of it, has nothing else of substance

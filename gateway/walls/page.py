@@ -84,7 +84,9 @@ class Block:
 
 
 @dataclass(slots=True)
-class Page:
+class VisiblePage:
+    """A page's visible text, and counts of what else is on it."""
+
     whole: bool = True  # it was read to its end
     title: str = ""
     blocks: list[Block] = field(default_factory=list)
@@ -99,9 +101,13 @@ class Page:
     empty_mount: bool = False  # an element that a script is meant to fill
     filled_mount: bool = False
 
+    @property
+    def has_form(self) -> bool:
+        return self.fields > 1
 
-def read_page(html: str) -> Page:
-    page = _Reader().read(html[:_MOST_MARKUP])
+
+def read_page(html: str) -> VisiblePage:
+    page = _PageReader().read(html[:_MOST_MARKUP])
     page.whole &= len(html) <= _MOST_MARKUP
     return page
 
@@ -130,9 +136,9 @@ def _place_by_attributes(source: str) -> int:
     return place
 
 
-class _Reader:
+class _PageReader:
     def __init__(self) -> None:
-        self._page = Page()
+        self._page = VisiblePage()
         self._stack: list[tuple[str, int, int]] = []  # name, the place outside, mount's start
         self._open: defaultdict[str, int] = defaultdict(int)
         self._place = 0
@@ -140,7 +146,7 @@ class _Reader:
         self._room = _MOST_TEXT
         self._seen = 0  # pieces of visible text so far
 
-    def read(self, html: str) -> Page:
+    def read(self, html: str) -> VisiblePage:
         markup: list[str] = []
         at = 0
         while token := _TOKEN.search(html, at):

@@ -34,6 +34,8 @@ _UNSPACED = re.compile("[\u0e00-\u0e7f\u1100-\u11ff\u3040-\u9fff]")
 
 
 class Phrase(NamedTuple):
+    """One entry of a phrase list."""
+
     topic: str
     kind: str
     text: str
@@ -78,6 +80,8 @@ def expand(entries: str) -> Iterator[str]:
 
 
 class Phrasebook:
+    """Every phrase list, as one search."""
+
     def __init__(self) -> None:
         meanings: dict[str, list[Phrase]] = {}
         for file in sorted((files(__package__) / "data" / "phrases").iterdir(), key=str):

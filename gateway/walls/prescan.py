@@ -6,19 +6,17 @@ It can only say "this is plainly content". Any other page is read in full.
 import re
 
 from gateway.net.codings import decode_html
-from gateway.walls.features import PARAGRAPH
 from gateway.walls.headlines import read_headline
 from gateway.walls.notices import NOTICES
 from gateway.walls.page import plain
 from gateway.walls.phrases import normal, phrasebook
 from gateway.walls.rules import LONGEST_TEASER
+from gateway.walls.thresholds import Chars, Links
 
 _ENOUGH_PROSE = 3500  # bytes; more than any rule lets a notice have
 _ENOUGH_TEXT = 6000  # of any kind, once the main heading has passed
 _PLENTY_OF_TEXT = 16000
 _SOME_TEXT = 1800  # more than an empty shell may have in its menus
-_MANY_LINKS = 25
-_MORE_THAN_A_SIGN_IN = 1200
 _NOTICES = {*NOTICES, "paywall", "meter"}
 _PASSWORD = re.compile(rb"""type=["']?password""")
 _STRIDE = 4096
@@ -32,12 +30,14 @@ _BLANKS = bytes.maketrans(b"\t\n\v\f\r", b" " * 5)
 _SPACES = re.compile(b"  +")
 _TAG = re.compile(r"<[^<>]*+>")
 _LOCKED = re.compile(rb"""isAccessibleForFree\\?"\s*+:\s*+\\?"?[Ff]alse""")
-_MOST_HEADLINES = 4
+_MOST_HEADLINES, _LONGEST_HEADLINE = 4, 1000
 _MOST_SKIPPED = 1000  # scripts, icons and comments; this look runs on the event loop
 _USUAL_START, _MOST_BRACKETS = 65536, 40_000  # each bracket starts a match
 
 
 class Prescan:
+    """A running count of the text in a body's first bytes."""
+
     def __init__(self, content_type: str | None, at_least: int = 0) -> None:
         self.body = bytearray()
         self._content_type = content_type
@@ -69,9 +69,9 @@ class Prescan:
             self._scan()
         if self._doubt or self._at_least or self._text < _SOME_TEXT:
             return False
-        if self.body.count(b"<a ") < _MANY_LINKS:
+        if self.body.count(b"<a ") < Links.MENU:
             return False
-        if self._prose < _MORE_THAN_A_SIGN_IN and _PASSWORD.search(self.body):
+        if self._prose < Chars.TEASER and _PASSWORD.search(self.body):
             return False
         text = plain(decode_html(b" ".join(self._runs), self._content_type))
         return not phrasebook().topics_stated(normal(text)) & _NOTICES
@@ -105,12 +105,14 @@ class Prescan:
         text = _SPACES.sub(b" ", text.translate(_BLANKS).strip())
         self._runs.append(text)
         self._text += len(text) - text.count(b"<")
-        if len(text) >= PARAGRAPH:
-            self._prose += sum([size for size in map(len, text.split(b"<")) if size >= PARAGRAPH])
+        if len(text) >= Chars.PARAGRAPH:
+            self._prose += sum(
+                [size for size in map(len, text.split(b"<")) if size >= Chars.PARAGRAPH]
+            )
 
     def _headline(self, end: int) -> None:
         self._headlines += 1
-        if self._headlines > _MOST_HEADLINES or end - self._at > 1000:
+        if self._headlines > _MOST_HEADLINES or end - self._at > _LONGEST_HEADLINE:
             return
         text = plain(
             _TAG.sub("", decode_html(bytes(self.body[self._at : end]), self._content_type))

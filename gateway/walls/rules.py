@@ -1,14 +1,26 @@
-"""General rules for pages that no signature knows. Sizes are in Latin letters."""
+"""General rules for pages that no signature knows."""
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from gateway.model.outcome import Outcome, Verdict, verdict_of_status
 from gateway.walls.features import PageFeatures
 from gateway.walls.notices import NOTICES, describes, notice_of, notice_so_far
 from gateway.walls.refusals import WIDGET, refusal_in
+from gateway.walls.thresholds import Chars, Links, Pictures, Scripts
 
-LONGEST_TEASER = 5500
+# The most prose beside a paywall's notice, and more if it is said twice, by signs in the markup.
+_PAYWALL_ROOM, _REPEATED_ROOM = (900, 2800, 4000), (0, 700, 1500)
+LONGEST_TEASER = _PAYWALL_ROOM[-1] + _REPEATED_ROOM[-1]
+_SHORTEST_TEASER = 100
+_SIGN_IN_FIELDS, _SIGN_IN_TERMS = 3, 2000  # beside the password; text that is mostly about it
+_TEST_MARKUP = 50_000  # the most that a lone test has
+_OBFUSCATED_NAMES = 50
+_CENSORED = 451
+_SHORTEST_CONSENT, _LONGEST_CONSENT = 130, 4000
+_CONSENT_HEADING, _CONSENT_PICTURES = 40, 3
+_SHELL_TEXT, _SHELL_MENUS, _SHELL_LINKS, _SHELL_MEDIA = 50, 1500, 5, 4
 _TEST_WORDS = (
     r"(?:(?<!re)captcha|anti-?bot|bot-?(?:check|detect)|challenge(?!-platform)|security-check)"
 )
@@ -20,6 +32,7 @@ _GUARD = re.compile(r"""src=["']?[^"'<>\s]{0,120}?(?:anti-?bot|bot-?(?:check|det
 _PROBES = re.compile(r"navigator\.webdriver|proof.?of.?work|\bpow_(?:challenge|difficulty)")
 _HASHES = re.compile("sha-?256")
 _NAMES_WORK = re.compile("difficulty|(?<!code_)(?<!code)challenge")  # not OAuth's code_challenge
+_PROOF_OF_WORK = (_HASHES, _SETS_COOKIE, _NAMES_WORK)
 _RELOADS = re.compile(r"location\.reload\(|location(?:\.href)?\s*+=\s*+(?:\w++\.)?location\b")
 _RELOADS_SOON = re.compile(r"""http-equiv=["']?refresh["']?\s++content=["']?[0-5]["'\s>]""")
 _LOCKED = re.compile(
@@ -29,194 +42,217 @@ _HEADED_BY_STATUS = re.compile(r"(?i)(?:http(?: error| status)?|error):? ([45][0
 _REASONS = dict(NOTICES.values())
 _BUNDLE = re.compile(r"""type=["']?module|[./-](?:bundle|chunk)[.-]""")
 _GATE = re.compile(r"""(?:class|id|data-testid)=(?:["'][^"'<>]{0,99}?)?(?:pay|reg|sub)-?wall""")
+_PAYWALL_SIGNS = {
+    "the page declares that it is not free": _LOCKED,
+    "an element is named as a paywall": _GATE,
+}
 
 
-def by_rules(reading: PageFeatures, whole: bool) -> Verdict | None:
+def by_rules(features: PageFeatures, whole: bool) -> Verdict | None:
     """The first rule that fits. If the page is not `whole`, its shortness proves nothing."""
     if whole:
-        return next(_verdicts(reading), None)
-    return next(_notice(reading, notice_so_far(reading)), None)
+        return next(_verdicts(features), None)
+    return next(_notice(features, notice_so_far(features)), None)
 
 
-def _verdicts(reading: PageFeatures) -> Iterator[Verdict]:
-    yield from _paywall(reading)
-    yield from _sign_in_form(reading)
-    yield from _bare_challenge(reading)
-    notice = notice_of(reading)
-    if notice in (None, "failure") and (why := refusal_in(reading)):
-        yield _verdict(reading, Outcome.WALL, "blocked", why)
-    if notice in ("missing", "failure") and not reading.own and reading.topics["scripts"].says:
-        yield from _shell(reading)  # "Oops! JavaScript is disabled"
-    yield from _notice(reading, notice)
-    yield from _status_page(reading)
-    yield from _consent(reading)
-    yield from _shell(reading)
+def _verdicts(features: PageFeatures) -> Iterator[Verdict]:
+    yield from _paywall(features)
+    yield from _sign_in_form(features)
+    yield from _bare_challenge(features)
+    notice = notice_of(features)
+    if notice in (None, "failure") and (why := refusal_in(features)):
+        yield _verdict(features, Outcome.WALL, "blocked", why)
+    if notice in ("missing", "failure") and not features.own and features.topics["scripts"].says:
+        yield from _shell(features)  # "Oops! JavaScript is disabled"
+    yield from _notice(features, notice)
+    yield from _status_page(features)
+    yield from _consent(features)
+    yield from _shell(features)
 
 
-def _notice(reading: PageFeatures, name: str | None) -> Iterator[Verdict]:
+def _notice(features: PageFeatures, name: str | None) -> Iterator[Verdict]:
     if name:
-        yield _verdict(reading, *NOTICES[name], *reading.topics[name].evidence())
+        yield _verdict(features, *NOTICES[name], *features.topics[name].evidence())
 
 
-def _verdict(reading: PageFeatures, outcome: Outcome, reason: str, *evidence: str) -> Verdict:
-    return Verdict(outcome, reason, None, (*evidence, f"{reading.own} characters of own text"))
+def _verdict(features: PageFeatures, outcome: Outcome, reason: str, *evidence: str) -> Verdict:
+    return Verdict(outcome, reason, None, (*evidence, f"{features.own} characters of own text"))
 
 
-def _status_page(reading: PageFeatures) -> Iterator[Verdict]:
+def _status_page(features: PageFeatures) -> Iterator[Verdict]:
     """A server's own page, headed by a status whose words may be anything."""
-    page = reading.page
-    if page.links > 2 or page.fields or reading.own > 400 or describes(reading):
+    page = features.page
+    if (
+        page.links > Links.STRAY
+        or page.fields
+        or features.own > Chars.NOTICE
+        or describes(features)
+    ):
         return
     for line in (page.title, *(block.spoken for block in page.blocks[:1])):
         if heads := _HEADED_BY_STATUS.match(line):
             status = int(heads[1])
-            outcome = Outcome.WALL if status == 451 else verdict_of_status(status).outcome
+            outcome = Outcome.WALL if status == _CENSORED else verdict_of_status(status).outcome
             if reason := _REASONS.get(outcome):
-                yield _verdict(reading, outcome, reason, f"it is headed as status {status}")
+                yield _verdict(features, outcome, reason, f"it is headed as status {status}")
 
 
-def _sign_in_form(reading: PageFeatures) -> Iterator[Verdict]:
-    page, topic, own = reading.page, reading.topics["sign_in"], reading.own
-    if reading.topics["register"].title and not topic.label:
+def _sign_in_form(features: PageFeatures) -> Iterator[Verdict]:
+    page, topic, own = features.page, features.topics["sign_in"], features.own
+    if features.topics["register"].title and not topic.label:
         return
     # A front page keeps a sign-in box, under a main heading, ready beside its content.
-    front = reading.subject or (page.links > 100 and own > 700)
-    titled = "sign_in" in (reading.in_title if front else reading.titled)
-    named = topic.label or topic.headline or topic.mention
+    front = features.subject or (page.links > Links.FRONT_PAGE and own > Chars.LONG_NOTICE)
+    titled = "sign_in" in (features.in_title if front else features.titled)
     if page.passwords:
-        alone = page.passwords == 1 and page.fields <= 3
-        bare = reading.linked <= 150 and not reading.subject
-        fits = (
-            (titled and reading.prose <= 1200 and own <= 2500)
-            or (alone and own <= 150 and bare)
-            or (alone and own <= 80 and page.links <= 15 and reading.linked <= 150)
-            or (alone and topic.mention and own <= 900)
-            or (alone and named and own <= 700 and page.links <= 40 and not reading.subject)
-            or (alone and own <= 400 and page.links <= 15 and bare)
-            or (alone and own <= 2000 and page.links <= 8 and topic.size >= own / 2)
-            or (
-                alone and own <= 900 and page.links <= 8 and not (reading.subject or page.media > 8)
-            )
-            or (topic.says and topic.leads and own <= 700)
-        )
         form = "a password field"
+        fits = (
+            (titled and features.prose <= Chars.TEASER and own <= Chars.SITE_FRAME)
+            or (topic.says and topic.leads and own <= Chars.LONG_NOTICE)
+            or (page.passwords == 1 and page.fields <= _SIGN_IN_FIELDS and _little_else(features))
+        )
     else:  # the name is asked first, or another site does the asking
-        fits = titled and own <= 600 and page.fields <= 2 and bool(page.fields or topic.hints)
         form = "a sign-in step"
-    if fits and not describes(reading):
-        yield _verdict(reading, Outcome.LOGIN, "sign_in", form, *topic.evidence())
+        asks = page.fields <= 2 and bool(page.fields or topic.hints)
+        fits = titled and asks and own <= Chars.INTRODUCTION
+    if fits and not describes(features):
+        yield _verdict(features, Outcome.LOGIN, "sign_in", form, *topic.evidence())
 
 
-def _bare_challenge(reading: PageFeatures) -> Iterator[Verdict]:
+def _little_else(features: PageFeatures) -> bool:
+    """Whether a sign-in form is all that the page is for."""
+    topic, own, links = features.topics["sign_in"], features.own, features.page.links
+    unlinked = features.linked <= Chars.TWO_LINES
+    if (
+        (unlinked and own <= Chars.LINE and links <= Links.FOOTER)
+        or (topic.mention and own <= Chars.FORM_HELP)
+        or (own <= _SIGN_IN_TERMS and links <= Links.FEW and topic.size >= own / 2)
+    ):
+        return True
+    named = bool(topic.label or topic.headline or topic.mention)
+    return not features.subject and (
+        (unlinked and own <= (Chars.NOTICE if links <= Links.FOOTER else Chars.TWO_LINES))
+        or (named and own <= Chars.LONG_NOTICE and links <= Links.SITE_FRAME)
+        or (own <= Chars.FORM_HELP and links <= Links.FEW and features.page.media <= Pictures.SOME)
+    )
+
+
+def _bare_challenge(features: PageFeatures) -> Iterator[Verdict]:
     """A test that is known by its parts, whatever language it is in."""
-    page, own, topic = reading.page, reading.own, reading.topics["challenge"]
-    small = page.scripts <= 4 and len(page.markup) < 50_000 and page.links <= 1
-    small = small and own <= 30 and not (page.fields or page.passwords)  # room for a button
-    if small and all(part.search(page.markup) for part in (_HASHES, _SETS_COOKIE, _NAMES_WORK)):
-        yield _verdict(reading, Outcome.WALL, "challenge", "a proof of work and nothing else")
-    if page.fields or page.passwords or page.links > 12 or own > 700 or page.empty_mount:
+    page, own, topic = features.page, features.own, features.topics["challenge"]
+    if page.fields or page.passwords or page.links > Links.BARE_PAGE or own > Chars.LONG_NOTICE:
         return
-    if describes(reading) or reading.editorial or reading.topics["missing"].headline:
+    challenge, markup = partial(_verdict, features, Outcome.WALL, "challenge"), page.markup
+    simple = page.scripts <= Scripts.FEW and page.links <= 1
+    small = simple and len(markup) < _TEST_MARKUP
+    if small and own <= Chars.BUTTON and all(part.search(markup) for part in _PROOF_OF_WORK):
+        yield challenge("a proof of work and nothing else")
+    if page.empty_mount or describes(features) or features.editorial:
         return
-    asks = bool(topic.label or topic.hints or reading.topics["rate"].says)
-    if reading.subject or own > 300:
-        asks = asks and len(reading.topics["support"].hints) >= 2
-    elif own <= 80:
-        asks = asks or "<form" in page.markup or "data-sitekey" in page.markup
-    if asks and WIDGET.search(page.markup):
+    if features.topics["missing"].headline:
+        return
+    asks = bool(topic.label or topic.hints or features.topics["rate"].says)
+    if features.subject or own > Chars.SHORT_NOTICE:
+        asks = asks and len(features.topics["support"].hints) >= 2
+    elif own <= Chars.LINE:
+        asks = asks or "<form" in markup or "data-sitekey" in markup
+    if asks and WIDGET.search(markup):
         why = "a CAPTCHA with no form around it"
-        yield _verdict(reading, Outcome.WALL, "captcha", why, *topic.evidence())
-    rest = own - topic.size - reading.fallback
-    lone = page.scripts <= 4 and page.media <= 1 and page.links <= 1 and not reading.subject
-    if lone and rest <= 80 and _GUARD.search(page.markup):  # room for a request's number
-        yield _verdict(reading, Outcome.WALL, "challenge", "it loads a bot test and little else")
+        yield _verdict(features, Outcome.WALL, "captcha", why, *topic.evidence())
+    rest = own - topic.size - features.fallback
+    lone = simple and page.media <= 1 and not features.subject
+    if lone and rest <= Chars.LINE and _GUARD.search(markup):  # room for a request's number
+        yield challenge("it loads a bot test and little else")
     if rest > 0 or page.links > 1 or page.filled_mount:
         return
-    if lone and not own and len(page.markup) < 50_000 and _PROBES.search(page.markup):
-        yield _verdict(reading, Outcome.WALL, "challenge", "a script tests the browser")
-    if _SETS_COOKIE.search(page.markup) and _RELOADS.search(page.markup) and page.scripts <= 6:
-        yield _verdict(reading, Outcome.WALL, "challenge", "a script sets a cookie and reloads")
-    if not (own or page.media or page.scripts) and _RELOADS_SOON.search(page.markup):
-        yield _verdict(reading, Outcome.WALL, "challenge", "it is empty and reloads itself")
-    if page.scripts <= 4 and page.media <= 1 and not own and _LOADS_TEST.search(page.markup):
-        yield _verdict(reading, Outcome.WALL, "challenge", "it loads a bot test and nothing else")
-    if page.scripts <= 4 and not (own or page.media) and page.markup.count("_0x") > 50:
-        yield _verdict(reading, Outcome.WALL, "challenge", "an obfuscated script and nothing else")
+    if lone and small and not own and _PROBES.search(markup):
+        yield challenge("a script tests the browser")
+    if page.scripts <= Scripts.SOME and _SETS_COOKIE.search(markup) and _RELOADS.search(markup):
+        yield challenge("a script sets a cookie and reloads")
+    if own or not simple:
+        return
+    if not (page.media or page.scripts) and _RELOADS_SOON.search(markup):
+        yield challenge("it is empty and reloads itself")
+    if page.media <= 1 and _LOADS_TEST.search(markup):
+        yield challenge("it loads a bot test and nothing else")
+    if not page.media and markup.count("_0x") > _OBFUSCATED_NAMES:
+        yield challenge("an obfuscated script and nothing else")
 
 
-def _paywall(reading: PageFeatures) -> Iterator[Verdict]:
-    topic, meter, markup = reading.topics["paywall"], reading.topics["meter"], reading.page.markup
-    teases = topic.hints and reading.subject and 100 <= reading.prose <= 1200
+def _paywall(features: PageFeatures) -> Iterator[Verdict]:
+    topic, meter, markup = (
+        features.topics["paywall"],
+        features.topics["meter"],
+        features.page.markup,
+    )
+    teases = topic.hints and features.subject and _SHORTEST_TEASER <= features.prose <= Chars.TEASER
     if not (topic.says or meter.says or (teases and _GATE.search(markup))):
         return
-    signs = []
-    if _LOCKED.search(markup):
-        signs.append("the page declares that it is not free")
-    if _GATE.search(markup):
-        signs.append("an element is named as a paywall")
-    if not (signs or topic.size or meter.says or reading.prose):  # a menu's "Subscribers only"
+    signs = [sign for sign, pattern in _PAYWALL_SIGNS.items() if pattern.search(markup)]
+    if not (signs or topic.size or meter.says or features.prose):  # a menu's "Subscribers only"
         return
     # Many sites send the whole article along with the notice, so much prose means content.
-    room = (900, 2800, 4000)[len(signs)] if topic.notice else 1200 if teases and signs else 600
-    room += (0, 700, 1500)[len(signs)] * (len(set(topic.says)) > 1)
-    if reading.prose <= room and (signs or not describes(reading)):
+    unsaid = Chars.TEASER if teases and signs else Chars.INTRODUCTION
+    room = _PAYWALL_ROOM[len(signs)] if topic.notice else unsaid
+    room += _REPEATED_ROOM[len(signs)] * (len(set(topic.says)) > 1)
+    if features.prose <= room and (signs or not describes(features)):
         said = topic.evidence() + meter.evidence()
-        yield _verdict(reading, Outcome.PAYWALL, "subscription", *said, *signs)
+        yield _verdict(features, Outcome.PAYWALL, "subscription", *said, *signs)
 
 
-def _consent(reading: PageFeatures) -> Iterator[Verdict]:
-    topic, page = reading.topics["consent"], reading.page
-    rest = reading.own - topic.size
-    if not (topic.says or topic.title) or len(topic.hints) < 2 or reading.own > 4000:
+def _consent(features: PageFeatures) -> Iterator[Verdict]:
+    topic, page = features.topics["consent"], features.page
+    rest = features.own - topic.size
+    if not (topic.says or topic.title) or len(topic.hints) < 2 or features.own > _LONGEST_CONSENT:
         return
-    choice = bool(reading.topics["accept"].hints)
+    choice = bool(features.topics["accept"].hints)
     announced = topic.title or (
-        topic.heading and choice and not reading.subject and page.links <= 25
+        topic.heading and choice and not features.subject and page.links <= Links.MENU
     )
-    alone = rest <= 40 * bool(topic.size) and reading.around <= 200
-    alone &= not (reading.subject or page.empty_mount)
-    alone &= reading.opening is None or "consent" in reading.opening or bool(topic.headline)
+    alone = rest <= _CONSENT_HEADING * bool(topic.size) and features.around <= Chars.APOLOGY
+    alone &= not (features.subject or page.empty_mount)
+    alone &= features.opening is None or "consent" in features.opening or bool(topic.headline)
     # Under a welcome or a question, it opens with the request and ends in a button.
     announced = announced or (
-        "accept" in reading.buttons
-        and "consent" in (reading.opening or ())
-        and page.links <= 25
-        and page.media <= 3
-        and topic.size >= 130
+        "accept" in features.buttons
+        and "consent" in (features.opening or ())
+        and page.links <= Links.MENU
+        and page.media <= _CONSENT_PICTURES
+        and topic.size >= _SHORTEST_CONSENT
         and not page.fields
     )
-    room = max(topic.size // 2, 80) + 300 * bool(topic.title)
+    room = max(topic.size // 2, Chars.LINE) + Chars.SHORT_NOTICE * bool(topic.title)
     if (announced and rest <= room) or (alone and choice):
-        yield _verdict(reading, Outcome.CONSENT, "consent_page", *topic.evidence())
+        yield _verdict(features, Outcome.CONSENT, "consent_page", *topic.evidence())
 
 
-def _shell(reading: PageFeatures) -> Iterator[Verdict]:
-    page = reading.page
+def _shell(features: PageFeatures) -> Iterator[Verdict]:
+    page, around, notice = features.page, features.around, features.topics["scripts"].says
     # A line or two in <noscript> is an apology. More than that is the content.
-    own = reading.own - (reading.fallback if reading.fallback <= 200 else 0)
-    notice = reading.topics["scripts"].says
-    waiting = bool(reading.topics["loading"].hints)
-    vacant = page.empty_mount and not (own or reading.around or page.media)
-    if not (page.scripts or notice or vacant) or page.passwords or page.fields >= 2:
+    own = features.own - (features.fallback if features.fallback <= Chars.APOLOGY else 0)
+    waiting = notice or features.topics["loading"].hints or page.empty_mount
+    vacant = page.empty_mount and not (own or around or page.media)
+    if not (page.scripts or notice or vacant) or page.passwords or page.has_form:
         return
     if page.empty_mount and not page.filled_mount:
-        fits = own <= (200 if notice else 60) and reading.around <= 1500 and page.links <= 100
-    elif own == 0 and reading.around <= 300 and (notice or waiting or page.empty_mount):
-        fits = True
-    elif own == 0:
-        spinners = 2 * bool(_BUNDLE.search(page.markup))  # else a picture is the content
-        fits = reading.around <= 30 and page.media <= spinners and page.links <= 2
-        fits = fits and (not reading.linked or page.scripts >= 4)
-        fits |= (
-            page.scripts >= 8
-            and page.media <= 4
-            and page.links <= 5
-            and reading.around <= 60
-            and not reading.linked
-        )
-        fits = fits and bool(reading.fallback or not page.fields)
+        room = Chars.APOLOGY if notice else Chars.CAPTION
+        fits = own <= room and around <= _SHELL_MENUS and page.links <= Links.FRONT_PAGE
+    elif own:
+        fits = bool(notice) and own <= _SHELL_TEXT and around <= Chars.SHORT_NOTICE
+        fits = fits and not page.filled_mount
     else:
-        fits = bool(notice) and own <= 50 and reading.around <= 300 and not page.filled_mount
-    if fits and reading.hidden <= (700 if notice else 400):
+        fits = (bool(waiting) and around <= Chars.SHORT_NOTICE) or _only_scripts(features)
+    if fits and features.hidden <= (Chars.LONG_NOTICE if notice else Chars.NOTICE):
         why = f'text says "{notice[0]}"' if notice else "scripts, and nothing to read"
-        yield _verdict(reading, Outcome.NEEDS_JS, "empty_shell", why)
+        yield _verdict(features, Outcome.NEEDS_JS, "empty_shell", why)
+
+
+def _only_scripts(features: PageFeatures) -> bool:
+    """Whether a page with no text has nothing else to show either."""
+    page, around = features.page, features.around
+    if (page.fields and not features.fallback) or (features.linked and page.scripts < Scripts.FEW):
+        return False
+    if page.scripts >= Scripts.MANY and not features.linked:
+        return around <= Chars.CAPTION and page.media <= _SHELL_MEDIA and page.links <= _SHELL_LINKS
+    spinners = Pictures.LOGOS if _BUNDLE.search(page.markup) else 0  # else they are the content
+    return around <= Chars.BUTTON and page.media <= spinners and page.links <= Links.STRAY

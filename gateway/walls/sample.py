@@ -11,12 +11,14 @@ _BLANK = b"\xef\xbb\xbf \t\r\n"
 
 
 class Sample:
+    """Decodes and holds the start of one body until it can be judged."""
+
     def __init__(self, classifier: Classifier, head: Head, limit: int) -> None:
         self._classifier = classifier
         self._head = head
         self._room = limit  # for encoded bytes too, since they can decode to nothing
         self._type = head.headers.get("content-type")
-        self._glance = Prescan(self._type, classifier.max_text)
+        self._prescan = Prescan(self._type, classifier.max_text)
         self._whole = False
         # With neither a type nor a length it may be a stream, and is held only if it is markup.
         self._may_stream = not self._type and "content-length" not in head.headers
@@ -28,7 +30,7 @@ class Sample:
             self.wants_more = False
 
     def __len__(self) -> int:
-        return len(self._glance.body)
+        return len(self._prescan.body)
 
     async def add(self, data: bytes) -> None:
         """Take the next bytes as the site sent them, or b"" at the end."""
@@ -39,15 +41,15 @@ class Sample:
         self._decoder.push(data)
         try:
             while not self.plainly_content and (piece := await self._decoder.pull()):
-                self.plainly_content = self._glance.add(piece)
+                self.plainly_content = self._prescan.add(piece)
         except CodingError:
             self._room = -1
-        if self._may_stream and self._glance.body[:1024].lstrip(_BLANK)[:1] not in b"<":
+        if self._may_stream and self._prescan.body[:1024].lstrip(_BLANK)[:1] not in b"<":
             self._room = -1
         self.wants_more = not (self.plainly_content or self._decoder.overflowed or self._room < 0)
 
     def verdict(self) -> Verdict:
-        if self.plainly_content or not len(self) or self._glance.has_no_notice():
+        if self.plainly_content or not len(self) or self._prescan.has_no_notice():
             return self._classifier.of_head(self._head)
-        text = decode_html(bytes(self._glance.body), self._type)
+        text = decode_html(bytes(self._prescan.body), self._type)
         return self._classifier.of_page(self._head, text, self._whole)

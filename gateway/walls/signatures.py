@@ -12,8 +12,9 @@ from gateway.model.outcome import Outcome, Verdict
 from gateway.policy.schema.walls import Signature
 from gateway.walls.features import PageFeatures
 from gateway.walls.phrases import needle, normal
+from gateway.walls.thresholds import Chars
 
-_BARE = 500
+_BARE = 500  # a signature that allows less own text than this needs a bare page
 
 
 class Head(NamedTuple):
@@ -31,6 +32,8 @@ def shipped() -> tuple[Signature, ...]:
 
 
 class Signatures:
+    """A list of signatures, made ready for matching."""
+
     def __init__(self, entries: Iterable[Signature]) -> None:
         entries = tuple(entries)
         # Each with a header that it needs, whose absence rules it out at once.
@@ -56,18 +59,19 @@ class Signatures:
                 return _verdict(entry, head)
         return None
 
-    def of_page(self, head: Head, reading: PageFeatures, whole: bool) -> Verdict | None:
-        page = reading.page
-        if reading.own > self.max_text:
+    def of_page(self, head: Head, features: PageFeatures, whole: bool) -> Verdict | None:
+        page = features.page
+        if features.own > self.max_text:
             return None
         markup = page.markup.encode(errors="replace")  # a rendered page may hold a lone surrogate
         found = self._search.find_matches_as_indexes(markup, overlapping=True)
         markers = {self._markers[index] for index, _, _ in found}
-        bare = whole and reading.around <= 300 and reading.hidden <= 3000 and page.fields <= 1
+        bare = features.around <= Chars.SHORT_NOTICE and features.hidden <= Chars.LONGEST_NOTICE
+        bare = bare and whole and not page.has_form
         title = normal(page.title)
-        text = normal(" ".join(reading.spoken))
+        text = normal(" ".join(features.spoken))
         for entry, titles, texts in self._of_pages:
-            if reading.own > entry.max_text or not _fits(entry, head):
+            if features.own > entry.max_text or not _fits(entry, head):
                 continue
             # Real pages carry vendors' scripts too: some signatures rest on there being no more.
             if (entry.max_text < _BARE and not bare) or (entry.max_text == 0 and page.empty_mount):
