@@ -15,6 +15,8 @@ _LINGER_SECONDS = 30
 
 
 class ByteStream(asyncio.Protocol):
+    """One connection, read and written with `await`."""
+
     def __init__(self, opened: Callable[["ByteStream"], object] | None = None) -> None:
         self.transport: asyncio.Transport
         self.buffer = bytearray()
@@ -30,14 +32,14 @@ class ByteStream(asyncio.Protocol):
     @classmethod
     def take_over(cls, protocol: Any) -> "ByteStream":
         """Take an upgraded connection, and any bytes already read, from an aiohttp protocol."""
-        pipe = cls()
-        pipe.transport = protocol.transport
-        pipe.on_close = protocol.connection_lost
-        pipe.linger = getattr(protocol, "patience", pipe.linger)
+        stream = cls()
+        stream.transport = protocol.transport
+        stream.on_close = protocol.connection_lost
+        stream.linger = getattr(protocol, "linger", stream.linger)
         if protocol.writing_paused:  # the transport will not say so twice
-            pipe.pause_writing()
-        pipe.transport.set_protocol(pipe)
-        return pipe
+            stream.pause_writing()
+        stream.transport.set_protocol(stream)
+        return stream
 
     def feed_data(self, data: bytes) -> tuple[bool, bytes]:
         """Stand in for a WebSocket parser, which is how aiohttp gives up those bytes."""

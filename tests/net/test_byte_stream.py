@@ -34,6 +34,15 @@ async def test_a_sites_last_bytes_arrive_though_the_client_wrote_after_it_had_go
         assert await loop.sock_recv(client_end, 99) == b"last"
 
 
+async def test_an_upgraded_connection_keeps_its_time_to_linger():
+    before, peer = await connected()
+    with peer:
+        before.linger, before.writing_paused = 900, False
+        stream = ByteStream.take_over(before)
+        stream.close()
+    assert stream.linger == 900
+
+
 @pytest.mark.parametrize("reads", [True, False])
 async def test_closing_waits_for_a_slow_peer_but_not_for_ever(reads):
     pipe, peer = await connected()
