@@ -7,9 +7,9 @@ from contextlib import closing
 
 import sqlalchemy as sa
 
-from gateway.doors.console.api.sites import tally
 from gateway.home import Home
 from gateway.observe.search import Filter, search
+from gateway.operations.operator.traffic import tally
 from gateway.store.opening import open_store
 
 ROWS = 1_000_000

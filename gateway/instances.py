@@ -20,6 +20,8 @@ from gateway.model.outcome import OperatorError
 
 @dataclass(frozen=True)
 class Instance:
+    """A running gateway, and where to reach it."""
+
     pid: int
     machine: str
     agents_url: str

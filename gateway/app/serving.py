@@ -18,10 +18,10 @@ from aiohttp import web
 from gateway import instances
 from gateway.app.listening import BACKLOG, Listener, listen, raise_descriptor_limit, server_context
 from gateway.app.memory import keep_memory_flat
+from gateway.app.operator_port import operator_app
 from gateway.app.replicas import join
 from gateway.app.store_watch import watch_store
 from gateway.app.wiring import agents_app, runtime_of
-from gateway.doors.console.app import operator_app
 from gateway.doors.proxy.acceptor import Acceptor
 from gateway.home import Home
 from gateway.model.replica import Replica

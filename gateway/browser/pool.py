@@ -135,6 +135,10 @@ class Pool:
             raise Refusal(Outcome.DENIED, "not_owner", detail)
         await self._whole(self._delete(record.id))
 
+    async def forget(self, session_id: str) -> None:
+        """Stop the browser of a session that the operator deleted, and remove its folder."""
+        await self._fleet.forget(session_id)
+
     async def _whole(self, work: Coroutine[Any, Any, T]) -> T:
         """Finish `work` even if whoever asked for it leaves."""
         result: T | Refusal = await asyncio.shield(self._rt.tasks.spawn(_outcome(work)))

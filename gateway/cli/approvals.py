@@ -1,37 +1,29 @@
 """`doorstep approvals`."""
 
 import json
-import time
 from collections.abc import Iterator
 from typing import Annotated, Any
-from urllib.parse import quote
 
 import typer
 
-from gateway.approvals import allowances, tickets
-from gateway.approvals.model import State, Ticket
+from gateway.approvals.model import State, Ticket, TicketKind
 from gateway.approvals.notify import send
-from gateway.approvals.sealing import Seal
 from gateway.cli.common import (
     HomeOption,
     JsonOption,
-    StoreOption,
-    changing,
     load_policy,
     locate,
     plain,
-    reading,
+    seconds,
     show,
     when,
 )
-from gateway.cli.person import person
+from gateway.cli.installation import Commands, Installation
 from gateway.cli.running import operator_call
-from gateway.home import Home
-from gateway.instances import running
 from gateway.model.outcome import OperatorError
-from gateway.policy.schema.values import parse_duration
+from gateway.operations.operator import approvals
 
-app = typer.Typer(help="The inbox: decisions that wait for a person.", no_args_is_help=True)
+app = Commands(help="The inbox: decisions that wait for a person.", no_args_is_help=True)
 Id = Annotated[str, typer.Argument(metavar="ID")]
 Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Shown to the agent.")]
 _LISTED_BODY = 64 * 1024
@@ -40,21 +32,20 @@ _LISTED_CLOSED = 200
 
 @app.command("list")
 def list_tickets(
+    here: Installation,
     everything: Annotated[bool, typer.Option("--all", help="Recently closed ones too.")] = False,
     as_json: JsonOption = False,
-    home: HomeOption = None,
-    store: StoreOption = None,
 ) -> None:
     """List the tickets that wait, oldest first."""
-    located = locate(home)
-    with reading(located, store) as conn:
-        now = time.time()
-        found = tickets.pending(conn, now)
-        found += tickets.closed(conn, now, _LISTED_CLOSED) if everything else []
-        rows = [each.for_operator() for each in reversed(found)]
-        for row, ticket in zip(rows, reversed(found), strict=True):
+    with here.reading() as conn:
+        pending, closed = approvals.listing(
+            conn, by := here.operator(), _LISTED_CLOSED * everything
+        )
+        rows = []
+        for ticket in [*reversed(closed), *pending]:
+            rows.append(ticket.for_operator())
             if as_json and ticket.details.get("size", 0) <= _LISTED_BODY:
-                row["view"] = Seal(located).view(conn, ticket)
+                _, rows[-1]["view"] = approvals.show(conn, by, ticket.id)
     if not as_json:
         rows = [{**row, "wants_to": row["summary"]} for row in rows]
     columns = ["id", *["state"] * everything, "agent", "wants_to", "url", "expires_at"]
@@ -62,14 +53,9 @@ def list_tickets(
 
 
 @app.command("show")
-def show_ticket(
-    ticket_id: Id, as_json: JsonOption = False, home: HomeOption = None, store: StoreOption = None
-) -> None:
+def show_ticket(here: Installation, ticket_id: Id, as_json: JsonOption = False) -> None:
     """Show all that a ticket asks for, with a request's body."""
-    located = locate(home)
-    with reading(located, store) as conn:
-        ticket = tickets.require(conn, ticket_id, time.time())
-        view = Seal(located).view(conn, ticket)
+    ticket, view = here.read(approvals.show, ticket_id)
     if as_json:
         print(json.dumps(ticket.for_operator() | {"view": view}, indent=1))
     else:
@@ -116,20 +102,18 @@ def _field(row: dict[str, Any]) -> Iterator[str]:
 
 @app.command()
 def reveal(
+    here: Installation,
     ticket_id: Id,
     number: Annotated[int, typer.Argument(metavar="NUMBER", help="As `show` has it, in brackets.")],
-    home: HomeOption = None,
-    store: StoreOption = None,
 ) -> None:
     """Show one masked value of a waiting ticket. The audit record notes who looked."""
-    located = locate(home)
-    with changing(located, store) as conn:
-        found = Seal(located).reveal(conn, ticket_id, number, person(), time.time())
+    found = here.write(approvals.reveal, ticket_id, number)
     print("\n".join(map(plain, _field(found))))
 
 
 @app.command()
 def approve(
+    here: Installation,
     ticket_id: Id,
     reason: Reason = None,
     allow_for: Annotated[
@@ -140,77 +124,47 @@ def approve(
             help="Also let this agent past the request's rule for a time, such as 15m.",
         ),
     ] = None,
-    home: HomeOption = None,
-    store: StoreOption = None,
 ) -> None:
     """Approve a ticket, for one use."""
-    try:
-        seconds = None if allow_for is None else parse_duration(allow_for)
-    except ValueError as error:
-        raise OperatorError(f"--allow-for: {error}.") from None
-    ticket = _decide(locate(home), store, ticket_id, "approve", reason, seconds)
-    print(f"Approved: {ticket['agent']} may {ticket['summary']}.")
-    if seconds:
-        until, covers = when(ticket["decided_at"] + seconds), ticket["details"]["covers"]
-        print(f"Until {until}, {ticket['principal']} is not asked about {covers}.")
+    lasts = None if allow_for is None else seconds("--allow-for", allow_for)
+    ticket = here.write(approvals.decide, here.policy, ticket_id, True, reason, lasts)
+    if ticket.kind is TicketKind.HANDOVER:
+        _await_sign_in(here, ticket)
+    print(f"Approved: {ticket.agent} may {ticket.summary}.")
+    if lasts and ticket.decided_at:
+        until, covers = when(ticket.decided_at + lasts), ticket.details["covers"]
+        print(f"Until {until}, {ticket.principal} is not asked about {covers}.")
+
+
+def _await_sign_in(here: Installation, ticket: Ticket) -> None:
+    """Any replica can tell whether it was kept, and bounds the wait by the browser's timeouts."""
+    from gateway.cli.temporary import a_gateway
+
+    with a_gateway(here) as instance:
+        path = f"/api/approvals/{ticket.id}/settle"
+        ended = operator_call(here.home, instance, "POST", path, timeout=None)
+    if ended["state"] == State.WITHDRAWN:
+        raise OperatorError(plain(ended["reason"]))
 
 
 @app.command()
-def deny(
-    ticket_id: Id, reason: Reason = None, home: HomeOption = None, store: StoreOption = None
-) -> None:
+def deny(here: Installation, ticket_id: Id, reason: Reason = None) -> None:
     """Deny a ticket."""
-    ticket = _decide(locate(home), store, ticket_id, "deny", reason, None)
-    print(f"Denied: {ticket['agent']} may not {ticket['summary']}.")
-
-
-def _decide(
-    home: Home,
-    store: str | None,
-    ticket_id: str,
-    verb: str,
-    reason: str | None,
-    seconds: float | None,
-) -> Any:
-    try:
-        policy = load_policy(home)
-    except OperatorError:
-        if not (gateways := running(home)):
-            raise
-        # The files have a fault, so only the gateway knows the policy in force.
-        path = f"/api/approvals/{quote(ticket_id, safe='')}/{verb}"
-        said = {"reason": reason, "allow_for": seconds}
-        return operator_call(home, gateways[0], "POST", path, said)
-    terms = (person(), reason, policy.settings.approvals)
-    with changing(home, store) as conn:
-        if seconds is None:
-            ticket = tickets.decide(conn, ticket_id, verb == "approve", *terms, time.time())
-        else:
-            ticket = allowances.allow(conn, ticket_id, seconds, *terms, policy.digest, time.time())
-    return ticket.for_operator()
+    ticket = here.write(approvals.decide, here.policy, ticket_id, False, reason)
+    print(f"Denied: {ticket.agent} may not {ticket.summary}.")
 
 
 @app.command("allowed")
-def list_allowed(
-    as_json: JsonOption = False, home: HomeOption = None, store: StoreOption = None
-) -> None:
+def list_allowed(here: Installation, as_json: JsonOption = False) -> None:
     """List the rules that are allowed for a time."""
-    found = locate(home)
-    with reading(found, store) as conn:
-        rows = allowances.in_force(conn, load_policy(found).digest, time.time())
-    show(
-        rows,
-        ["id", "principal", "covers", "rule", "allowed_by", "expires_at"],
-        as_json,
-        "No rule is allowed.",
-    )
+    columns = ["id", "principal", "covers", "rule", "allowed_by", "expires_at"]
+    show(here.read(approvals.allowed, here.policy), columns, as_json, "No rule is allowed.")
 
 
 @app.command()
-def revoke(ticket_id: Id, home: HomeOption = None, store: StoreOption = None) -> None:
+def revoke(here: Installation, ticket_id: Id) -> None:
     """Take back an approval that has not been used, or a rule allowed for a time."""
-    with changing(locate(home), store) as conn:
-        allowances.revoke(conn, ticket_id, person(), time.time())
+    here.write(approvals.revoke, ticket_id)
     print("Revoked.")
 
 

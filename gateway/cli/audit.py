@@ -6,12 +6,13 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli.common import HomeOption, JsonOption, StoreOption, locate, reading, show
+from gateway.cli.common import JsonOption, show
 from gateway.cli.format_log import summary
+from gateway.cli.installation import Commands, Installation
 from gateway.model.outcome import OperatorError
 from gateway.store import audit
 
-app = typer.Typer(help="The hash-chained record.", no_args_is_help=True)
+app = Commands(help="The hash-chained record.", no_args_is_help=True)
 _BLIND_SPOT = (
     "Whoever can write to the store could remove the newest records, or rewrite the chain, "
     "and it would still pass.\nTo detect that, keep the head somewhere else, and later run "
@@ -21,17 +22,16 @@ _BLIND_SPOT = (
 
 @app.command()
 def verify(
+    here: Installation,
     head: Annotated[
         str | None, typer.Option(metavar="HASH", help="An earlier head, which you kept elsewhere.")
     ] = None,
     as_json: JsonOption = False,
-    home: HomeOption = None,
-    store: StoreOption = None,
 ) -> None:
     """Check that no record was edited, removed or reordered. Exits with 1 if one was."""
     if head is not None and not re.fullmatch(r"[0-9a-f]{64}", head := head.strip().lower()):
         raise OperatorError("--head takes the 64 hex digits that an earlier `verify` printed.")
-    with reading(locate(home), store) as conn:
+    with here.reading() as conn:
         found = audit.verify(conn, head)
     if as_json:
         print(json.dumps({"ok": not found.fault, **vars(found)}))
@@ -53,6 +53,7 @@ def verify(
 
 @app.command("list")
 def list_records(
+    here: Installation,
     event: Annotated[
         str | None,
         typer.Option(
@@ -64,11 +65,9 @@ def list_records(
     ] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="How many records.")] = 100,
     as_json: JsonOption = False,
-    home: HomeOption = None,
-    store: StoreOption = None,
 ) -> None:
     """List the newest records, oldest first."""
-    with reading(locate(home), store) as conn:
+    with here.reading() as conn:
         rows = audit.search(conn, limit, event=event, grant=grant)
     if not as_json:
         rows = [row | {"time_at": row["at"], "what": summary(row)} for row in rows]

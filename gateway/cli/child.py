@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from gateway.cli.common import plain
+from gateway.cli.common import plain, say
 from gateway.observe.search import Filter, newest_id, search
 from gateway.store.database import Store, StoreUnavailable
 
@@ -33,7 +33,7 @@ def run_child(command: list[str], environ: dict[str, str], tick: Callable[[], No
     try:
         child = subprocess.Popen(command, env=environ, close_fds=False)
     except OSError as error:
-        print(f"doorstep: cannot run {plain(command[0])}: {error.strerror}.", file=sys.stderr)
+        say(f"cannot run {command[0]}: {error.strerror}.")
         return 127 if isinstance(error, FileNotFoundError) else 126
     for number in early:
         child.send_signal(number)

@@ -8,27 +8,20 @@ from typing import Annotated, Any
 
 import typer
 
-from gateway.cli.access import ActAsOption, access
-from gateway.cli.common import (
-    HomeOption,
-    JsonOption,
-    StoreOption,
-    load_policy,
-    locate,
-    plain,
-    reading,
-)
-from gateway.cli.fetch import post_fetch
+from gateway.cli.access import ActAsOption, access, post_fetch
+from gateway.cli.common import JsonOption, plain
+from gateway.cli.installation import Commands, Installation
 from gateway.model.outcome import OperatorError
 from gateway.policy.schema.values import parse_host
 
-app = typer.Typer()
+app = Commands()
 _SAVED_HEAD = re.compile(rb"HTTP/[0-9.]++ ([0-9]{3})[^\n]*+\n((?:[^\r\n]++\r?\n)*+)\r?\n")
 _PACKED = {b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd"}
 
 
 @app.command()
 def classify(
+    here: Installation,
     source: Annotated[
         str,
         typer.Argument(metavar="FILE|URL", help="A saved page or `curl -i` output; - for stdin."),
@@ -46,19 +39,17 @@ def classify(
     ] = None,
     as_json: JsonOption = False,
     agent: ActAsOption = None,
-    home: HomeOption = None,
-    store: StoreOption = None,
 ) -> None:
     """Say whether a file or page is content or a wall, and why.
 
     An address is fetched through the gateway, under its policy.
     """
     if not re.match(r"\s*https?://", source, re.IGNORECASE):
-        found = _of_file(source, status, header or [], host, home)
+        found = _of_file(here, source, status, header or [], host)
     elif status or header or host:
         raise OperatorError("--status, --header and --host describe a file, not an address.")
     else:
-        found = _of_url(source, agent, home, store)
+        found = _of_url(here, source, agent)
     if as_json:
         print(json.dumps(found, indent=1))
         return
@@ -69,13 +60,13 @@ def classify(
 
 
 def _of_file(
-    name: str, status: int | None, lines: list[str], host: str | None, home: Path | None
+    here: Installation, name: str, status: int | None, lines: list[str], host: str | None
 ) -> dict[str, Any]:
     from gateway.net.codings import decode_html
     from gateway.walls.classifier import Classifier
     from gateway.walls.signatures import Head
 
-    settings = load_policy(locate(home)).settings
+    settings = here.policy.settings
     limit = settings.fetch.max_size
     body = _read(name, limit)
     saved_status, headers = 200, {}
@@ -138,10 +129,10 @@ def _too_large(name: str, limit: int) -> OperatorError:
     return OperatorError(f"{name} holds more than {limit} bytes (fetch.max_size).")
 
 
-def _of_url(url: str, agent: str | None, home: Path | None, store: str | None) -> dict[str, Any]:
+def _of_url(here: Installation, url: str, agent: str | None) -> dict[str, Any]:
     from gateway.observe.search import Filter, search
 
-    with access(home, store, agent, "classify") as gateway:
+    with access(here, agent, "classify") as gateway:
         answer = post_fetch(gateway, {"url": url, "render": "never", "max_chars": 1})
         if answer.get("source") == "gateway":
             said = " ".join(filter(None, (answer["detail"], answer.get("mend"))))
@@ -149,7 +140,7 @@ def _of_url(url: str, agent: str | None, home: Path | None, store: str | None) -
         # The evidence repeats a wall's words, so agents are not sent it. The log has it.
         evidence = [answer["detail"]] if "detail" in answer else []
         if request_id := answer.get("request_id"):
-            with reading(locate(home), store) as conn:
+            with here.reading() as conn:
                 for record in search(conn, Filter(request_id=request_id), 1):
                     if noted := record["notes"].get("evidence"):
                         evidence = noted.split("; ")

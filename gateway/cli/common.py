@@ -1,20 +1,18 @@
-"""What commands share: their options, the store and their output."""
+"""What commands share: their options and their output."""
 
 import json
+import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gateway.cli.running import sync
 from gateway.home import Home
+from gateway.model.outcome import OperatorError
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
     from gateway.policy.policy import Policy
 
 HomeOption = Annotated[
@@ -40,29 +38,22 @@ def locate(home: Path | None) -> Home:
 
 def load_policy(home: Home) -> "Policy":
     """The policy in force. Whether its secrets can be found is for the gateway to say."""
-    from gateway.cli.in_force import InForce
+    from gateway.cli.in_force import policy_in_force
 
-    return InForce(home).policy()
-
-
-@contextmanager
-def reading(home: Home, store: str | None = None) -> Iterator["Connection"]:
-    """A view of the store, with the running gateway's latest records in it."""
-    from gateway.store.opening import open_store
-
-    sync(home)
-    with closing(open_store(home, store)) as opened, opened.transaction(write=False) as conn:
-        yield conn
+    return policy_in_force(home)
 
 
-@contextmanager
-def changing(home: Home, store: str | None = None) -> Iterator["Connection"]:
-    """A transaction. When the block ends, every gateway on this machine has applied it."""
-    from gateway.store.opening import open_store
+def seconds(option: str, text: str) -> float:
+    from gateway.policy.schema.values import parse_duration
 
-    with closing(open_store(home, store)) as opened, opened.transaction() as conn:
-        yield conn
-    sync(home)
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise OperatorError(f"{option}: {error}.") from None
+
+
+def say(text: str) -> None:
+    print(f"doorstep: {plain(text)}", file=sys.stderr)
 
 
 def plain(value: object) -> str:
@@ -72,8 +63,8 @@ def plain(value: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
 
 
-def when(seconds: float | None) -> str:
-    return "" if seconds is None else time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+def when(at: float | None) -> str:
+    return "" if at is None else time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
 
 
 def show(

@@ -16,9 +16,7 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli.common import changing, load_policy
-from gateway.cli.running import a_gateway
-from gateway.home import Home
+from gateway.cli.installation import Installation
 
 app = typer.Typer()
 _AGENT = "demo"
@@ -64,19 +62,21 @@ async def _show(stack: AsyncExitStack, wait: bool, launch: bool) -> None:
 
     from gateway.auth import agents
     from gateway.cli.console import has_desktop, sign_in_link
+    from gateway.cli.temporary import a_gateway
     from gateway.demo import sites, tour
     from gateway.signing.keyfiles import KeyFile
 
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="doorstep-demo-")))
-    home = Home(folder).prepare()
+    here = Installation(folder)
+    home = here.home
     listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-    world = sites.Sites(folder / "sites", listener)
+    world = sites.DemoSites(folder / "sites", listener)
     (home.policies / "demo.yaml").write_text(yaml.safe_dump(sites.policy(world), sort_keys=False))
-    with changing(home) as conn:
+    with here.changing() as conn:
         bearer = {"Authorization": f"Bearer {agents.mint(conn, _AGENT, 'demo').token}"}
-    await stack.enter_async_context(world.serving(KeyFile.of(home, load_policy(home))))
+    await stack.enter_async_context(world.serving(KeyFile.of(home, here.policy)))
     # This blocks on purpose: a gateway that is half started cannot be cleared away.
-    gateway = stack.enter_context(a_gateway(home))
+    gateway = stack.enter_context(a_gateway(here))
     api = await stack.enter_async_context(aiohttp.ClientSession(gateway.agents_url, headers=bearer))
 
     guide = tour.Tour(world, api, screen)
@@ -88,13 +88,13 @@ async def _show(stack: AsyncExitStack, wait: bool, launch: bool) -> None:
     program = "doorstep" if shutil.which("doorstep") else beside
     command = f"{program} --home {shlex.quote(str(folder))}"
     screen.say("The payment waits for you, and no real money moves. Open the console:", "bold")
-    screen.to_copy(sign_in_link(home))
+    screen.to_copy(sign_in_link(here))
     screen.say("Or from another terminal:")
     screen.to_copy(f"{command} approvals approve {approval}")
     screen.say("Ctrl-C ends the demo and removes its home.", "dim")
     if launch and sys.stdout.isatty() and has_desktop():
         # With a link of its own, and in a thread: some browsers return only when they close.
-        threading.Thread(target=webbrowser.open, args=[sign_in_link(home)], daemon=True).start()
+        threading.Thread(target=webbrowser.open, args=[sign_in_link(here)], daemon=True).start()
     await guide.finish(approval)
     screen.say("The console stays open until Ctrl-C, with each decision and its reason. Try:")
     screen.to_copy(f"{command} log")

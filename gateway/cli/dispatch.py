@@ -48,11 +48,7 @@ def main() -> None:
     atexit.register(gc.freeze)  # nor need it walk every module on the way out
     args = _take_global_options(sys.argv[1:])
     try:
-        if args and args[0] in COMMANDS:
-            app = importlib.import_module(f"gateway.cli.{args[0].replace('-', '_')}").app
-            _run(app, args[1:], f"doorstep {args[0]}")
-        else:
-            _run(_overview(), args, "doorstep")
+        typer.main.get_command(_app(args[0] if args else "")).main(args, "doorstep")
     except OperatorError as error:
         _fail(str(error))
     except Refusal as error:
@@ -72,15 +68,15 @@ def _take_global_options(args: list[str]) -> list[str]:
     return args
 
 
-def _run(app: typer.Typer, args: list[str], name: str) -> None:
-    app.rich_markup_mode = None
-    app.pretty_exceptions_enable = False  # its tracebacks can show local variables, keys too
-    app._add_completion = False
-    typer.main.get_command(app).main(args, name, help_option_names=["-h", "--help"])
-
-
-def _overview() -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True)
+def _app(chosen: str) -> typer.Typer:
+    """Every command is listed, but only the `chosen` one is more than a name."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,  # its tracebacks can show local variables, keys too
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
 
     @app.callback(invoke_without_command=True)
     def doorstep(
@@ -95,7 +91,12 @@ def _overview() -> typer.Typer:
             raise typer.Exit
 
     for name, text in COMMANDS.items():
-        app.command(name, short_help=text)(lambda: None)
+        if name == chosen:
+            own = importlib.import_module(f"gateway.cli.{name.replace('-', '_')}").app
+            # Without a name, a module's one command stands for itself and not in a group.
+            app.add_typer(own, name=name if len(own.registered_commands) > 1 else None)
+        else:
+            app.command(name, short_help=text)(lambda: None)
     return app
 
 

@@ -1,43 +1,30 @@
 """`doorstep fetch`."""
 
-import http.client
 import json
 import re
 import sys
-from contextlib import closing
-from enum import StrEnum
-from typing import Annotated, Any
-from urllib.parse import urlsplit
+from typing import Annotated, Any, Literal
 
 import typer
 
-from gateway.cli.access import Access, ActAsOption, access
-from gateway.cli.common import HomeOption, JsonOption, StoreOption, plain
-from gateway.model.outcome import OperatorError
+from gateway.cli.access import ActAsOption, access, post_fetch
+from gateway.cli.common import JsonOption, plain, say
+from gateway.cli.installation import Commands, Installation
 from gateway.model.target import as_url
 
-app = typer.Typer()
+app = Commands()
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
 _ALL = 10**9  # the gateway cuts it down to its longest slice
-
-
-class Format(StrEnum):
-    markdown = "markdown"
-    text = "text"
-    html = "html"
-
-
-class Render(StrEnum):
-    auto = "auto"
-    always = "always"
-    never = "never"
+Format = Literal["markdown", "text", "html"]
+Render = Literal["auto", "always", "never"]
 
 
 @app.command()
 def fetch(
+    here: Installation,
     url: Annotated[str, typer.Argument(metavar="URL", show_default=False)],
-    format: Annotated[Format, typer.Option(help="How to give an HTML page.")] = Format.markdown,
-    render: Annotated[Render, typer.Option(help="When to use a browser.")] = Render.auto,
+    format: Annotated[Format, typer.Option(help="How to give an HTML page.")] = "markdown",
+    render: Annotated[Render, typer.Option(help="When to use a browser.")] = "auto",
     session: Annotated[
         str | None, typer.Option(metavar="ID|NAME", help="Use this browser session's sign-in.")
     ] = None,
@@ -51,8 +38,6 @@ def fetch(
     ] = False,
     as_json: JsonOption = False,
     agent: ActAsOption = None,
-    home: HomeOption = None,
-    store: StoreOption = None,
 ) -> None:
     """Print a page as an agent would get it. Exits with 1 if it is not content."""
     asked = {
@@ -65,7 +50,7 @@ def fetch(
         "offset": offset,
         "partial": partial,
     }
-    with access(home, store, agent, "fetch") as gateway:
+    with access(here, agent, "fetch") as gateway:
         page = post_fetch(gateway, asked)
         while page.get("truncated") and not max_chars:
             rest = {"offset": page["next_offset"], "version": page["version"]}
@@ -83,45 +68,18 @@ def fetch(
     raise typer.Exit(int(page["outcome"] != "ok"))
 
 
-def post_fetch(gateway: Access, asked: dict[str, Any]) -> dict[str, Any]:
-    try:
-        address = urlsplit(gateway.url)
-        connection = (
-            http.client.HTTPSConnection(address.netloc, context=gateway.tls)
-            if address.scheme == "https"
-            else http.client.HTTPConnection(address.netloc)
-        )
-        with closing(connection):
-            headers = {**gateway.headers, "Content-Type": "application/json"}
-            connection.request("POST", f"{address.path}/v1/fetch", json.dumps(asked), headers)
-            answer = json.load(connection.getresponse())
-    except (OSError, http.client.HTTPException) as error:
-        raise OperatorError(f"The gateway at {gateway.url} did not answer: {error}") from None
-    except ValueError:
-        answer = None
-    if not isinstance(answer, dict) or "outcome" not in answer:
-        raise OperatorError(f"{gateway.url} is not a Doorstep gateway's agents' port.")
-    return answer
-
-
 def _print_page(page: dict[str, Any]) -> None:
     text = _CONTROL.sub(lambda match: plain(match[0]), page["text"])
     sys.stdout.buffer.write(text.removesuffix("\n").encode() + b"\n")
     sys.stdout.flush()
     if page["truncated"]:
-        _say(
-            f"truncated, of {page['total_chars']} characters. Next: --offset {page['next_offset']}"
-        )
+        say(f"truncated, of {page['total_chars']} characters. Next: --offset {page['next_offset']}")
     if page["classified"]:
-        _say(f"this was paid for, but it looks like {page['classified']} and not like content.")
+        say(f"this was paid for, but it looks like {page['classified']} and not like content.")
 
 
 def _print_refusal(problem: dict[str, Any]) -> None:
-    _say(f"{problem['outcome']} ({problem['reason']}): {problem['detail']}")
+    say(f"{problem['outcome']} ({problem['reason']}): {problem['detail']}")
     for name in ("url", "mend", "hint", "retry_after", "approval_id"):
         if problem.get(name):
             print(f"  {name}: {plain(problem[name])}", file=sys.stderr)
-
-
-def _say(text: str) -> None:
-    print(f"doorstep: {plain(text)}", file=sys.stderr)

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gateway.cli.person import person as operator
 from gateway.model.outcome import OperatorError
 
 if TYPE_CHECKING:
@@ -57,10 +56,6 @@ def terms_from(
         fault = error.errors()[0]
         option = _OPTIONS.get(name := str(fault["loc"][0]), name)
         raise OperatorError(f"--{option}: {fault['msg'].removeprefix('Value error, ')}.") from None
-
-
-def for_the_operator(terms: "OperatorTerms") -> "OperatorTerms":
-    return terms if terms.person else terms.model_copy(update={"person": operator()})
 
 
 def _split(values: list[str] | None) -> list[str] | None:

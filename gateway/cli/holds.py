@@ -1,25 +1,24 @@
 """`doorstep holds`."""
 
-import time
 from datetime import timedelta
 from typing import Annotated, Literal
 
 import typer
 
-from gateway.cli.common import HomeOption, JsonOption, StoreOption, changing, locate, reading, show
+from gateway.cli.common import JsonOption, show
+from gateway.cli.installation import Commands, Installation
 from gateway.model.outcome import OperatorError, Refusal
 from gateway.model.target import Target, as_url
-from gateway.pacing.holds import HoldKey, clear_holds, list_holds
+from gateway.operations.operator import traffic
+from gateway.pacing.holds import HoldKey
 
-app = typer.Typer(help="Sites that are being left alone, and why.", no_args_is_help=True)
+app = Commands(help="Sites that are being left alone, and why.", no_args_is_help=True)
 
 
 @app.command("list")
-def list_(as_json: JsonOption = False, home: HomeOption = None, store: StoreOption = None) -> None:
+def list_(here: Installation, as_json: JsonOption = False) -> None:
     """List the holds in force, longest first."""
-    with reading(locate(home), store) as conn:
-        now = time.time()
-        rows = [hold.describe(now) for hold in list_holds(conn, now)]
+    rows = here.read(traffic.list_holds)
     if not as_json:
         rows = [
             row | {"on": row["place"], "left": timedelta(seconds=row["seconds_left"])}
@@ -30,6 +29,7 @@ def list_(as_json: JsonOption = False, home: HomeOption = None, store: StoreOpti
 
 @app.command()
 def clear(
+    here: Installation,
     site: Annotated[
         str | None,
         typer.Argument(
@@ -44,8 +44,6 @@ def clear(
     credential: Annotated[
         str, typer.Option(metavar="ID", help="With --scope api: the credential, as listed.")
     ] = "",
-    home: HomeOption = None,
-    store: StoreOption = None,
 ) -> None:
     """Lift holds before their time. The sites asked for them, so do this with a reason."""
     if site is not None and everything:
@@ -54,8 +52,7 @@ def clear(
     if (scope and not target) or (credential and scope != "api"):
         raise OperatorError("--scope needs a site, and --credential needs --scope api.")
     one = HoldKey(scope, target.host, credential) if scope and target else None
-    with changing(locate(home), store) as conn:
-        lifted = clear_holds(conn, time.time(), one or target)
+    lifted = here.write(traffic.clear_holds, one or target)
     for hold in lifted:
         print(f"Lifted the hold on {hold.place} ({hold.covers}).")
     if not lifted:

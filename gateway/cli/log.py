@@ -2,24 +2,25 @@
 
 import json
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from operator import itemgetter
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gateway.cli.common import HomeOption, StoreOption, locate
+from gateway.cli.common import seconds
 from gateway.cli.format_log import line
+from gateway.cli.installation import Commands, Installation
 from gateway.cli.running import sync
 from gateway.model.exchange import Door
-from gateway.model.outcome import OperatorError, Outcome
+from gateway.model.outcome import Outcome
 from gateway.model.rules import Kind
 from gateway.model.target import Target, as_url
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-app = typer.Typer()
+app = Commands()
 _ALL = 2**31 - 1
 _POLL_SECONDS = 0.25
 
@@ -30,6 +31,7 @@ def _text(metavar: str, text: str) -> Any:
 
 @app.command()
 def log(
+    here: Installation,
     agent: Annotated[str | None, _text("NAME", "Only this agent's requests.")] = None,
     site: Annotated[str | None, _text("HOST", "Only requests to this host's site.")] = None,
     outcome: Annotated[Outcome | None, typer.Option(help="Only this outcome.")] = None,
@@ -50,13 +52,11 @@ def log(
     as_json: Annotated[
         bool, typer.Option("--json", help="Print a JSON array; with --follow, an object a line.")
     ] = False,
-    home: HomeOption = None,
-    store: StoreOption = None,
 ) -> None:
     """Read the decision log, oldest first."""
-    from gateway.observe.search import Filter, newest_id, search
+    from gateway.observe.search import Filter
+    from gateway.operations.operator import traffic
     from gateway.store import audit
-    from gateway.store.opening import open_store
 
     where = Filter(
         agent=agent,
@@ -66,7 +66,7 @@ def log(
         door=door and door.value,
         request_id=request,
         grant=grant,
-        since=time.time() - _seconds(since) if since else None,
+        since=time.time() - seconds("--since", since) if since else None,
     )
     story = bool(grant) and where == Filter(grant=grant, since=where.since)
     if limit is None:
@@ -75,9 +75,7 @@ def log(
 
     def news(conn: "Connection", most: int) -> list[dict[str, Any]]:
         nonlocal seen, seen_audit
-        newest = newest_id(conn)
-        records = search(conn, where, most, after=seen or None, before=newest + 1)
-        seen = newest
+        records, seen = traffic.page(conn, here.operator(), where, most, after=seen or None)
         if not story:
             return records
         events = audit.search(conn, most, grant=grant, since=where.since, after=seen_audit)
@@ -85,9 +83,8 @@ def log(
         merged = [*events, *(record | {"event": "request"} for record in records)]
         return sorted(merged, key=itemgetter("at"))[max(0, len(merged) - most) :]
 
-    found = locate(home)
-    sync(found)
-    with closing(open_store(found, store)) as opened, suppress(KeyboardInterrupt):
+    sync(here.home)
+    with here.store() as opened, suppress(KeyboardInterrupt):
         with opened.transaction(write=False) as conn:
             seen_audit = 0 if limit else audit.newest(conn)
             records = news(conn, limit)
@@ -102,12 +99,3 @@ def log(
             time.sleep(_POLL_SECONDS)
             with opened.transaction(write=False) as conn:
                 records = news(conn, _ALL)
-
-
-def _seconds(text: str) -> float:
-    from gateway.policy.schema.values import parse_duration
-
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise OperatorError(f"--since: {error}.") from None

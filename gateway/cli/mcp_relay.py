@@ -14,7 +14,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from gateway import __version__
-from gateway.cli.access import Access
+from gateway.cli.running import Endpoint
 from gateway.model.exchange import new_id
 from gateway.model.mcp import INSTRUCTIONS
 from gateway.model.outcome import OperatorError, Outcome, Refusal
@@ -31,8 +31,10 @@ class _Failed(Exception):
         self.text = " ".join(filter(None, map(document.get, ("detail", "mend", "note"))))
 
 
-class Relay:
-    def __init__(self, reach: Callable[[], AbstractContextManager[Access]]) -> None:
+class StdioRelay:
+    """An MCP server that hands each message to the gateway."""
+
+    def __init__(self, reach: Callable[[], AbstractContextManager[Endpoint]]) -> None:
         self._reach = reach
         self._held = ExitStack()
         self._finding = asyncio.Lock()
@@ -93,14 +95,14 @@ class Relay:
             refusal = Refusal(Outcome.ERROR, "gateway_unreachable", detail, mend, status=503)
             raise _Failed(problem(refusal, None, new_id())) from None
 
-    async def _find_again(self, gone: Access) -> None:
+    async def _find_again(self, gone: Endpoint) -> None:
         """Hosts keep this process for days, and the gateway may stop or move in that time."""
         async with self._finding:
             if self._gateway is gone:
                 await asyncio.to_thread(self._held.close)
                 self._gateway = await asyncio.to_thread(self._held.enter_context, self._reach())
 
-    async def _send(self, gateway: Access, question: Callable[[Client], Awaitable[T]]) -> T:
+    async def _send(self, gateway: Endpoint, question: Callable[[Client], Awaitable[T]]) -> T:
         http = httpx2.AsyncClient(
             headers=gateway.headers,
             verify=gateway.tls or self._tls,

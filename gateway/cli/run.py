@@ -1,19 +1,20 @@
 """`doorstep run`."""
 
-from contextlib import ExitStack, closing
 from typing import Annotated
 
 import typer
 
 from gateway.cli import grant_options as option
-from gateway.cli.common import AgentOption, HomeOption, StoreOption, load_policy, locate
-from gateway.cli.running import a_gateway, sync
+from gateway.cli.common import AgentOption
+from gateway.cli.installation import Commands, Installation
+from gateway.cli.running import sync
 
-app = typer.Typer()
+app = Commands()
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
 def run(
+    here: Installation,
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)],
     agent: AgentOption = "default",
     allow: option.Allow = None,
@@ -24,8 +25,6 @@ def run(
     intent: option.Intent = None,
     person: option.Person = None,
     session: option.Session = None,
-    home: HomeOption = None,
-    store: StoreOption = None,
 ) -> None:
     """Run a command through the gateway, starting one if none runs.
 
@@ -39,25 +38,22 @@ def run(
         leased_token,
         task_token,
     )
+    from gateway.cli.temporary import a_gateway
     from gateway.observe.search import Filter
     from gateway.policy.indexes import learn_indexes
-    from gateway.store.opening import open_store
 
     terms = option.terms_from(allow, method, budget, requests, ttl, intent, person, session)
-    found = locate(home)
-    learn_indexes(found)
-    policy = load_policy(found)
-    with ExitStack() as stack:
-        instance = stack.enter_context(a_gateway(found, store))
-        minted = stack.enter_context(leased_token(found, store, policy, agent, "run"))
-        opened = stack.enter_context(closing(open_store(found, store)))
-        reporter = RefusalReporter(opened, Filter(token_id=minted.id, refused=True))
-        token = minted.token
-        if terms.model_fields_set:
-            token = task_token(found, opened, policy, minted, option.for_the_operator(terms))
-        ours = client_variables(found, policy, instance.public_url, instance, agent, token)
-        environ = child_environment(found, policy, agent, ours, granted=token != minted.token)
+    learn_indexes(here.home)
+    with (
+        a_gateway(here) as instance,
+        leased_token(here, agent, "run") as minted,
+        here.store() as store,
+    ):
+        reporter = RefusalReporter(store, Filter(token_id=minted.id, refused=True))
+        token = task_token(here, minted, terms) if terms.model_fields_set else minted.token
+        ours = client_variables(here, instance, agent, token)
+        environ = child_environment(here, agent, ours, granted=token != minted.token)
         code = run_child(command, environ, reporter.report)
-        sync(found)
+        sync(here.home)
         reporter.report()
     raise typer.Exit(code)

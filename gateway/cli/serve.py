@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 import typer
 
-from gateway.cli.common import HomeOption, StoreOption, locate
+from gateway.cli.installation import Commands, Installation
 
-app = typer.Typer()
+app = Commands()
 
 
 def _option(name: str, metavar: str, text: str, **more: Any) -> Any:
@@ -30,6 +30,7 @@ def _origin(url: str | None) -> str | None:
 
 @app.command()
 def serve(
+    here: Installation,
     listen: Annotated[str, _option("listen", "HOST:PORT", "The agents' port.")] = "127.0.0.1:8402",
     admin_listen: Annotated[
         str, _option("admin-listen", "HOST:PORT", "The operator's port.")
@@ -50,8 +51,6 @@ def serve(
         _option("peer-url", "URL", "The agents' port as replicas reach it.", callback=_origin),
     ] = None,
     temporary: Annotated[bool, typer.Option(hidden=True)] = False,
-    home: HomeOption = None,
-    store: StoreOption = None,
 ) -> None:
     """Run the gateway until it is stopped."""
     from gateway.app import serving
@@ -62,11 +61,11 @@ def serve(
         listen,
         admin_listen,
         directory_listen,
-        store,
+        here.store_url,
         tls_cert,
         tls_key,
         public_url,
         peer_url,
         temporary,
     )
-    serving.serve(locate(home), options)
+    serving.serve(here.home, options)

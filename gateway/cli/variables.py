@@ -1,9 +1,8 @@
 """Whether the running gateway would send the `env:` secrets that this command was given."""
 
 import os
-import sys
 
-from gateway.cli.common import plain
+from gateway.cli.common import plain, say
 from gateway.cli.running import operator_call
 from gateway.home import Home
 from gateway.instances import running
@@ -35,7 +34,4 @@ def check_variables(home: Home, policy: Policy, agent: str) -> None:
             f"another value in {what}. That value would be sent for this command too. Wait for "
             "the other to end, set the same value, or give this command its own --home."
         )
-    print(
-        f"doorstep: `doorstep serve` has another value in {what}, and sends its own.",
-        file=sys.stderr,
-    )
+    say(f"`doorstep serve` has another value in {what}, and sends its own.")

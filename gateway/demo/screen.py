@@ -9,6 +9,8 @@ _COLOURS = {"ok": "green", "wall": "red", "error": "red", "approval": "bright_bl
 
 
 class Screen:
+    """The terminal that the tour writes to."""
+
     def __init__(self) -> None:
         self._console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
 

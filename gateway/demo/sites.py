@@ -12,7 +12,7 @@ import aiohttp
 from aiohttp import web
 
 from gateway.demo import pages
-from gateway.demo.doorman import Doorman, Stranger
+from gateway.demo.signature_checker import SignatureChecker, Unverified
 from gateway.home import Home
 from gateway.net.ca import Authority
 from gateway.policy.schema.identity import DIRECTORY_PATH
@@ -25,21 +25,25 @@ RETRY_AFTER = 600
 
 
 @dataclass(frozen=True)
-class Visit:
+class SiteRequest:
+    """A request that reached one of the sites."""
+
     address: str  # host and path
     key: str | None  # the key whose signature was verified
     status: int
 
 
-class Sites:
+class DemoSites:
+    """The demo's sites, which share one loopback port."""
+
     def __init__(self, folder: Path, listener: socket.socket) -> None:
         self.port: int = listener.getsockname()[1]
-        self.visits: list[Visit] = []
+        self.visits: list[SiteRequest] = []
         self._listener = listener
         self._ca = Authority(Home(folder).prepare())
         self.ca_file = self._ca.export([])
         self._trust = ssl.create_default_context(cafile=self.ca_file)
-        self._doorman = Doorman(self.url(AGENT_HOST), self._read_directory)
+        self._checker = SignatureChecker(self.url(AGENT_HOST), self._read_directory)
 
     def url(self, address: str) -> str:
         host, slash, path = address.partition("/")
@@ -86,12 +90,12 @@ class Sites:
         # A price is binding only if the signature covers it.
         binding = [name for name in ["crawler-exact-price"] if name in request.headers]
         try:
-            key = await self._doorman.check(request, *binding)
-        except Stranger as why:
+            key = await self._checker.check(request, *binding)
+        except Unverified as why:
             key, response = None, web.Response(status=401, text=str(why))
         else:
             response = _ROUTES.get(address, _missing)(request)
-        self.visits.append(Visit(address, key, response.status))
+        self.visits.append(SiteRequest(address, key, response.status))
         return response
 
 
@@ -127,7 +131,7 @@ _ROUTES: dict[str, Callable[[web.BaseRequest], web.Response]] = {
 }
 
 
-def policy(sites: Sites) -> dict[str, object]:
+def policy(sites: DemoSites) -> dict[str, object]:
     """What a gateway needs to reach these sites, be known to them and pay them."""
     return {
         "identity": {"url": sites.url(AGENT_HOST), "name": "DemoAgent"},

@@ -12,13 +12,11 @@ from gateway.demo import sites
 from gateway.demo.screen import Screen, outcome, quoted
 from gateway.model.outcome import OperatorError
 
-Answer = dict[str, Any]
-
 
 class Tour:
-    """`api` is a client of the agents' API, with an agent's token."""
+    """The demo's agent. `api` is a client of the agents' API, with its token."""
 
-    def __init__(self, world: sites.Sites, api: aiohttp.ClientSession, screen: Screen) -> None:
+    def __init__(self, world: sites.DemoSites, api: aiohttp.ClientSession, screen: Screen) -> None:
         self._sites, self._api, self._screen = world, api, screen
         self._numbers = itertools.count(1)
 
@@ -47,7 +45,7 @@ class Tour:
         else:
             self._screen.say(f"The approval is {state}, so the demo's agent buys nothing.")
 
-    async def _visit(self, title: str, address: str, expected: str) -> Answer:
+    async def _visit(self, title: str, address: str, expected: str) -> dict[str, Any]:
         before = len(self._sites.visits)
         asked = {"url": self._sites.url(address), "format": "text", "render": "never"}
         answer = await self._call("POST", "/v1/fetch", asked)
@@ -68,7 +66,7 @@ class Tour:
             return f"verified the signature and answered {statuses}"
         return f"answered {statuses}"
 
-    async def _call(self, method: str, path: str, body: object = None) -> Answer:
+    async def _call(self, method: str, path: str, body: object = None) -> dict[str, Any]:
         try:
             async with self._api.request(method, path, json=body) as response:
                 return dict(await response.json(content_type=None))
@@ -76,7 +74,7 @@ class Tour:
             raise OperatorError(f"The demo's gateway did not answer: {error}") from None
 
 
-def _at_agent(answer: Answer) -> list[tuple[str, Text]]:
+def _at_agent(answer: dict[str, Any]) -> list[tuple[str, Text]]:
     name = answer["outcome"]
     if name == "ok":
         paid = answer["labels"].get("Doorstep-Paid")

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 
 from gateway.home import Home
 from gateway.model.outcome import OperatorError
+from gateway.policy.faults import PolicyError
 from gateway.policy.files import Stamp, StillWriting, policy_paths, read_files, stamp
 from gateway.policy.load import Check, build_policy, checked, digest_of, load_policy
 from gateway.policy.policy import Policy
@@ -26,6 +27,7 @@ RETRY = 5.0  # a fault may lie outside the folder, as a missing CA file does
 class PolicySource:
     current: Policy
     error: str | None  # why the files on disk are not the policy in force
+    faults: Sequence[str] = ()  # the same, one by one
     listeners: list[Callable[[], None]]  # called on the loop after each reload, good or bad
 
     def __init__(self, home: Home, checks: Sequence[Check] = ()) -> None:
@@ -59,17 +61,19 @@ class PolicySource:
                 await asyncio.sleep(STILL)
             elif not (self.error and retry):
                 return
-            policy, error, pause = self.current, None, RETRY
+            policy, error, faults, pause = self.current, None, [], RETRY
             try:
                 policy = await asyncio.to_thread(self._load)
             except OperatorError as fault:
                 error, pause = str(fault), 0 if isinstance(fault, StillWriting) else RETRY
+                faults = list(map(str, fault.faults)) if isinstance(fault, PolicyError) else []
             except Exception:
                 log.exception("The policy could not be read")
                 error = "The policy could not be read; the gateway's output says why."
             if await asyncio.to_thread(stamp, self._home.policies) != seen:
                 return  # it changed again meanwhile, and the next round reads it
             self._stamp, self._retry_at = seen, asyncio.get_running_loop().time() + pause
+            self.faults = (faults or [error]) if error else ()
             if policy is not self.current or error != self.error:
                 self._apply(policy, error)
 

@@ -93,6 +93,18 @@ class KeyFile:
             raise OperatorError(f"Cannot use {self.path}: {error.strerror}.") from None
 
 
+def unsigned_notice(home: Home, policy: Policy) -> str | None:
+    """What to tell whoever starts a gateway that has no identity."""
+    if policy.settings.identity.url:
+        return None
+    own = any(file.agent for file in KeyFile.every(home, policy))
+    return (
+        f"Requests are unsigned{', but for agents with their own identity' if own else ''}: to "
+        f"sign them, set identity.url in a policy file in {home.policies}, then run "
+        "`doorstep doctor`."
+    )
+
+
 def _encode(ring: Ring) -> bytes:
     keys = [
         {

@@ -14,10 +14,12 @@ from gateway.home import Home
 from gateway.model.outcome import OperatorError
 from gateway.payments.wallet import PASSPHRASE, Wallet, read_key
 from tests.harness.gateway import clean_environment
+from tests.payments import conftest as fixtures
 from tests.payments.shop import books, policy, reason, states
 
 KEY = "4c" * 32
 ADDRESS = Account.from_key(KEY).address
+_payer, payer, shop = fixtures._payer, fixtures.payer, fixtures.shop
 
 
 def test_a_key_is_never_printed_or_overwritten(make_gateway):

@@ -134,3 +134,8 @@ def test_a_served_gateway_sends_its_own_key_and_says_so(make_gateway, origin):
     gateway = make_gateway({"secrets": [secret]}, env={"SITE_KEY": "served-key"})
     assert not gateway.cli("run", "--", "true", env={"SITE_KEY": ""}).stderr
     assert "sends its own" in gateway.cli("run", "--", "true", env={"SITE_KEY": "mine"}).stderr
+
+
+def test_whoever_starts_a_temporary_gateway_hears_that_requests_are_unsigned(make_gateway):
+    said = make_gateway(start=False).cli("run", "--", "true").stderr
+    assert said.startswith("doorstep: Requests are unsigned: to sign them, set identity.url")

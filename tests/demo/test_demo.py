@@ -112,7 +112,7 @@ def test_it_ends_by_itself_if_told_not_to_wait(tmp_path):
 )
 async def test_the_sites_really_verify(tmp_path, fault, status):
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        world = sites.Sites(tmp_path / "sites", listener)
+        world = sites.DemoSites(tmp_path / "sites", listener)
         agent = world.url(sites.AGENT_HOST)
 
         def keys(name):

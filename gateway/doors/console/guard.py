@@ -8,12 +8,13 @@ from urllib.parse import urlsplit
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from gateway.doors.console.replies import OPERATOR, Rejected
+from gateway.doors.console.backend import Backend
+from gateway.doors.console.replies import OPERATOR, Rejected, problems
 from gateway.doors.console.signin import SignIns
+from gateway.model.replica import Replica
 from gateway.model.target import is_address, split_authority
-from gateway.runtime import Runtime
 
-HEADERS = {
+_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
         "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
@@ -33,9 +34,12 @@ _PAGES = re.compile(r"/|/sign-in(/[^/]+)?|/static/.+")  # they hold no data, and
 
 
 class Guard:
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
-        self._secret = rt.home.operator_secret()
+    """Checks each request's host, origin and credentials."""
+
+    def __init__(self, backend: Backend, replica: Replica) -> None:
+        self._backend = backend
+        self._replica = replica
+        self._secret = backend.home.operator_secret()
         self._metrics_token = os.environ.get("DOORSTEP_METRICS_TOKEN", "").strip()
         self.sign_ins = SignIns(self._secret)
         # Two gateways on one machine share a browser's cookies.
@@ -52,11 +56,14 @@ class Guard:
         self._check_host(request)
         self._check_origin(request)
         if request.path != "/metrics" and not _PAGES.fullmatch(request.path):
-            request[OPERATOR] = await self.operator(request)
+            request[OPERATOR] = await self._operator(request)
         return await handler(request)
 
-    async def operator(self, request: web.Request) -> str:
-        """The caller's name. A long-lived connection can call this again to see that it holds."""
+    def require_secret(self, request: web.Request) -> None:
+        if not _same(_bearer(request), self._secret):
+            raise Rejected(403, "commands_only", "This needs the operator's secret.")
+
+    async def _operator(self, request: web.Request) -> str:
         given = _bearer(request)
         if _same(given, self._secret):
             return "operator API"
@@ -74,17 +81,19 @@ class Guard:
         """The name behind the cookie alone, which opens the empty page and nothing in it."""
         if not (cookie := request.cookies.get(self.cookie)):
             return None
-        return await self._rt.store.read(
-            self.sign_ins.name_of, "session", cookie, self._rt.clock.now()
-        )
+        now = self._backend.clock.now()
+        return await self._backend.store.read(self.sign_ins.name_of, "session", cookie, now)
 
     def over_tls(self, request: web.Request) -> bool:
-        public = self._rt.settings.approvals.console_url
-        return request.secure or public == f"https://{request.host.lower()}"
+        return request.secure or self._public_url == f"https://{request.host.lower()}"
+
+    @property
+    def _public_url(self) -> str | None:
+        return self._backend.policy.settings.approvals.console_url
 
     def _check_host(self, request: web.Request) -> None:
         host, _ = split_authority(request.headers.get("Host", ""), 80)
-        own = (self._rt.settings.approvals.console_url or "", self._rt.replica.operator_url)
+        own = (self._public_url or "", self._replica.operator_url)
         if not (
             is_address(host)
             or _LOCAL_NAME.fullmatch(host)
@@ -98,10 +107,7 @@ class Guard:
             )
 
     def _check_origin(self, request: web.Request) -> None:
-        own = (
-            f"{request.scheme}://{request.host.lower()}",
-            self._rt.settings.approvals.console_url,
-        )
+        own = (f"{request.scheme}://{request.host.lower()}", self._public_url)
         origin = request.headers.get("Origin")
         if origin is not None and origin not in own:
             raise Rejected(
@@ -110,6 +116,17 @@ class Guard:
                 "The request came from another site's page. "
                 "Behind a reverse proxy, set approvals.console_url.",
             )
+
+
+def guarded_app(guard: Guard) -> web.Application:
+    """An app with no routes yet, all of which will be behind `guard`."""
+
+    async def secure(request: web.Request, response: web.StreamResponse) -> None:
+        response.headers.update(_HEADERS)
+
+    app = web.Application(middlewares=[problems, guard.admit])
+    app.on_response_prepare.append(secure)
+    return app
 
 
 def _bearer(request: web.Request) -> str:

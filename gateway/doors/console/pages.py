@@ -4,13 +4,14 @@ from pathlib import Path
 
 from aiohttp import web
 
+from gateway.doors.console.backend import Backend
 from gateway.doors.console.guard import Guard
-from gateway.runtime import Runtime
 
 STATIC = Path(__file__).parent / "static"
 
 
-def mount(app: web.Application, rt: Runtime, guard: Guard) -> None:
+def mount(app: web.Application, backend: Backend, guard: Guard) -> None:
+    store, clock = backend.store, backend.clock
     shell, signed_out = ((STATIC / name).read_text() for name in ("index.html", "sign-in.html"))
 
     def ask_to_sign_in(notice: str = "") -> web.Response:
@@ -28,10 +29,10 @@ def mount(app: web.Application, rt: Runtime, guard: Guard) -> None:
 
     async def sign_in(request: web.Request) -> web.Response:
         links, code = guard.sign_ins, request.match_info["code"]
-        seconds = rt.settings.approvals.console_session
+        seconds = backend.policy.settings.approvals.console_session
         # Read first, so that guesses cannot keep the store's writer busy.
-        known = await rt.store.read(links.name_of, "link", code, rt.clock.now())
-        cookie = known and await rt.store.write(links.redeem, code, seconds, rt.clock.now())
+        known = await store.read(links.name_of, "link", code, clock.now())
+        cookie = known and await store.write(links.redeem, code, seconds, clock.now())
         if not cookie:
             return ask_to_sign_in("That link has been used or has expired.")
         reply = web.Response(status=303, headers={"Location": f"/#key={links.page_key(cookie)}"})
@@ -46,7 +47,7 @@ def mount(app: web.Application, rt: Runtime, guard: Guard) -> None:
         return reply
 
     async def sign_out(request: web.Request) -> web.Response:
-        await rt.store.write(guard.sign_ins.end, request.cookies.get(guard.cookie, ""))
+        await store.write(guard.sign_ins.end, request.cookies.get(guard.cookie, ""))
         reply = web.json_response({})
         reply.del_cookie(guard.cookie)
         return reply

@@ -1,29 +1,32 @@
 """What machines ask the operator's port: health, readiness and metrics."""
 
+import asyncio
+
 from aiohttp import web
+from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 
-from gateway.runtime import Runtime
+from gateway.doors.console.backend import Backend
 
 
-def mount(app: web.Application, rt: Runtime) -> None:
+def mount(
+    app: web.Application, backend: Backend, draining: asyncio.Event, registry: CollectorRegistry
+) -> None:
     async def health(request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def ready(request: web.Request) -> web.Response:
-        if rt.draining.is_set():
+        if draining.is_set():
             return web.Response(status=503, text="not ready: the gateway is shutting down\n")
-        if rt.store.lost:
+        if backend.store.lost:
             return web.Response(status=503, text="not ready: the database is lost or damaged\n")
-        if not rt.changes.reachable:
+        if not backend.changes.reachable:
             return web.Response(status=503, text="not ready: the database cannot be reached\n")
         return web.Response(text="ready\n")
 
     async def metrics(request: web.Request) -> web.Response:
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))
-        return web.Response(
-            body=encode(rt.metrics.registry), headers={"Content-Type": content_type}
-        )
+        return web.Response(body=encode(registry), headers={"Content-Type": content_type})
 
     app.router.add_get("/healthz", health)
     app.router.add_get("/readyz", ready)

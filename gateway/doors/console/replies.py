@@ -6,18 +6,27 @@ from typing import Any, TypeVar
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from gateway.approvals.text import visible
 from gateway.approvals.tickets import AlreadyDecided, UnknownTicket
 from gateway.model.outcome import OperatorError, Refusal
+from gateway.model.shape import Described
 
 log = logging.getLogger(__name__)
 M = TypeVar("M", bound=BaseModel)
 OPERATOR = web.RequestKey("operator", str)  # who is calling, for the audit record
 
 
+class Strict(Described):
+    """A body or query in which an unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
 class Rejected(Exception):
+    """A request that the operator's port turns down, with the problem to answer."""
+
     def __init__(self, status: int, reason: str, detail: str) -> None:
         super().__init__(detail)
         self.status, self.reason = status, reason

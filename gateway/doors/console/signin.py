@@ -22,6 +22,8 @@ _c = sign_ins.c
 
 @dataclass(frozen=True)
 class SignIns:
+    """The console's links and sign-ins, of which the store keeps only digests."""
+
     secret: str  # the operator's: replacing it ends every link and sign-in
 
     def new_link(self, conn: sa.Connection, name: str, now: float) -> str:

@@ -194,9 +194,9 @@ def test_a_sign_in_by_pop_up_brings_its_storage_and_ends_the_cool_down(driven, o
     person.send({"type": "answer", "accept": True, "text": "42"})
     assert not person.sees(lambda view: view["path"] == "/thanks")["popup"]
     assert agent.status()["page"]["url"] == origin.url("/news")
-    person.decide(ticket, "approve")
+    assert "Approved" in driven.cli("approvals", "approve", ticket["id"]).stdout
+    assert agent.do("snapshot")["title"] == "42,42"  # the command waited, so the agent need not
     assert agent.wait(ticket)["state"] == "approved"
-    assert agent.do("snapshot")["title"] == "42,42"
     assert agent.do("navigate", url=other)["title"] == "2"
     agent.delete()
 
@@ -337,14 +337,19 @@ def test_done_merges_the_storage_and_is_said_only_once_all_is_on_disk(make_gatew
     assert "Traceback" not in gateway.output
 
 
-def test_done_is_an_error_if_the_sign_in_cannot_be_written(driven, origin):
+@pytest.mark.parametrize("through", ["console", "command"])
+def test_done_is_an_error_if_the_sign_in_cannot_be_written(driven, origin, through):
     agent = Agent(driven, "unwritable")
     url = origin.page("/in", ARTICLE + "<script>location = '/in/' + location.hash[1]</script>")
     origin.page("/in/x", ARTICLE, headers={"Set-Cookie": "member=yes"})
     ticket = agent.do("handover", url=url + "#x")
     Person(driven, agent.id).sees(lambda view: view["path"] == "/in/x")
     (folder_of(driven, agent.session) / "cookies.json").mkdir()
-    answer = driven.operator.post(f"/api/approvals/{ticket['id']}/approve", timeout=150)
-    assert (answer.status_code, answer.json()["reason"]) == (409, "handover_failed")
+    if through == "console":
+        answer = driven.operator.post(f"/api/approvals/{ticket['id']}/approve", timeout=150)
+        assert (answer.status_code, answer.json()["reason"]) == (409, "handover_failed")
+    else:
+        done = driven.cli("approvals", "approve", ticket["id"], check=False)
+        assert (done.returncode, done.stdout) == (1, "") and "could not be kept" in done.stderr
     assert agent.wait(ticket)["state"] == "withdrawn"
     agent.delete()

@@ -13,7 +13,7 @@ READS = ["status", "approvals", "approvals/x", "traffic", "sites", "spending", "
 WRITES = [
     *("sync", "sign-out", "explain", "holds/clear", "payments/x/resolve", "agents/pause"),
     *("agents/default/pause", "approvals/x/approve", "approvals/x/deny", "approvals/x/revoke"),
-    "approvals/x/reveal",
+    *("approvals/x/reveal", "approvals/x/settle"),
 ]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.doors.console.api.sites import tally
+from gateway.operations.operator.traffic import tally
 from gateway.store.tables.decisions import decisions
 
 

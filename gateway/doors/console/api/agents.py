@@ -4,35 +4,37 @@ import sqlalchemy as sa
 from aiohttp import web
 
 from gateway.approvals.text import visible
-from gateway.auth import agents
+from gateway.auth.agents import EVERYONE, paused
+from gateway.doors.console.backend import Backend
 from gateway.doors.console.replies import Rejected
 from gateway.observe.search import Filter, search
-from gateway.services import Services
+from gateway.operations.operator import Operator, agents
+from gateway.policy.policy import Policy
 
 
-def _listing(conn: sa.Connection, declared: set[str]) -> dict[str, object]:
-    paused = agents.paused(conn)
-    rows = agents.overview(conn, declared)
+def _page(conn: sa.Connection, by: Operator, policy: Policy) -> dict[str, object]:
+    stopped, rows = paused(conn), agents.listing(conn, by, policy)
     for row in rows:
         last = search(conn, Filter(agent=row["name"]), 1)
         row["tokens"] = len(row["tokens"])
-        row["paused"] = row["name"] in paused
+        row["paused"] = row["name"] in stopped
         row["last_request_at"] = last[0]["at"] if last else None
-    return {"all_paused": agents.EVERYONE in paused, "agents": rows}
+    return {"all_paused": EVERYONE in stopped, "agents": rows}
 
 
-def mount(app: web.Application, services: Services) -> None:
-    rt = services.rt
-
+def mount(app: web.Application, backend: Backend) -> None:
     async def listing(request: web.Request) -> web.Response:
-        return web.json_response(await rt.store.read(_listing, set(rt.settings.agents)))
+        return web.json_response(await backend.read(request, _page, backend.policy.current))
 
     async def switch(request: web.Request) -> web.Response:
-        name = request.match_info.get("name", agents.EVERYONE)
-        if name not in {agents.EVERYONE, *rt.settings.agents, *await rt.store.read(agents.names)}:
-            raise Rejected(404, "unknown_agent", f"There is no agent {visible(name[:64])}.")
-        await rt.store.write(agents.set_paused, name, request.match_info["verb"] == "pause")
-        await rt.changes.sync()
+        name, verb = request.match_info.get("name", EVERYONE), request.match_info["verb"]
+        try:
+            await backend.write(
+                request, agents.set_paused, lambda: backend.policy.current, name, verb == "pause"
+            )
+        except agents.UnknownAgent:
+            detail = f"There is no agent {visible(name[:64])}."
+            raise Rejected(404, "unknown_agent", detail) from None
         return await listing(request)
 
     app.router.add_get("/api/agents", listing)

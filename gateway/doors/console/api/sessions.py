@@ -5,16 +5,19 @@ import tempfile
 from typing import Any
 
 from aiohttp import web
-from pydantic import ConfigDict
 
+from gateway.approvals.inbox import Inbox
 from gateway.browser import records
+from gateway.browser.errors import no_session
 from gateway.browser.handover.asking import session_of
-from gateway.browser.handover.controls import Look, Order, Send, TakeOver
+from gateway.browser.handover.controls import Controls, Look, Order, Send, TakeOver
+from gateway.browser.pool import Pool
 from gateway.browser.profile import Profile
 from gateway.browser.traces import Trace
-from gateway.doors.console.replies import Rejected, body_of
-from gateway.model.shape import Described
-from gateway.services import Services
+from gateway.doors.console.backend import Backend
+from gateway.doors.console.replies import Rejected, Strict, body_of
+from gateway.operations.operator import sessions
+from gateway.util.tasks import Tasks
 
 _ORDERS: dict[str, type[TakeOver | Look | Send]] = {
     "handover": TakeOver,
@@ -23,47 +26,55 @@ _ORDERS: dict[str, type[TakeOver | Look | Send]] = {
 }
 
 
-class Switch(Described):
-    model_config = ConfigDict(extra="forbid")
-
+class _TraceBody(Strict):
     on: bool
 
 
-def mount(app: web.Application, services: Services) -> None:
-    rt, pool = services.rt, services.pool
-
+def mount(
+    app: web.Application,
+    backend: Backend,
+    pool: Pool,
+    inbox: Inbox,
+    controls: Controls,
+    tasks: Tasks,
+) -> None:
     def describe(found: list[records.Record], asked: dict[str | None, Any]) -> list[dict[str, Any]]:
-        limit = rt.settings.browser.max_trace
+        limit = backend.policy.settings.browser.max_trace
         return [
-            record.status(rt.clock.now())
+            record.status(backend.clock.now())
             | {"handover": asked.get(record.id)}
-            | {"trace": Trace(Profile(rt.home, record.id)).status(limit)}
+            | {"trace": Trace(Profile(backend.home, record.id)).status(limit)}
             for record in found
         ]
 
     async def listing(request: web.Request) -> web.Response:
-        found = list(map(pool.current, await rt.store.read(records.every)))
-        asked = {session_of(ticket): ticket.for_operator() for ticket in services.inbox.pending}
+        found = list(map(pool.current, await backend.read(request, sessions.listing)))
+        asked = {session_of(ticket): ticket.for_operator() for ticket in inbox.pending}
         return web.json_response({"sessions": await asyncio.to_thread(describe, found, asked)})
 
     async def control(request: web.Request) -> web.Response:
         what = await body_of(request, _ORDERS[request.match_info["verb"]])
-        answer = await services.controls.anywhere(
-            Order(session=request.match_info["id"], what=what)
-        )
+        answer = await controls.anywhere(Order(session=request.match_info["id"], what=what))
         if isinstance(what, TakeOver):
-            await rt.changes.sync()
+            await backend.changes.sync()
         return web.json_response(answer)
 
     async def delete(request: web.Request) -> web.Response:
-        await pool.delete(None, request.match_info["id"])
+        async def whole() -> None:
+            if not (
+                deleted := await backend.write(request, sessions.delete, request.match_info["id"])
+            ):
+                raise no_session()
+            await pool.forget(deleted.id)
+
+        await tasks.shielded(whole())
         return web.json_response({})
 
     async def trace_of(request: web.Request) -> Trace:
-        return Trace(Profile(rt.home, (await pool.find(None, request.match_info["id"])).id))
+        return Trace(Profile(backend.home, (await pool.find(None, request.match_info["id"])).id))
 
     async def switch_trace(request: web.Request) -> web.Response:
-        trace, wanted = await trace_of(request), await body_of(request, Switch)
+        trace, wanted = await trace_of(request), await body_of(request, _TraceBody)
         await asyncio.to_thread(trace.switch, wanted.on)
         return web.json_response({"on": wanted.on})
 
@@ -71,7 +82,7 @@ def mount(app: web.Application, services: Services) -> None:
         trace = await trace_of(request)
         if not (await asyncio.to_thread(trace.status, 1))["size"]:
             raise Rejected(404, "no_trace", "The session has recorded no trace.")
-        archive = tempfile.TemporaryFile(dir=rt.home.state)  # noqa: SIM115 (the reply closes it)
+        archive = tempfile.TemporaryFile(dir=backend.home.state)  # noqa: SIM115 (the reply closes it)
         await asyncio.to_thread(trace.pack, archive)
         archive.seek(0)
         headers = {"Content-Disposition": "attachment"}

@@ -4,52 +4,42 @@ from typing import Annotated, Any
 
 import sqlalchemy as sa
 from aiohttp import web
-from pydantic import ConfigDict, Field, StrictBool
+from pydantic import Field, StrictBool
 
-from gateway.doors.console.replies import OPERATOR, body_of, query_of
-from gateway.model.shape import Described
-from gateway.payments import budgets, ledger
+from gateway.doors.console.backend import Backend
+from gateway.doors.console.replies import Strict, body_of, query_of
+from gateway.operations.operator import Operator, payments
 from gateway.payments.model import State
 from gateway.policy.policy import Policy
-from gateway.services import Services
 
 
-class Query(Described):
-    model_config = ConfigDict(extra="forbid")
-
+class _SpendingQuery(Strict):
     limit: Annotated[int, Field(ge=1, le=1000)] = 50
 
 
-class Word(Described):
-    model_config = ConfigDict(extra="forbid")
-
+class _ResolveBody(Strict):
     paid: StrictBool
     note: str | None = None
 
 
-def _spending(conn: sa.Connection, policy: Policy, limit: int, now: float) -> dict[str, Any]:
-    unknown = ledger.listing(conn, state=State.UNKNOWN, limit=limit)
+def _page(conn: sa.Connection, by: Operator, policy: Policy, limit: int) -> dict[str, Any]:
+    unknown = payments.listing(conn, by, state=State.UNKNOWN, limit=limit)
     return {
-        "budgets": [each.for_operator() for each in budgets.standings(conn, policy, now)],
+        "budgets": payments.standings(conn, by, policy),
         "unknown": [each.for_operator() for each in unknown],
-        "payments": [each.for_operator() for each in ledger.listing(conn, limit=limit)],
+        "payments": [each.for_operator() for each in payments.listing(conn, by, limit=limit)],
     }
 
 
-def mount(app: web.Application, services: Services) -> None:
-    rt = services.rt
-
+def mount(app: web.Application, backend: Backend) -> None:
     async def spending(request: web.Request) -> web.Response:
-        limit = query_of(request, Query).limit
-        found = await rt.store.read(_spending, rt.policy.current, limit, rt.clock.now())
-        return web.json_response(found)
+        limit = query_of(request, _SpendingQuery).limit
+        return web.json_response(await backend.read(request, _page, backend.policy.current, limit))
 
     async def resolve(request: web.Request) -> web.Response:
-        word, payment_id = await body_of(request, Word), request.match_info["id"]
-        payment = await rt.store.write(
-            ledger.resolve, payment_id, word.paid, request[OPERATOR], word.note, rt.clock.now()
-        )
-        return web.json_response(payment.for_operator())
+        said = await body_of(request, _ResolveBody)
+        word = (request.match_info["id"], said.paid, said.note)
+        return web.json_response(await backend.write(request, payments.resolve, *word))
 
     app.router.add_get("/api/spending", spending)
     app.router.add_post("/api/payments/{id}/resolve", resolve)

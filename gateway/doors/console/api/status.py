@@ -1,33 +1,40 @@
 """What every page shows, and catching up with a command."""
 
+from collections.abc import Awaitable, Callable
+
 from aiohttp import web
 
 from gateway import __version__
+from gateway.approvals.inbox import Inbox
 from gateway.auth import agents
+from gateway.doors.console.backend import Backend
 from gateway.doors.console.replies import OPERATOR
-from gateway.services import Services
 
 
-def mount(app: web.Application, services: Services) -> None:
-    rt = services.rt
-
+def mount(
+    app: web.Application,
+    backend: Backend,
+    inbox: Inbox,
+    redact: Callable[[str], str],
+    catch_up: Callable[[], Awaitable[None]],
+) -> None:
     async def status(request: web.Request) -> web.Response:
-        paused = await rt.store.read(agents.paused)
+        paused = await backend.store.read(agents.paused)
         return web.json_response(
             {
                 "version": __version__,
-                "now": rt.clock.now(),
+                "now": backend.clock.now(),
                 "operator": request[OPERATOR],
-                "pending": len(services.inbox.pending),
+                "pending": len(inbox.pending),
                 "all_paused": agents.EVERYONE in paused,
                 "paused": sorted(paused - {agents.EVERYONE}),
-                "mode": rt.settings.mode,
-                "policy_error": rt.policy.error and services.secrets.redact(rt.policy.error),
+                "mode": backend.policy.settings.mode,
+                "policy_error": backend.policy.error and redact(backend.policy.error),
             }
         )
 
     async def sync(request: web.Request) -> web.Response:
-        await rt.sync()
+        await catch_up()
         return web.json_response({"synced": True})
 
     app.router.add_get("/api/status", status)

@@ -17,11 +17,11 @@ from http_message_signatures import (
 from joserfc.jwk import OKPKey
 
 
-class Stranger(Exception):
+class Unverified(Exception):
     """Why a request is not let in."""
 
 
-class Doorman(HTTPSignatureKeyResolver):
+class SignatureChecker(HTTPSignatureKeyResolver):
     """Lets in one agent, whose keys it reads from that agent's directory."""
 
     def __init__(self, agent_url: str, read_directory: Callable[[], Awaitable[bytes]]) -> None:
@@ -31,13 +31,13 @@ class Doorman(HTTPSignatureKeyResolver):
 
     def resolve_public_key(self, key_id: str) -> Ed25519PublicKey:
         if key_id not in self._keys:
-            raise Stranger("the key is not in the directory")
+            raise Unverified("the key is not in the directory")
         return self._keys[key_id]
 
     async def check(self, request: web.BaseRequest, *also_covered: str) -> str:
         """The id of the key that signed `request`."""
         if request.headers.get("Signature-Agent") != f'"{self._agent_url}"':
-            raise Stranger("no signature of a known agent")
+            raise Unverified("no signature of a known agent")
         self._keys = {
             OKPKey.import_key(jwk).thumbprint(): Ed25519PublicKey.from_public_bytes(
                 base64.urlsafe_b64decode(jwk["x"] + "==")
@@ -55,5 +55,5 @@ class Doorman(HTTPSignatureKeyResolver):
                 require_components=("@authority", "signature-agent", *also_covered),
             )
         except HTTPMessageSignaturesException:
-            raise Stranger("the signature does not verify") from None
+            raise Unverified("the signature does not verify") from None
         return str(first.parameters["keyid"])

@@ -1,0 +1,47 @@
+"""Running an operation for whoever sent a request."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Concatenate, ParamSpec, TypeVar
+
+from aiohttp import web
+from sqlalchemy import Connection
+
+from gateway.doors.console.replies import OPERATOR
+from gateway.home import Home
+from gateway.operations.operator import Operator
+from gateway.policy.source import PolicySource
+from gateway.store.changes import Changes
+from gateway.store.database import Store
+from gateway.util.clock import Clock
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Work = Callable[Concatenate[Connection, Operator, P], T]
+
+
+@dataclass(frozen=True)
+class Backend:
+    """What the operator's port works on: the gateway's home, policy and store."""
+
+    home: Home
+    policy: PolicySource
+    store: Store
+    changes: Changes
+    clock: Clock
+
+    async def read(
+        self, request: web.Request, work: Work[P, T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await self.store.read(work, self._operator(request), *args, **kwargs)
+
+    async def write(
+        self, request: web.Request, work: Work[P, T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """On return, this gateway has applied the change."""
+        done = await self.store.write(work, self._operator(request), *args, **kwargs)
+        await self.changes.sync()
+        return done
+
+    def _operator(self, request: web.Request) -> Operator:
+        return Operator(request[OPERATOR], self.home, self.clock.now())

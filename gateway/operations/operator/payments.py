@@ -1,0 +1,44 @@
+"""Budgets and the ledger."""
+
+from typing import Any
+
+from sqlalchemy import Connection
+
+from gateway.approvals.model import Ticket
+from gateway.model.money import Budget, Money
+from gateway.model.target import Target
+from gateway.operations.operator import Operator
+from gateway.payments import budgets, ledger
+from gateway.payments.model import Payment
+from gateway.policy.policy import Policy
+
+
+def listing(conn: Connection, by: Operator, /, **where: Any) -> list[Payment]:
+    return ledger.listing(conn, **where)
+
+
+def standings(conn: Connection, by: Operator, policy: Policy) -> list[dict[str, Any]]:
+    """What is spent and left of each budget."""
+    return [each.for_operator() for each in budgets.standings(conn, policy, by.now)]
+
+
+def limits_of(ticket: Ticket, policy: Policy) -> list[budgets.Limit]:
+    """The budgets that a payment would count against, as the policy has them now."""
+    rules = policy.rules(ticket.agent, ticket.method, Target.parse(ticket.url))
+    rolling: list[tuple[budgets.Scope, str, Budget | None]] = [
+        ("overall", "", policy.settings.payments.budget),
+        ("agent", ticket.agent, policy.agent(ticket.agent).budget),
+        ("site", ticket.site, rules.budget),
+    ]
+    grants = (each for each in ticket.details.get("budgets", ()) if each["scope"] == "grant")
+    return [
+        *(budgets.Limit(scope, name, it.amount, it.per) for scope, name, it in rolling if it),
+        *(budgets.Limit("grant", each["name"], Money(each["limit_micros"])) for each in grants),
+    ]
+
+
+def resolve(
+    conn: Connection, by: Operator, payment_id: str, paid: bool, note: str | None
+) -> dict[str, Any]:
+    """Settle an unknown payment by the operator's word."""
+    return ledger.resolve(conn, payment_id, paid, by.name, note, by.now).for_operator()
