@@ -1,9 +1,13 @@
-"""The gateway's parts, wired together for the doors and the console."""
+"""Every part of the gateway, each built once and handed what it needs."""
 
+import asyncio
+
+from gateway import chains
 from gateway.approvals.inbox import Inbox
+from gateway.approvals.notify import Notifier
 from gateway.approvals.preview import RequestPreview
 from gateway.approvals.stage import ApprovalStage
-from gateway.auth.admission import AdmissionStage
+from gateway.auth.admission import AdmissionStage, QuotaStage, RobotsAdmissionStage
 from gateway.auth.callers import Callers
 from gateway.auth.grants.authority import Grants
 from gateway.browser.actions.runner import Actions
@@ -11,64 +15,135 @@ from gateway.browser.handover import HandOvers
 from gateway.browser.handover.controls import Controls
 from gateway.browser.pool import Pool
 from gateway.browser.render import Renderer
+from gateway.fetch.context import FetchContext
+from gateway.fetch.purchases import Purchases
+from gateway.fetch.service import FetchService
+from gateway.home import Home
+from gateway.model.outcome import Refusal
+from gateway.model.replica import Replica
 from gateway.model.shares import Shares
+from gateway.net.ca import Authority
+from gateway.net.upstream import Upstream
 from gateway.observe.decisions import DecisionLog
-from gateway.observe.metrics import Metrics
+from gateway.observe.metrics import TrafficMetrics
 from gateway.pacing.loops import LoopStage
 from gateway.pacing.pacer import Pacer
-from gateway.payments.stage import PaymentStage
+from gateway.pacing.stages import KindStage, PaceStage, RobotsPaceStage
+from gateway.payments.stage import CredentialStage, PaymentStage
+from gateway.pipeline.open_calls import OpenCalls
 from gateway.pipeline.runner import Pipeline
+from gateway.pipeline.sending import DialStage, RecheckStage, ResendStage, StoredReplyStage
+from gateway.policy.source import PolicySource
+from gateway.robots.files import RobotsFiles
 from gateway.robots.stage import RobotsStage
 from gateway.runtime import Runtime
-from gateway.secrets import Secrets
-from gateway.signing.signer import SigningStage
-from gateway.walls.inspector import Inspector
+from gateway.secrets.stage import MaskStage, SecretsStage
+from gateway.signing.keys import Keys
+from gateway.signing.stage import SigningStage
+from gateway.store.changes import Changes
+from gateway.store.database import Store
+from gateway.util.clock import Clock
+from gateway.util.metrics import Metrics
+from gateway.util.tasks import Tasks
+from gateway.walls.stage import ClassifyHeadStage, ClassifyStage
 
 
 class Services:
-    def __init__(self, rt: Runtime) -> None:
-        self.rt = rt
+    """The parts. Building them starts nothing; `lifecycle` does that."""
+
+    def __init__(
+        self,
+        home: Home,
+        policy: PolicySource,
+        store: Store,
+        replica: Replica | None = None,
+        clock: Clock | None = None,
+        upstream: Upstream | None = None,
+    ) -> None:
+        self.home, self.policy, self.store = home, policy, store
+        self.replica = replica = replica or Replica()
+        self.clock = clock = clock or Clock()
+        self.upstream = upstream = upstream or Upstream(lambda: policy.settings)
+        self.changes = changes = Changes(store)
+        self.tasks = tasks = Tasks(Refusal)
+        self.metrics = metrics = Metrics(
+            lambda: policy.settings.metrics.max_sites, lambda: policy.settings.metrics.max_agents
+        )
+        self.ca, self.draining, self.open_calls = Authority(home), asyncio.Event(), OpenCalls()
+        self.rt = rt = Runtime(
+            home,
+            policy,
+            store,
+            changes,
+            self.ca,
+            upstream,
+            replica,
+            clock,
+            tasks,
+            metrics,
+            self.draining,
+        )
         self.body_budget = Shares(
-            lambda: rt.settings.limits.kept_bodies,
+            lambda: policy.settings.limits.kept_bodies,
             7,
             "bytes of request bodies",
             "Raise limits.kept_bodies, or add a replica.",
         )
-        self.secrets = Secrets(rt)
-        self.decisions = DecisionLog(rt, self.secrets.redact)
-        self.metrics = Metrics(rt)
-        self.grants = Grants(rt)
-        self.callers = Callers(rt, self.grants)
-        self.gate = AdmissionStage(rt, self.callers, self.grants)
-        self.signer = SigningStage(rt)
-        self.robots = RobotsStage(rt)
-        self.pacer = Pacer(rt)
-        self.loops = LoopStage(rt)
-        self.inspector = Inspector(rt)
-        self.inbox = Inbox(rt)
-        preview = RequestPreview(rt, self.secrets.redact)
-        self.risky = ApprovalStage(rt, preview)
-        self.broker = PaymentStage(rt, preview)
-        self.pipeline = Pipeline(
-            rt,
-            self.gate,
-            self.robots,
-            self.loops,
-            self.risky,
-            self.broker,
-            self.pacer,
-            self.secrets,
-            self.signer,
-            self.inspector,
-            recorders=[
-                self.decisions.record,
-                self.metrics.record,
-                self.loops.note,
-                self.risky.settle,
-            ],
-        )
-        self.pool = Pool(rt, self.callers, self.pipeline)
-        self.renderer = Renderer(rt, self.pool)
-        self.actions = Actions(rt, self.pool, self.inspector)
-        self.handovers = HandOvers(rt, self.pool, self.inbox, self.pipeline)
+
+        self.grants = Grants(home, policy, store, changes, clock)
+        self.callers = Callers(store, changes, clock, self.grants)
+        self.keys = Keys(home, policy, upstream, clock, metrics)
+        self.pacer = Pacer(policy, store, clock, tasks, metrics)
+        self.inbox = Inbox(policy, store, clock, metrics, self.draining)
+        self.notifier = Notifier(policy, store, clock, tasks, metrics, replica)
+        self.purchases = Purchases(policy, store, clock)
+
+        self.secrets = SecretsStage(home, policy, clock, tasks, metrics)
+        preview = RequestPreview(home, policy, self.secrets.redact)
+        self.admission = AdmissionStage(policy, self.callers, self.grants, self.open_calls)
+        self.kind = KindStage(policy, self.pacer)
+        self.loops = LoopStage(policy, clock)
+        self.approval = ApprovalStage(policy, store, clock, tasks, preview, self.open_calls)
+        self.stored_reply = StoredReplyStage()
+        self.quota = QuotaStage(self.grants)
+        self.payment = PaymentStage(home, policy, store, clock, tasks, metrics, preview)
+        self.classify = ClassifyStage(policy, tasks, metrics)
+        self.mask = MaskStage(self.secrets.vault, metrics)
+        self.pace = PaceStage(policy, clock, self.pacer)
+        self.recheck = RecheckStage(self.admission.confirm, self.approval.confirm)
+        self.resend = ResendStage()
+        self.credential = CredentialStage()
+        self.signing = SigningStage(home, policy, clock, metrics, self.keys)
+        self.dial = DialStage(policy, upstream)
+        self.robots_admission = RobotsAdmissionStage(policy)
+        self.classify_head = ClassifyHeadStage(self.classify)
+        self.robots_pace = RobotsPaceStage(policy, clock, self.pacer)
+
+        self.pool = Pool(rt, self.callers)
+        self.actions = Actions(rt, self.pool, self.classify)
+        self.handovers = HandOvers(rt, self.pool, self.inbox, self.loops.clear)
         self.controls = Controls(self.handovers)
+
+        self.decisions = DecisionLog(policy, store, clock, metrics, self.secrets.redact)
+        self.traffic = TrafficMetrics(policy, changes, metrics)
+        recorders = (
+            self.decisions.record,
+            self.traffic.record,
+            self.pool.notice,
+            self.handovers.notice,
+        )
+        for_robots = Pipeline(chains.robots_txt(self), [self.decisions.record], self.open_calls)
+        self.robots = RobotsStage(policy, metrics, RobotsFiles(policy, clock, tasks, for_robots))
+        self.pipeline = Pipeline(chains.requests(self), recorders, self.open_calls)
+        self.tunnels = Pipeline(chains.tunnels(self), recorders, self.open_calls)
+
+        self.fetching = FetchContext(
+            policy,
+            clock,
+            metrics,
+            self.pipeline,
+            self.classify,
+            Renderer(rt, self.pool),
+            self.purchases,
+        )
+        self.fetch = FetchService(self.fetching, self.callers)

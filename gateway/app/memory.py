@@ -8,10 +8,8 @@ import asyncio
 import ctypes
 import gc
 import time
+from collections.abc import Awaitable, Callable
 
-from gateway.runtime import Runtime
-
-_SECONDS = 2
 _IDLE_CPU = 0.1  # CPU seconds in one period, below which a pause delays hardly anyone
 _WORK = 1  # CPU seconds that make a full collection worth its cost
 _LONGEST = 60  # CPU seconds between full collections in a gateway that is never idle
@@ -19,7 +17,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LARGE = 1024 * 1024  # above any buffer of a connection
 
 
-def keep_memory_flat(rt: Runtime) -> None:
+def memory_trimmer() -> Callable[[], Awaitable[None]]:
+    """What to run every two seconds."""
     libc = ctypes.CDLL(None)
     if trim := getattr(libc, "malloc_trim", None):  # only glibc has it
         # By itself it comes to put blocks of up to 32 MiB in the heap, where freed pages stay.
@@ -37,4 +36,4 @@ def keep_memory_flat(rt: Runtime) -> None:
         last_look = time.process_time()
         last_full = last_look if full else last_full
 
-    rt.every(_SECONDS, tidy)
+    return tidy

@@ -7,50 +7,48 @@ from contextlib import suppress
 
 import sqlalchemy as sa
 
+from gateway.home import Home
 from gateway.model.outcome import OperatorError
 from gateway.policy.files import policy_paths, read_files
 from gateway.policy.load import digest_of
-from gateway.runtime import Runtime
+from gateway.policy.source import PolicySource
 from gateway.store import audit
-from gateway.store.database import StoreUnavailable, lock
+from gateway.store.database import Store, StoreUnavailable, lock
 
 _EVENT = "policy.changed"
 
 
 class PolicyTrail:
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
+    """Notes each new policy, and writes it down once the store can take it."""
+
+    def __init__(self, home: Home, policy: PolicySource, store: Store) -> None:
+        self._home, self._policy, self._store = home, policy, store
         self._last = ""
         self._waiting: deque[tuple[str, str]] = deque(maxlen=1000)  # for the store to come back
-        self._turn = asyncio.Lock()
-        rt.on_start.append(self._start)
-        rt.on_sync.append(self._flush)
-        rt.on_stop.append(self._flush)
-        rt.every(1, self._flush)
+        self._lock = asyncio.Lock()
 
-    async def _start(self) -> None:
-        self._note("start")
-        self._rt.policy.listeners.append(self._note)
-        await self._flush()
+    async def start(self) -> None:
+        self.note("start")
+        await self.flush()
 
-    def _note(self, seen: str = "reload") -> None:
-        if (digest := self._rt.policy.current.digest) != self._last:
+    def note(self, seen: str = "reload") -> None:
+        if (digest := self._policy.current.digest) != self._last:
             self._last = digest
             self._waiting.append((digest, seen))
 
-    async def _flush(self) -> None:
-        async with self._turn:
+    async def flush(self) -> None:
+        async with self._lock:
             with suppress(StoreUnavailable):
                 while self._waiting:
                     digest, seen = self._waiting[0]
                     files = await asyncio.to_thread(self._files, digest)
-                    await self._rt.store.write(_record, digest, seen, files)
+                    await self._store.write(_record, digest, seen, files)
                     self._waiting.popleft()
 
     def _files(self, digest: str) -> dict[str, str] | None:
         """Each file's SHA-256, unless they have changed again. Their text may hold a password."""
         with suppress(OperatorError, OSError):
-            files = read_files(policy_paths(self._rt.home.policies))
+            files = read_files(policy_paths(self._home.policies))
             if digest_of(files) == digest:
                 return {file.name: hashlib.sha256(file.data).hexdigest() for file in files}
         return None

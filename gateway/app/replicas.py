@@ -7,9 +7,10 @@ from contextlib import suppress
 
 import sqlalchemy as sa
 
+from gateway.app.lifecycle import repeat
 from gateway.home import Home
 from gateway.model.outcome import OperatorError
-from gateway.runtime import Runtime
+from gateway.services import Services
 from gateway.store.aging import delete_aged
 from gateway.store.database import lock, upsert
 from gateway.store.tables.replicas import replicas
@@ -30,13 +31,13 @@ def fingerprints(home: Home) -> dict[str, str]:
     return found
 
 
-async def join(rt: Runtime) -> None:
+async def join(g: Services) -> None:
     """Keys change, so a peer that differs counts only once it has shown that it is alive."""
-    rt.home.operator_secret()
+    g.home.operator_secret()
     first: Peers | None = None
     for _ in range(_PATIENCE_BEATS):
-        ours = await asyncio.to_thread(fingerprints, rt.home)
-        peers = await rt.store.write(_enter, rt.replica.id, rt.clock.now(), ours)
+        ours = await asyncio.to_thread(fingerprints, g.home)
+        peers = await g.store.write(_enter, g.replica.id, g.clock.now(), ours)
         if not peers:
             break
         first = first or peers
@@ -45,17 +46,17 @@ async def join(rt: Runtime) -> None:
         assert first
         for name, (seen_at, keys) in peers.items():
             if name not in first or seen_at != first[name][0]:
-                raise _other_keys(rt.home, ours, keys)
+                raise _other_keys(g.home, ours, keys)
         _, last_keys = max(peers.values(), key=lambda peer: peer[0])
         if not last_keys.items() & ours.items():
-            raise _other_keys(rt.home, ours, last_keys)
-        await rt.store.write(_take_over, rt.replica.id, rt.clock.now(), ours, list(peers))
+            raise _other_keys(g.home, ours, last_keys)
+        await g.store.write(_take_over, g.replica.id, g.clock.now(), ours, list(peers))
 
     async def beat() -> None:
-        keys = await asyncio.to_thread(fingerprints, rt.home)
-        await rt.store.write(_beat, rt.replica.id, rt.clock.now(), keys)
+        keys = await asyncio.to_thread(fingerprints, g.home)
+        await g.store.write(_beat, g.replica.id, g.clock.now(), keys)
 
-    rt.every(_BEAT_SECONDS, beat)
+    g.tasks.spawn(repeat(_BEAT_SECONDS, beat))
 
 
 def _enter(conn: sa.Connection, replica: str, now: float, ours: dict[str, str]) -> Peers:

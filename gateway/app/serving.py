@@ -16,18 +16,19 @@ import uvloop
 from aiohttp import web
 
 from gateway import instances
+from gateway.app.lifecycle import Lifecycle
 from gateway.app.listening import BACKLOG, Listener, listen, raise_descriptor_limit, server_context
-from gateway.app.memory import keep_memory_flat
 from gateway.app.operator_port import operator_app
 from gateway.app.replicas import join
 from gateway.app.store_watch import watch_store
-from gateway.app.wiring import agents_app, runtime_of
+from gateway.app.wiring import agents_app
 from gateway.doors.proxy.acceptor import Acceptor
+from gateway.doors.proxy.handler import RequestHandler
 from gateway.home import Home
 from gateway.model.replica import Replica
 from gateway.net.ports import serve_capped, server_log
 from gateway.policy.source import PolicySource
-from gateway.secrets import check_secrets
+from gateway.secrets.values import check_secrets
 from gateway.services import Services
 from gateway.signing.directory_listener import serving_directory
 from gateway.store.database import Store
@@ -86,71 +87,73 @@ async def _run(
         loop.add_signal_handler(number, signals.put_nowait, number)
     peer_url = options.peer_url or ports.agents.peer_url
     tls_cert = options.tls_cert and options.tls_cert.absolute()
-    rt = runtime_of(
-        home, policy, store, Replica(ports.agents.url, ports.operator.url, peer_url, tls_cert)
-    )
-    rt.upstream.dialer.operator_port = ports.operator.port
-    public_url = options.public_url or rt.replica.agents_url
-    services = Services(rt)
-    keep_memory_flat(rt)
+    replica = Replica(ports.agents.url, ports.operator.url, peer_url, tls_cert)
+    public_url = options.public_url or replica.agents_url
+    g = Services(home, policy, store, replica)
+    g.upstream.dialer.operator_port = ports.operator.port
+    lifecycle = Lifecycle(g)
+    g.rt.sync = lifecycle.catch_up
 
     async with AsyncExitStack() as stack:
-        api = await _runner(stack, agents_app(services))
-        operator = await _runner(stack, operator_app(services))
+        api = await _runner(stack, agents_app(g))
+        operator = await _runner(stack, operator_app(g))
         assert api.server
-        acceptor = Acceptor(services, api.server)
-        acceptor.handler.answer_to(rt.replica.agents_url, rt.replica.peer_url, public_url)
-        rt.private_proxy = acceptor.protocol
-        watch_store(rt, partial(_cut_off, acceptor), pages=not options.temporary)
-        stack.push_async_callback(rt.stop)
+        handler = RequestHandler(
+            policy, g.callers, g.pipeline, g.body_budget, g.metrics, g.draining, api.server
+        )
+        handler.answer_to(replica.agents_url, replica.peer_url, public_url)
+        acceptor = Acceptor(handler, g.admission, g.tunnels, g.ca, g.tasks, g.metrics)
+        g.rt.private_proxy = acceptor.protocol
+        stack.push_async_callback(lifecycle.stop)
         if store.shared:
-            await join(rt)
-        await rt.start()
+            await join(g)
+        await lifecycle.start()
+        watch_store(g, partial(_cut_off, acceptor), pages=not options.temporary)
 
         console = await serve_capped(
             operator,
             ports.operator.sock,
             ports.operator.tls,
-            most=lambda: rt.settings.limits.operator_connections,
+            most=lambda: policy.settings.limits.operator_connections,
             setting="limits.operator_connections",
-            handshake=rt.settings.limits.head_timeout,
+            handshake=policy.settings.limits.head_timeout,
         )
         stack.callback(console.close)
         if ports.directory:
             sock, tls = ports.directory.sock, ports.directory.tls
-            await stack.enter_async_context(serving_directory(rt, services.signer, sock, tls))
+            await stack.enter_async_context(serving_directory(policy, g.keys, sock, tls))
             log.info("Key directory on %s", ports.directory.url)
         server = await loop.create_server(
             acceptor.protocol,
             sock=ports.agents.sock,
             ssl=ports.agents.tls,
             backlog=BACKLOG,
-            ssl_handshake_timeout=rt.settings.limits.head_timeout if ports.agents.tls else None,
+            ssl_handshake_timeout=policy.settings.limits.head_timeout if ports.agents.tls else None,
         )
         instance = instances.Instance(
             os.getpid(),
             socket.gethostname(),
-            rt.replica.agents_url,
-            rt.replica.operator_url,
+            replica.agents_url,
+            replica.operator_url,
             public_url,
-            str(rt.replica.tls_cert) if rt.replica.tls_cert else None,
+            str(replica.tls_cert) if replica.tls_cert else None,
             options.temporary,
         )
         gc.freeze()  # what start-up made lives for ever, so no collection need walk it
-        with instances.announce(home, rt.replica.id, instance):
+        with instances.announce(home, replica.id, instance):
             log.info(
                 "Doorstep is ready: agents on %s, operator on %s",
-                rt.replica.agents_url,
-                rt.replica.operator_url,
+                replica.agents_url,
+                replica.operator_url,
             )
             log.info("Home is %s. Try `doorstep run -- curl https://example.com`.", home.root)
             if options.temporary:
-                rt.tasks.spawn(_stop_when_unused(home, stack, signals))
+                g.tasks.spawn(_stop_when_unused(home, stack, signals))
             await signals.get()
-        rt.draining.set()
+        g.draining.set()
         server.close()
         await api.app.shutdown()
-        await _drain(acceptor, signals, 0 if options.temporary else rt.settings.limits.drain)
+        await _drain(acceptor, signals, 0 if options.temporary else policy.settings.limits.drain)
 
 
 def report_to_operator(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

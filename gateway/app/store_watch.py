@@ -6,8 +6,9 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from gateway.app.lifecycle import repeat
 from gateway.instances import flag_store_lost
-from gateway.runtime import Runtime
+from gateway.services import Services
 from gateway.store.changes import POLL_SECONDS
 from gateway.store.database import WAYS_BACK, StoreLost, StoreUnavailable
 
@@ -16,21 +17,21 @@ _CHECK_SECONDS = 2
 _REST = 500  # times as long as a check took, so that a large file is not read all day
 
 
-def watch_store(rt: Runtime, cut_off: Callable[[], Awaitable[None]], *, pages: bool) -> None:
+def watch_store(g: Services, cut_off: Callable[[], Awaitable[None]], *, pages: bool) -> None:
     """Apply changes, and `cut_off` all traffic if the store is lost. `pages` checks those too."""
     told, flags = False, []
 
     async def follow() -> None:
         nonlocal told
-        was_up = rt.changes.reachable
+        was_up = g.changes.reachable
         try:
-            await rt.changes.sync()
+            await g.changes.sync()
         except StoreLost as error:
             if not told:
                 told = True
                 log.error("Refusing all traffic. %s %s", error.cause, WAYS_BACK)
                 with suppress(OSError):  # its folder may have gone too
-                    flags.append(flag_store_lost(rt.home))
+                    flags.append(flag_store_lost(g.home))
                 await cut_off()
         except StoreUnavailable as error:
             if was_up:
@@ -41,9 +42,9 @@ def watch_store(rt: Runtime, cut_off: Callable[[], Awaitable[None]], *, pages: b
 
     async def check() -> None:
         began = time.monotonic()
-        await rt.store.read(rt.store.check)
+        await g.store.read(g.store.check)
         await asyncio.sleep(_REST * (time.monotonic() - began))
 
-    rt.every(POLL_SECONDS, follow)
-    if pages and not rt.store.shared:
-        rt.every(_CHECK_SECONDS, check)
+    g.tasks.spawn(repeat(POLL_SECONDS, follow))
+    if pages and not g.store.shared:
+        g.tasks.spawn(repeat(_CHECK_SECONDS, check))

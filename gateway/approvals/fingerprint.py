@@ -7,7 +7,7 @@ Those are left out, and everything else is bound.
 import hashlib
 import re
 
-from gateway.model.exchange import Headers
+from gateway.model.message import ReadHeaders
 
 _MULTIPART = re.compile(r'(?i:multipart/form-data; ?boundary=)("?)([\w\'+./=:-]{1,70})\1', re.ASCII)
 _PER_SEND = frozenset(
@@ -21,7 +21,7 @@ _PER_SEND = frozenset(
 _MOST_UNBOUND = 512  # characters in all, so that these headers cannot carry a second message
 
 
-def multipart_pieces(headers: Headers, body: bytes) -> list[bytes] | None:
+def multipart_pieces(headers: ReadHeaders, body: bytes) -> list[bytes] | None:
     """A form's body cut at its boundary; None unless every server would cut it the same way."""
     declared = _MULTIPART.fullmatch(", ".join(headers.getall("Content-Type", ())))
     if not declared or "Content-Encoding" in headers:
@@ -33,7 +33,7 @@ def multipart_pieces(headers: Headers, body: bytes) -> list[bytes] | None:
     return pieces if whole else None
 
 
-def body_digest(headers: Headers, body: bytes) -> str:
+def body_digest(headers: ReadHeaders, body: bytes) -> str:
     pieces = multipart_pieces(headers, body)
     if pieces is None:
         return hashlib.sha256(body).hexdigest()
@@ -43,7 +43,7 @@ def body_digest(headers: Headers, body: bytes) -> str:
     return f"multipart:{digest.hexdigest()}"
 
 
-def fingerprint(headers: Headers, body: bytes) -> list[object]:
+def fingerprint(headers: ReadHeaders, body: bytes) -> list[object]:
     digest = body_digest(headers, body)
     fields = sorted(((name.lower(), value) for name, value in headers.items()), key=lambda f: f[0])
     loose = sum(len(value) for name, value in fields if name in _PER_SEND) <= _MOST_UNBOUND

@@ -7,41 +7,46 @@ from prometheus_client import Gauge
 
 from gateway.approvals import tickets
 from gateway.approvals.model import ApprovalRequest, State, Ticket, TicketKind
-from gateway.approvals.notify import Notifier
 from gateway.model.caller import Caller
 from gateway.model.outcome import Outcome, Refusal, bad_request
-from gateway.runtime import Runtime
-
-_SWEEP_SECONDS = 30
+from gateway.policy.source import PolicySource
+from gateway.store.database import Store
+from gateway.util.clock import Clock
+from gateway.util.metrics import Metrics
 
 
 class Inbox:
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
+    def __init__(
+        self,
+        policy: PolicySource,
+        store: Store,
+        clock: Clock,
+        metrics: Metrics,
+        draining: asyncio.Event,
+    ) -> None:
+        self._policy, self._store, self._clock, self._metrics = policy, store, clock, metrics
+        self._draining = draining
         self._pending: list[Ticket] = []
         self._changed = asyncio.Event()
-        rt.changes.subscribe(tickets.TOPIC, self._reload)
-        rt.every(_SWEEP_SECONDS, self._sweep)
-        self._notifier = Notifier(rt)
         self._measure()
 
     @property
     def pending(self) -> list[Ticket]:
         """The waiting tickets, as of the last change that this replica saw."""
-        now = self._rt.clock.now()
+        now = self._clock.now()
         return [ticket for ticket in self._pending if ticket.expires_at > now]
 
     async def ask(self, ask: ApprovalRequest) -> Ticket:
-        rt = self._rt
-        return await rt.store.write(tickets.obtain, ask, rt.settings.approvals, rt.clock.now())
+        return await self._store.write(
+            tickets.obtain, ask, self._policy.settings.approvals, self._clock.now()
+        )
 
     async def withdraw(self, ticket_id: str, reason: str) -> bool:
-        return await self._rt.store.write(tickets.withdraw, ticket_id, reason, self._rt.clock.now())
+        return await self._store.write(tickets.withdraw, ticket_id, reason, self._clock.now())
 
     async def wait(self, caller: Caller, ticket_id: str, seconds: float = 0) -> Ticket:
         """The caller's ticket once it is no longer pending, or as it is after `seconds`."""
-        rt = self._rt
-        if not 0 <= seconds <= (most := rt.settings.approvals.max_wait):
+        if not 0 <= seconds <= (most := self._policy.settings.approvals.max_wait):
             raise bad_request(
                 "bad_wait", f"`wait` must be from 0 to {most:g} seconds (approvals.max_wait)."
             )
@@ -49,7 +54,7 @@ class Inbox:
         deadline = loop.time() + seconds
         while True:
             changed = self._changed  # taken before the read, so no change falls between them
-            ticket = await rt.store.read(tickets.get, ticket_id, rt.clock.now())
+            ticket = await self._store.read(tickets.get, ticket_id, self._clock.now())
             if not ticket or ticket.principal != caller.principal:
                 raise Refusal(
                     Outcome.NOT_FOUND,
@@ -57,25 +62,25 @@ class Inbox:
                     "You have no approval with that id.",
                     note="Use the `approval_id` that you were given, with the token that asked.",
                 )
-            while not changed.is_set() and ticket.expires_at > rt.clock.now():
+            while not changed.is_set() and ticket.expires_at > self._clock.now():
                 left = deadline - loop.time()
-                if ticket.state is not State.PENDING or left <= 0 or rt.draining.is_set():
+                if ticket.state is not State.PENDING or left <= 0 or self._draining.is_set():
                     return ticket
                 with suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), min(left, 1))
             if ticket.state is not State.PENDING:
                 return ticket
 
-    async def _reload(self) -> None:
-        self._pending = await self._rt.store.read(tickets.pending, self._rt.clock.now())
+    async def reload(self) -> None:
+        self._pending = await self._store.read(tickets.pending, self._clock.now())
         self._changed.set()
         self._changed = asyncio.Event()
 
-    async def _sweep(self) -> None:
-        await self._rt.store.write(tickets.sweep, self._rt.settings.approvals, self._rt.clock.now())
+    async def sweep(self) -> None:
+        await self._store.write(tickets.sweep, self._policy.settings.approvals, self._clock.now())
 
     def _measure(self) -> None:
-        registry = self._rt.metrics.registry
+        registry = self._metrics.registry
         count = Gauge(
             "doorstep_approvals_pending",
             "Tickets waiting for a person.",
@@ -91,7 +96,7 @@ class Inbox:
 
         def watch(kind: TicketKind) -> None:
             def ages() -> list[float]:
-                now = self._rt.clock.now()
+                now = self._clock.now()
                 return [now - each.created_at for each in self.pending if each.kind is kind]
 
             count.labels(kind).set_function(lambda: len(ages()))

@@ -11,11 +11,9 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from gateway.model.call import Call
 from gateway.model.caller import Caller
-from gateway.model.exchange import Exchange
 from gateway.model.outcome import Outcome, Refusal
-
-APPROVED_REQUEST = "request_approval"  # the note that names the ticket a request passed on
 
 
 class TicketKind(StrEnum):
@@ -64,20 +62,20 @@ class ApprovalRequest:
 
     @classmethod
     def of(
-        cls, kind: TicketKind, ex: Exchange, key: Sequence[object], summary: str, **details: Any
+        cls, kind: TicketKind, call: Call, key: Sequence[object], summary: str, **details: Any
     ) -> "ApprovalRequest":
         """A question about one request. Its method and full address are bound beside `key`."""
         return cls(
             kind,
-            ex.caller,
-            (ex.method, ex.target.url, *key),
+            call.caller,
+            (call.method, call.target.url, *key),
             summary,
-            ex.method,
-            ex.target.safe_url,
-            ex.target.site,
+            call.method,
+            call.target.safe_url,
+            call.target.site,
             details,
-            request_id=ex.id,
-            follows=ex.notes.get(APPROVED_REQUEST),
+            request_id=call.id,
+            follows=call.decision.approval.ticket if call.decision.approval else None,
         )
 
     @property

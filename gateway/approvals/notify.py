@@ -16,9 +16,13 @@ import sqlalchemy as sa
 from gateway.approvals import tickets
 from gateway.approvals.model import Ticket
 from gateway.model.outcome import OperatorError
-from gateway.runtime import Runtime
-from gateway.store.database import StoreUnavailable, lock
+from gateway.model.replica import Replica
+from gateway.policy.source import PolicySource
+from gateway.store.database import Store, StoreUnavailable, lock
 from gateway.store.tables.approvals import approvals
+from gateway.util.clock import Clock
+from gateway.util.metrics import Metrics
+from gateway.util.tasks import Tasks
 
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = (0, 2, 10, 60)
@@ -72,23 +76,30 @@ def claim(conn: sa.Connection, every: float, now: float) -> list[Ticket] | float
 
 
 class Notifier:
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
+    def __init__(
+        self,
+        policy: PolicySource,
+        store: Store,
+        clock: Clock,
+        tasks: Tasks,
+        metrics: Metrics,
+        replica: Replica,
+    ) -> None:
+        self._policy, self._store, self._clock, self._tasks = policy, store, clock, tasks
+        self._replica = replica
         self._due = asyncio.Event()
         self._threads = ThreadPoolExecutor(4, "notify")  # a dead service must not hold up DNS
-        self._sent = rt.metrics.counter(
+        self._sent = metrics.counter(
             "notifications_total", "Notifications of new tickets, by result.", "result"
         )
         for result in ("sent", "failed"):
             self._sent.labels(result)
-        rt.changes.subscribe(tickets.TOPIC, self._wake)
-        rt.on_start.append(self._start)
 
-    async def _wake(self) -> None:
+    async def wake(self) -> None:
         self._due.set()
 
-    async def _start(self) -> None:
-        self._rt.tasks.spawn(self._run())
+    async def start(self) -> None:
+        self._tasks.spawn(self._run())
 
     async def _run(self) -> None:
         pause: float | None = None
@@ -102,16 +113,16 @@ class Notifier:
                 pause = 5
 
     async def _announce(self) -> float | None:
-        rt, settings = self._rt, self._rt.settings.approvals
+        settings = self._policy.settings.approvals
         if not settings.notify:
             return None
-        new = await rt.store.write(claim, settings.notify_every, rt.clock.now())
+        new = await self._store.write(claim, settings.notify_every, self._clock.now())
         if not isinstance(new, list):
             return new
         if new:
-            text = message(new, settings.console_url or rt.replica.operator_url)
+            text = message(new, settings.console_url or self._replica.operator_url)
             for index, address in enumerate(settings.notify):
-                rt.tasks.spawn(self._deliver(index, address, *text))
+                self._tasks.spawn(self._deliver(index, address, *text))
         return None
 
     async def _deliver(self, index: int, address: str, title: str, body: str) -> None:

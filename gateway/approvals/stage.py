@@ -9,117 +9,175 @@ import sqlalchemy as sa
 
 from gateway.approvals import allowances, tickets
 from gateway.approvals.fingerprint import fingerprint
-from gateway.approvals.model import APPROVED_REQUEST, ApprovalRequest, State, Ticket, TicketKind
+from gateway.approvals.model import ApprovalRequest, State, Ticket, TicketKind
 from gateway.approvals.preview import RequestPreview
-from gateway.model.exchange import Exchange
+from gateway.model.call import Approval, Call, Result
+from gateway.model.message import Reply
 from gateway.model.outcome import Outcome, Refusal
+from gateway.pipeline.explanation import Explanation
+from gateway.pipeline.open_calls import OpenCalls
+from gateway.pipeline.stage import Rest, Stage
 from gateway.policy.schema.approvals import Approvals
-from gateway.runtime import Runtime
-from gateway.store.database import lock
+from gateway.policy.source import PolicySource
+from gateway.store.database import Store, lock
 from gateway.store.tables.approvals import approvals
-from gateway.util.tasks import uninterrupted
+from gateway.util.clock import Clock
+from gateway.util.tasks import Tasks, uninterrupted
 
-_RESENT_FOR = "resent_for_payment"
 _c = approvals.c
 
 
-class ApprovalStage:
-    def __init__(self, rt: Runtime, preview: RequestPreview) -> None:
-        self._rt, self._preview = rt, preview
-        self._policies = [rt.policy.current.digest]  # since allowances were last ended, in order
-        self._ending = asyncio.Lock()
-        rt.policy.listeners.append(self._on_policy)
-        rt.on_start.append(self._end_allowances)
-        rt.on_sync.append(self._end_allowances)
-        rt.every(1, self._end_allowances)
+class ApprovalStage(Stage):
+    """Lets a request under an `ask` rule through only on a person's word."""
 
-    async def check(self, ex: Exchange) -> None:
-        """Let the request through only on a person's word."""
-        rt = self._rt
-        if ex.rules.report_only:
-            detail = "A person would have to approve this request."
-            return ex.refuse(Refusal(Outcome.APPROVAL, "request_approval", detail))
-        if ex.notes.pop("rule_allowed_by", None):
-            ex.notes.pop(APPROVED_REQUEST, None)
-        elif APPROVED_REQUEST in ex.notes:
-            return None  # it is being judged again, and still holds its approval
+    def __init__(
+        self,
+        policy: PolicySource,
+        store: Store,
+        clock: Clock,
+        tasks: Tasks,
+        preview: RequestPreview,
+        open_calls: OpenCalls,
+    ) -> None:
+        self._policy, self._store, self._clock, self._tasks = policy, store, clock, tasks
+        self._preview, self._open_calls = preview, open_calls
+        self._policies = [policy.current.digest]  # since allowances were last ended, in order
+        self._ending = asyncio.Lock()
+
+    async def handle(self, call: Call, rest: Rest) -> Reply:
+        decision = call.decision
+        # A call that is judged again keeps its ticket, but an allowance may have ended.
+        if _allowance_of(call):
+            decision.approval = None
+            call.trace.note("rule_allowed_by", None)
+        if call.stored and call.stored.approved:
+            decision.approval = Approval()
+        elif call.rules.access == "ask" and call.rules.report_only:
+            call.refuse(_needed("A person would have to approve this request."))
+        elif call.rules.access == "ask" and not decision.approval:
+            await self._check(call)
+        return await rest(call)
+
+    async def explain(self, call: Call, explanation: Explanation) -> None:
+        rule = call.rules.sources.get("access")
+        detail = "A person must approve it, unless one already has."
+        if call.rules.access != "ask":
+            explanation.say("approval", "skip", "None is asked for.")
+        elif call.rules.report_only:
+            explanation.say("approval", "report", f"Only logged: {detail}", rule)
+        else:
+            explanation.refuse("approval", _needed(detail), rule, "ask")
+
+    def finish(self, call: Call, result: Result) -> None:
+        """A request refused or given up before any of it left has not used its approval."""
+        approval = call.decision.approval
+        if approval and approval.ticket and not (result.complete or call.transfer.attempts_sent):
+            self._tasks.spawn(self._store.write(_give_back, approval, self._clock.now()))
+
+    async def confirm(self, call: Call) -> None:
+        """An allowance can end between a site's price and the paid attempt."""
+        allowance = call.transfer.attempts_sent and _allowance_of(call)
+        if allowance and allowance not in await self._allowed():
+            raise _allowance_ended()
+
+    async def review(self) -> None:
+        """Judge again the queued requests, and close the WebSockets, whose allowance has ended."""
         await self._end_allowances()
-        policy = rt.policy.current
-        # Asked afresh: the rule may have moved while the request waited for robots.txt.
-        rules = policy.rules(ex.caller.agent, ex.method, ex.target)
-        rule_id = allowances.rule_id(policy, rules)
-        allowed, contested = await rt.store.read(_allowance, ex, rule_id, rt.clock.now())
+        resting = {
+            entry: allowance
+            for entry in self._open_calls
+            if (allowance := _allowance_of(entry.call))
+            and (entry.unsent or entry.call.request.upgrade)
+        }
+        in_force = await self._allowed() if resting else ()
+        for entry in self._open_calls if resting else ():
+            if entry in resting and resting[entry] not in in_force:
+                if entry.unsent:
+                    entry.restart()
+                elif entry.call.request.upgrade and entry.call.rules.access == "ask":
+                    entry.cut(_allowance_ended())
+
+    def note_policy(self) -> None:
+        self._policies.append(self._policy.current.digest)
+
+    async def _check(self, call: Call) -> None:
+        await self._end_allowances()
+        policy, upload = self._policy.current, call.request.body
+        rule_id, limit = allowances.rule_id(policy, call.rules), policy.settings.limits.kept_body
+        allowed, contested = await self._store.read(_allowance, call, rule_id, self._clock.now())
         # With no ticket to compare it with, or too large to have one, a body streams on.
-        body = await self._body(ex) if contested or not allowed else None
+        body = None if allowed and not contested else await upload.whole(limit) if upload else b""
         if body is not None:
-            ask = await self._ask(ex, body, rule_id, allowances.covers(policy, rules))
-            allowed = None if ex.ask_each else allowed
-            await uninterrupted(self._consult(ex, ask, body, allowed))
-        elif not allowed:
-            raise _too_large(rt.settings.limits.kept_body)
-        if allowed:
-            ex.allowance = ex.notes["rule_allowed_by"] = allowed
-        return None
+            ask = await _question(call, body, rule_id, allowances.covers(policy, call.rules))
+            await uninterrupted(self._consult(call, ask, body, allowed))
+        elif allowed:
+            _approve(call, Approval(allowance=allowed))
+        else:
+            raise _too_large(limit)
 
     async def _consult(
-        self, ex: Exchange, ask: ApprovalRequest, body: bytes, allowed: str | None
+        self, call: Call, ask: ApprovalRequest, body: bytes, allowed: str | None
     ) -> None:
-        rt, work = self._rt, _under_allowance if allowed else _answer
-        while (
-            answer := await rt.store.write(work, ask, rt.settings.approvals, rt.clock.now())
-        ) is None:
-            view = await self._preview.view(ex, body, headers=True)
-            ask = replace(ask, view=view, url=self._preview.url(ex))
+        work, limits = _under_allowance if allowed else _answer, self._policy.settings.approvals
+        while (answer := await self._store.write(work, ask, limits, self._clock.now())) is None:
+            view = await self._preview.view(call, body, headers=True)
+            ask = replace(ask, view=view, url=self._preview.url(call))
         if isinstance(answer, Ticket):
-            ex.notes["approval"] = answer.id
-            raise replace(answer.refusal(), rule=ex.rules.sources["access"])
-        ex.notes.update(answer)
+            call.trace.note("approval", answer.id)
+            raise replace(answer.refusal(), rule=call.rules.sources["access"])
+        _approve(call, answer._replace(allowance=allowed))
 
-    async def allowed(self) -> set[str]:
-        """The ids of the allowances in force."""
-        rt = self._rt
+    async def _allowed(self) -> set[str]:
         await self._end_allowances()
-        rows = await rt.store.read(allowances.in_force, rt.policy.current.digest, rt.clock.now())
-        return {row["id"] for row in rows}
-
-    def settle(self, ex: Exchange) -> None:
-        """A request refused or given up before any of it left has not used its approval."""
-        if not ex.sent and APPROVED_REQUEST in ex.notes and (ex.refusal or "ended" in ex.notes):
-            self._rt.tasks.spawn(
-                self._rt.store.write(_give_back, dict(ex.notes), self._rt.clock.now())
-            )
-
-    async def _body(self, ex: Exchange) -> bytes | None:
-        return await ex.body.whole(self._rt.settings.limits.kept_body) if ex.body else b""
-
-    async def _ask(self, ex: Exchange, body: bytes, rule_id: str, covers: str) -> ApprovalRequest:
-        key = (ex.upgrade, *await asyncio.to_thread(fingerprint, ex.headers, body))
-        if ex.caller.person:  # not even a hash of what a person typed is kept
-            key = ("person", ex.caller.session)
-        without_headers = json.dumps([ex.method, ex.target.url, *key[:2]]).encode()
-        action = "open a WebSocket to" if ex.upgrade else f"send a {ex.method} to"
-        return ApprovalRequest.of(
-            TicketKind.REQUEST,
-            ex,
-            key,
-            f"{action} {ex.target.host}",
-            size=len(body),
-            rule=ex.rules.sources["access"],
-            rule_id=rule_id,
-            covers=covers,
-            ask_each=ex.ask_each,
-            request_sha256=hashlib.sha256(without_headers).hexdigest(),
-        )
-
-    def _on_policy(self) -> None:
-        self._policies.append(self._rt.policy.current.digest)
+        digest, now = self._policy.current.digest, self._clock.now()
+        return {row["id"] for row in await self._store.read(allowances.in_force, digest, now)}
 
     async def _end_allowances(self) -> None:
         async with self._ending:
             while self._policies:
-                rt = self._rt
-                await rt.store.write(allowances.end_others, self._policies[0], rt.clock.now())
+                await self._store.write(allowances.end_others, self._policies[0], self._clock.now())
                 del self._policies[0]
+
+
+def _allowance_of(call: Call) -> str | None:
+    return call.decision.approval.allowance if call.decision.approval else None
+
+
+def _approve(call: Call, approval: Approval) -> None:
+    call.decision.approval = approval
+    call.trace.note("request_approval", approval.ticket)
+    call.trace.note("resent_for_payment", approval.resent_for)
+    call.trace.note("rule_allowed_by", approval.allowance)
+
+
+async def _question(call: Call, body: bytes, rule_id: str, covers: str) -> ApprovalRequest:
+    upgrade = call.request.upgrade
+    key = (upgrade, *await asyncio.to_thread(fingerprint, call.headers, body))
+    if call.caller.person:  # not even a hash of what a person typed is kept
+        key = ("person", call.caller.session)
+    without_headers = json.dumps([call.method, call.target.url, *key[:2]]).encode()
+    action = "open a WebSocket to" if upgrade else f"send a {call.method} to"
+    return ApprovalRequest.of(
+        TicketKind.REQUEST,
+        call,
+        key,
+        f"{action} {call.target.host}",
+        size=len(body),
+        rule=call.rules.sources["access"],
+        rule_id=rule_id,
+        covers=covers,
+        ask_each=call.decision.ask_each,
+        request_sha256=hashlib.sha256(without_headers).hexdigest(),
+    )
+
+
+def _needed(detail: str) -> Refusal:
+    return Refusal(Outcome.APPROVAL, "request_approval", detail)
+
+
+def _allowance_ended() -> Refusal:
+    detail = "The allowed rule that this request passed on has ended."
+    return Refusal(Outcome.DENIED, "allowance_ended", detail)
 
 
 def _too_large(limit: int) -> Refusal:
@@ -134,24 +192,28 @@ def _too_large(limit: int) -> Refusal:
 
 
 def _allowance(
-    conn: sa.Connection, ex: Exchange, rule_id: str, now: float
+    conn: sa.Connection, call: Call, rule_id: str, now: float
 ) -> tuple[str | None, bool]:
     """The allowance that covers the request, and whether a ticket may have a say in it too."""
-    if ex.ask_each or not (allowed := allowances.covering(conn, ex.caller, rule_id, now)):
+    if call.decision.ask_each or not (
+        allowed := allowances.covering(conn, call.caller, rule_id, now)
+    ):
         return None, False
-    return allowed, bool(tickets.standing(conn, ex.caller.agent, ex.method, ex.target.site, now))
+    return allowed, bool(
+        tickets.standing(conn, call.caller.agent, call.method, call.target.site, now)
+    )
 
 
 def _under_allowance(
     conn: sa.Connection, ask: ApprovalRequest, _limits: Approvals, now: float
-) -> Ticket | dict[str, str] | None:
+) -> Ticket | Approval | None:
     """A denial outranks the allowance, and the request uses up the ticket that it had."""
     lock(conn, tickets.TOPIC)
     exact, request = tickets.current(conn, ask, now), ask.details["request_sha256"]
     if exact and exact.state is State.DENIED:
         return exact
     if exact and tickets.consume(conn, exact.id, now):
-        return {APPROVED_REQUEST: exact.id}
+        return Approval(exact.id)
     like = tickets.standing(conn, ask.caller.agent, ask.method, ask.site, now)
     if denial := allowances.denial(like, request):
         return denial
@@ -159,19 +221,19 @@ def _under_allowance(
     alike = [t for t in own if t.details.get("request_sha256") == request]
     for ticket in [exact] if exact else alike:
         if tickets.consume(conn, ticket.id, now):
-            return {APPROVED_REQUEST: ticket.id}
+            return Approval(ticket.id)
         tickets.withdraw(conn, ticket.id, "The request was sent under an allowed rule.", now)
-    return {}
+    return Approval()
 
 
 def _answer(
     conn: sa.Connection, ask: ApprovalRequest, limits: Approvals, now: float
-) -> Ticket | dict[str, str] | None:
-    """Notes for a request that may pass, the ticket in its way, or None if a view is needed."""
+) -> Ticket | Approval | None:
+    """The word on which it may pass, the ticket in its way, or None if a view is needed."""
     lock(conn, tickets.TOPIC)
     ticket = tickets.current(conn, ask, now)
     if ticket:
-        return {APPROVED_REQUEST: ticket.id} if tickets.consume(conn, ticket.id, now) else ticket
+        return Approval(ticket.id) if tickets.consume(conn, ticket.id, now) else ticket
     # The request was approved and sent, and the site named a price. Approving that payment lets
     # the same request go once more.
     sent = sa.select(_c.id).where(_c.binding == ask.binding, _c.state == State.USED.value)
@@ -181,15 +243,16 @@ def _answer(
         if payment.state is State.APPROVED and payment.follows:
             conn.execute(approvals.update().where(_c.id == payment.id).values(follows=None))
             tickets.record(conn, "resent", payment, request_approval=payment.follows)
-            return {APPROVED_REQUEST: payment.follows, _RESENT_FOR: payment.id}
+            return Approval(payment.follows, resent_for=payment.id)
     tickets.check_room(conn, ask.caller.agent, limits, now)
     return None if ask.view is None else tickets.obtain(conn, ask, limits, now)
 
 
-def _give_back(conn: sa.Connection, notes: dict[str, str], now: float) -> None:
+def _give_back(conn: sa.Connection, approval: Approval, now: float) -> None:
     lock(conn, tickets.TOPIC)
-    if payment := notes.get(_RESENT_FOR):
-        link = approvals.update().where(_c.id == payment)
-        conn.execute(link.values(follows=notes[APPROVED_REQUEST]))
-    else:
-        tickets.give_back(conn, notes[APPROVED_REQUEST], now)
+    if approval.resent_for:
+        conn.execute(
+            approvals.update().where(_c.id == approval.resent_for).values(follows=approval.ticket)
+        )
+    elif approval.ticket:
+        tickets.give_back(conn, approval.ticket, now)

@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl
 from gateway.approvals.fingerprint import multipart_pieces
 from gateway.approvals.masking import MASK, Masks, is_credential, masked, without_own_tokens
 from gateway.approvals.text import visible
-from gateway.model.exchange import Headers
+from gateway.model.message import ReadHeaders
 from gateway.model.overrides import UNKNOWN, overrides
 from gateway.net.codings import CodingError, Decoder
 
@@ -68,7 +68,7 @@ class _Literal(str):
 
 def describe(
     url: str,
-    headers: Headers,
+    headers: ReadHeaders,
     body: bytes,
     redact: Callable[[str], str],
     limit: int,
@@ -109,7 +109,7 @@ class _Reader:
         if text not in self.warnings:
             self.warnings.append(text)
 
-    def body(self, headers: Headers, body: bytes, limit: int) -> dict[str, Any]:
+    def body(self, headers: ReadHeaders, body: bytes, limit: int) -> dict[str, Any]:
         if not body:
             return {"format": "empty"}
         if _OTHER_CHARSET.search(", ".join(headers.getall("Content-Type", ()))):

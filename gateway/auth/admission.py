@@ -1,88 +1,146 @@
-"""The pipeline's first stage: may this caller make this request at all?"""
+"""May this caller make this request at all?"""
 
 from dataclasses import dataclass, replace
 
-from gateway.approvals.model import APPROVED_REQUEST
 from gateway.auth import overrides
 from gateway.auth.callers import Callers
+from gateway.auth.grants import limits
 from gateway.auth.grants.authority import Grants
+from gateway.model.call import Call, Door
 from gateway.model.caller import Caller
-from gateway.model.exchange import Door, Exchange
+from gateway.model.message import Reply
 from gateway.model.outcome import Outcome, Refusal
 from gateway.model.rules import Kind
-from gateway.policy.kinds import assign_kind
+from gateway.pipeline.explanation import Explanation
+from gateway.pipeline.open_calls import OpenCalls
+from gateway.pipeline.stage import Rest, Stage
+from gateway.policy.kinds import claimed_kind
 from gateway.policy.policy import Policy
-from gateway.runtime import Runtime
+from gateway.policy.source import PolicySource
+from gateway.util.tasks import uninterrupted
 
 
 @dataclass(frozen=True)
-class AdmissionStage:
-    rt: Runtime
+class AdmissionStage(Stage):
+    """Sets a call's rules and kind, or refuses it. No name is looked up before this."""
+
+    policy: PolicySource
     callers: Callers
     grants: Grants
+    open_calls: OpenCalls
+
+    async def handle(self, call: Call, rest: Rest) -> Reply:
+        await self._admit(call)
+        return await rest(call)
+
+    async def explain(self, call: Call, explanation: Explanation) -> None:
+        if await explanation.passes("policy", call, self._admit(call), "access"):
+            explanation.say(
+                "policy", "pass", f"access: {call.rules.access}", call.rules.sources.get("access")
+            )
+        explanation.offline |= explanation.refusal is not None
+        if (
+            call.door is Door.PROXY
+            and call.rules.kind is Kind.TUNNEL
+            and call.target.scheme == "https"
+        ):
+            call.decision.kind = Kind.TUNNEL
 
     def tunnels(self, caller: Caller, host: str) -> bool:
         """Whether the caller's CONNECT to `host` is passed on with TLS closed."""
-        policy = self.rt.policy.current
-        return policy.tunnels(caller.agent, host) and not self.grants.needs_sight(caller)
+        return self.policy.current.tunnels(caller.agent, host) and not limits.needs_sight(
+            caller.grants
+        )
 
-    async def admit(self, ex: Exchange, active: int, own: int = 0) -> None:
-        """Set the exchange's rules and kind, or refuse it. No name is looked up before this.
+    async def confirm(self, call: Call) -> None:
+        self.callers.check(call.caller)
 
-        `active` requests are in progress, and `own` of them are this agent's.
-        """
-        policy, agent, host = self.rt.policy.current, ex.caller.agent, ex.target.host
-        ex.rules = policy.rules(agent, ex.method, ex.target)
-        assign_kind(ex, policy)
-        if ex.method == "CONNECT":
-            ex.kind = Kind.TUNNEL
-        elif ex.kind is Kind.TUNNEL:  # plain HTTP or fetch: there is no TLS to leave closed
-            ex.kind = Kind.API
-        if ex.door is Door.ROBOTS:
-            # A rule that opens one folder of a site does not shut out its robots.txt.
-            if policy.closes(agent, host):
-                ex.refuse(_denied(ex, policy))
-        else:
-            self._judge(ex, active, own)
-        if ex.caller.grants:
-            self.grants.admit(ex)
-        if ex.body:
-            await overrides.judge_body(ex, ex.body, policy)
+    def review(self) -> None:
+        """Judge every open call by a new policy. One that has not left starts again."""
+        policy = self.policy.current
+        for entry in () if self.policy.error else self.open_calls:
+            if entry.unsent:
+                entry.restart()
+                continue
+            call = entry.call
+            call.decision.rules = policy.rules(call.caller.agent, call.method, call.target)
+            try:
+                if call.door is Door.ROBOTS:
+                    _judge_robots_txt(call, policy)
+                else:
+                    self._judge(call, policy, may_ask=call.decision.approval is not None)
+            except Refusal as refusal:
+                entry.cut(refusal)
 
-    def _judge(self, ex: Exchange, active: int, own: int) -> None:
-        self.confirm(ex)
-        if active > (most := self.rt.settings.limits.requests):
+    async def _admit(self, call: Call) -> None:
+        policy, caller = self.policy.current, call.caller
+        _match(call, policy)
+        self.callers.check(caller)
+        most, active = policy.settings.limits.requests, len(self.open_calls)
+        if active > most:
             raise overloaded("requests", most)
-        check_share("requests", most, active, ex.caller.agent, own)
-        if ex.rules.access == "deny" or (ex.kind is Kind.TUNNEL and ex.rules.access == "ask"):
-            ex.refuse(_denied(ex, self.rt.policy.current))
-        overrides.judge(ex, self.rt.policy.current)
+        check_share("requests", most, active, caller.agent, self.open_calls.by_agent[caller.agent])
+        self._judge(call, policy, may_ask=True)
+        if caller.grants:  # raised, not given to `call.refuse`: `mode: report` never loosens one
+            limits.check(call)
+        if call.request.body:
+            await overrides.judge_body(call, call.request.body, policy)
+        if not (call.stored or call.decision.counted):
+            self.grants.check_quota(caller)
 
-    def review(self, ex: Exchange) -> Refusal | None:
-        """Why a request that has reached its site may not go on under a new policy, if so."""
-        policy = self.rt.policy.current
-        ex.rules = policy.rules(ex.caller.agent, ex.method, ex.target)
-        try:
-            if ex.door is Door.ROBOTS:
-                if policy.closes(ex.caller.agent, ex.target.host):
-                    ex.refuse(_denied(ex, policy))
-                return None
-            approved = APPROVED_REQUEST in ex.notes or ex.allowance
-            if ex.rules.access == "deny" or (ex.rules.access == "ask" and not approved):
-                ex.refuse(_denied(ex, policy))
-            overrides.judge(ex, policy)
-        except Refusal as refusal:
-            return refusal
-        return None
-
-    def confirm(self, ex: Exchange) -> None:
-        # Many callers can wait on one robots.txt, so it outlives the one that asked first.
-        if ex.door is not Door.ROBOTS:
-            self.callers.check(ex.caller)
+    def _judge(self, call: Call, policy: Policy, *, may_ask: bool) -> None:
+        if call.method == "CONNECT":
+            may_ask = False
+            if not self.tunnels(call.caller, call.target.host):  # a new policy must see inside
+                raise _denied(call, policy)
+        if call.rules.access == "deny" or (call.rules.access == "ask" and not may_ask):
+            call.refuse(_denied(call, policy))
+        overrides.judge(call, policy)
 
 
-def _denied(ex: Exchange, policy: Policy) -> Refusal:
-    rule, agent = ex.rules.sources.get("access"), ex.caller.agent
+@dataclass(frozen=True)
+class RobotsAdmissionStage(Stage):
+    """Admits a request for robots.txt. Many can wait on one, so it outlives the caller's token."""
+
+    policy: PolicySource
+
+    async def handle(self, call: Call, rest: Rest) -> Reply:
+        _match(call, self.policy.current)
+        _judge_robots_txt(call, self.policy.current)
+        limits.check_host(call.caller.grants, call.target.host)  # a site can redirect it
+        return await rest(call)
+
+
+@dataclass(frozen=True)
+class QuotaStage(Stage):
+    """Counts a request that is about to be sent against its grants' quotas, once."""
+
+    grants: Grants
+
+    async def handle(self, call: Call, rest: Rest) -> Reply:
+        if call.caller.grants and not call.decision.counted:
+            await uninterrupted(self._count(call))
+        return await rest(call)
+
+    async def _count(self, call: Call) -> None:
+        await self.grants.count(call.caller)
+        call.decision.counted = True
+
+
+def _match(call: Call, policy: Policy) -> None:
+    decision = call.decision
+    decision.rules = policy.rules(call.caller.agent, call.method, call.target)
+    decision.kind, decision.navigation = claimed_kind(call, policy)
+
+
+def _judge_robots_txt(call: Call, policy: Policy) -> None:
+    """A rule that opens one folder of a site does not shut out its robots.txt."""
+    if policy.closes(call.caller.agent, call.target.host):
+        call.refuse(_denied(call, policy))
+
+
+def _denied(call: Call, policy: Policy) -> Refusal:
+    rule, agent = call.rules.sources.get("access"), call.caller.agent
     # A shared rule cannot open what an agent's own rule closes, nor always what another one does.
     mend = f"To allow it, change the rule at {rule} to `access: allow`, or narrow it."
     for key, sites in (("defaults",), "sites"), (("agents", agent), f"agents.{agent}.sites"):
@@ -93,7 +151,7 @@ def _denied(ex: Exchange, policy: Policy) -> Refusal:
     return Refusal(
         Outcome.DENIED,
         "policy",
-        f"The policy does not let {ex.caller.agent} send this {ex.method} to {ex.target.host}.",
+        f"The policy does not let {agent} send this {call.method} to {call.target.host}.",
         mend,
         rule=rule,
     )

@@ -12,9 +12,10 @@ from gateway.auth.grants.authority import Grants
 from gateway.auth.refusals import Unauthenticated, unauthenticated, unknown_token
 from gateway.model.caller import Caller
 from gateway.model.outcome import Outcome, Refusal
-from gateway.runtime import Runtime
-from gateway.store.database import StoreUnavailable
+from gateway.store.changes import Changes
+from gateway.store.database import Store, StoreUnavailable
 from gateway.store.tables.agents import tokens
+from gateway.util.clock import Clock
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,18 +33,17 @@ class _Watch:
 
 
 class Callers:
-    def __init__(self, rt: Runtime, grants: Grants) -> None:
+    """The tokens and pauses in force, and the connections that must end with them."""
+
+    def __init__(self, store: Store, changes: Changes, clock: Clock, grants: Grants) -> None:
         self.expiry = grants.expiry
-        self._rt = rt
+        self._store, self._changes, self._clock = store, changes, clock
         self._grants = grants
         self._by_hash: dict[str, _Token] = {}
         self._by_id: dict[str | None, _Token] = {}
         self._paused: frozenset[str] = frozenset()
         self._audited: int | None = None
         self._watches: set[_Watch] = set()
-        rt.changes.subscribe(agents.TOPIC, self._reload)
-        rt.changes.subscribe("grants", self._sweep)
-        rt.every(1, self._sweep)
 
     async def authenticate(self, token: str | None) -> Caller:
         """The caller behind an agent's token or a grant, or a Refusal with status 401."""
@@ -78,13 +78,13 @@ class Callers:
             token = self._by_id.get(token_id)
             if token is None or token.revoked:
                 raise unauthenticated("token_revoked", f"{which} has been revoked.")
-            lapsed = token.expires_at is not None and token.expires_at <= self._rt.clock.now()
+            lapsed = token.expires_at is not None and token.expires_at <= self._clock.now()
             if lapsed and not self.expiry.is_leased(token_id):
                 raise unauthenticated("token_expired", f"{which} has expired.")
 
     def check(self, caller: Caller) -> None:
         """Refuse a caller that has ended or is paused."""
-        self._rt.store.confirm()  # with the store lost, nobody could be paused
+        self._store.confirm()  # with the store lost, nobody could be paused
         self.verify(caller)
         if self.is_paused(caller.agent):
             raise Refusal(
@@ -107,18 +107,18 @@ class Callers:
 
     async def _catch_up(self) -> None:
         with suppress(StoreUnavailable):  # a token may have been minted a moment ago
-            await self._rt.changes.sync()
+            await self._changes.sync()
 
-    async def _reload(self) -> None:
-        self._by_hash, self._paused = await self._rt.store.read(_load)
+    async def reload(self) -> None:
+        self._by_hash, self._paused = await self._store.read(_load)
         self._by_id = {token.caller.token_id: token for token in self._by_hash.values()}
         self._end(lambda watch: watch.on_pause and self.is_paused(watch.caller.agent))
-        await self._sweep()
+        await self.sweep()
         # A named browser session outlives any one token, but not the revocation of them all.
-        revoked, self._audited = await self._rt.store.read(agents.revoked_since, self._audited)
+        revoked, self._audited = await self._store.read(agents.revoked_since, self._audited)
         self._end(lambda watch: not watch.caller.token_id and watch.caller.principal in revoked)
 
-    async def _sweep(self) -> None:
+    async def sweep(self) -> None:
         self._end(self._has_ended)
 
     def _has_ended(self, watch: _Watch) -> bool:

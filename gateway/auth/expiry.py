@@ -12,42 +12,41 @@ from gateway.auth import agents, leases
 from gateway.auth.grants import records
 from gateway.home import Home
 from gateway.model.caller import Caller
-from gateway.runtime import Runtime
 from gateway.store.aging import delete_aged
+from gateway.store.database import Store
 from gateway.store.tables.agents import tokens
 from gateway.store.tables.grants import grants
+from gateway.util.clock import Clock
 
-_TICK_SECONDS = 5
 _PRUNE_SECONDS = 3600
 
 
 class Expiry:
     """Renews the tokens of running commands, and forgets the tokens and grants long expired."""
 
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
+    def __init__(self, home: Home, store: Store, clock: Clock) -> None:
+        self._home, self._store, self._clock = home, store, clock
         self._prune_at = 0.0
-        rt.every(_TICK_SECONDS, self.tend)
 
     def is_leased(self, token_id: str) -> bool:
         """Whether its command still runs. After a sleep, or with the store locked, renewal lags."""
         try:
-            return leases.is_held(self._rt.home, token_id)
+            return leases.is_held(self._home, token_id)
         except OSError:  # enough to refuse a request, though never to delete anything
             return False
 
     async def is_final(self, caller: Caller) -> bool:
         """Whether the caller's grant has ended, and cannot come back."""
-        rt = self._rt
-        return await rt.store.read(_is_final, rt.home, caller.grants[-1].id, rt.clock.now())
+        return await self._store.read(
+            _is_final, self._home, caller.grants[-1].id, self._clock.now()
+        )
 
     async def tend(self) -> None:
-        rt = self._rt
-        if leased := await asyncio.to_thread(leases.token_ids, rt.home):
-            for token_id in await rt.store.write(_renew, rt.home, leased):
-                await asyncio.to_thread(leases.remove, rt.home, token_id)
+        if leased := await asyncio.to_thread(leases.token_ids, self._home):
+            for token_id in await self._store.write(_renew, self._home, leased):
+                await asyncio.to_thread(leases.remove, self._home, token_id)
         if time.monotonic() >= self._prune_at:
-            await rt.store.write(_prune, rt.clock.now())
+            await self._store.write(_prune, self._clock.now())
             self._prune_at = time.monotonic() + _PRUNE_SECONDS
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from gateway.auth.grants import limits
 from gateway.model.body import Body
-from gateway.model.exchange import Exchange
+from gateway.model.call import Call
 from gateway.model.outcome import Outcome, Refusal
 from gateway.model.overrides import UNKNOWN, FieldScanner
 from gateway.model.rules import Rules
@@ -21,43 +21,45 @@ _STREAM_WAIT = 0.1  # seconds, for a chunked body, whose client may be waiting f
 _BEFORE_PATH = re.compile(r"^(?:[a-z]+://[^/]*)?/?", re.IGNORECASE)
 
 
-def judge(ex: Exchange, policy: Policy) -> None:
+def judge(call: Call, policy: Policy) -> None:
     """Refuse the request if an override that is known so far has a stricter rule."""
-    methods, paths = ex.overrides()
+    methods, paths = call.overrides()
     if not (methods or paths):
         return None
     if (len(methods) + 1) * (len(paths) + 1) > _MOST_READINGS:
-        return ex.refuse(_overridden("in too many ways to judge"))
-    for rules in _other_limits(ex, policy, methods, paths):
-        if rules.access != ex.rules.access or ex.allowance:
+        return call.refuse(_overridden("in too many ways to judge"))
+    for rules in _other_limits(call, policy, methods, paths):
+        approval = call.decision.approval
+        if rules.access != call.rules.access or (approval and approval.allowance):
             rule = rules.sources.get("access")
-            return ex.refuse(_overridden("with one that has a stricter rule", rule))
-        ex.ask_each = True
+            return call.refuse(_overridden("with one that has a stricter rule", rule))
+        call.decision.ask_each = True
     return None
 
 
-async def judge_body(ex: Exchange, body: Body, policy: Policy) -> None:
+async def judge_body(call: Call, body: Body, policy: Policy) -> None:
     """Look for overrides in the body, where another method would be judged differently."""
-    untyped = ex.method != "POST" and "Content-Type" not in ex.headers  # a file, as S3 takes it
-    if untyped or not (scanner := FieldScanner.of(ex.headers)):
+    untyped = call.method != "POST" and "Content-Type" not in call.headers  # a file, as for S3
+    if untyped or not (scanner := FieldScanner.of(call.headers)):
         return
     secrets = (
-        policy.settings.secrets[n] for n in policy.secrets_for(ex.caller.agent, ex.target.host)
+        policy.settings.secrets[n] for n in policy.secrets_for(call.caller.agent, call.target.host)
     )
     scopes = [secret.methods for secret in secrets if secret.methods]
-    limited = scopes or any(grant.methods is not None for grant in ex.caller.grants)
-    if not (limited or any(_other_limits(ex, policy, {UNKNOWN}, ()))):
+    limited = scopes or any(grant.methods is not None for grant in call.caller.grants)
+    if not (limited or any(_other_limits(call, policy, {UNKNOWN}, ()))):
         return
 
     def found(methods: set[str]) -> None:
-        if methods := methods - ex.body_methods - {ex.method}:
-            ex.body_methods |= methods
-            judge(ex, policy)
-            limits.check(ex)
-            if ex.sent and not all(map(methods.issubset, scopes)):  # too late to withhold it
+        if methods := methods - call.decision.body_methods - {call.method}:
+            call.decision.body_methods |= methods
+            judge(call, policy)
+            limits.check(call)
+            sent = call.transfer.attempts_sent  # so it is too late to withhold the secret
+            if sent and not all(map(methods.issubset, scopes)):
                 raise _overridden("with one that the site's secret is not for")
 
-    coding = ", ".join(ex.headers.getall("Content-Encoding", ()))
+    coding = ", ".join(call.headers.getall("Content-Encoding", ()))
     if any(known in coding.lower() for known in ACCEPTED.split(", ")):
         limit = policy.settings.limits.kept_body
         found(await asyncio.to_thread(_in_packed, scanner, await body.whole(limit), coding, limit))
@@ -69,15 +71,15 @@ async def judge_body(ex: Exchange, body: Body, policy: Policy) -> None:
 
 
 def _other_limits(
-    ex: Exchange, policy: Policy, methods: set[str], paths: Iterable[str]
+    call: Call, policy: Policy, methods: set[str], paths: Iterable[str]
 ) -> Iterator[Rules]:
     """The `ask` and `deny` rules, apart from the request's own, that those readings fall under."""
-    own = ex.target
+    own = call.target
     others = (_BEFORE_PATH.sub("/", path, count=1) for path in paths)
     for target in (own, *(Target.of(own.scheme, own.host, own.port, each) for each in others)):
-        for method in {ex.method, *methods, *(policy.methods if UNKNOWN in methods else ())}:
-            rules = policy.rules(ex.caller.agent, method, target)
-            if rules.access != "allow" and rules.access_key != ex.rules.access_key:
+        for method in {call.method, *methods, *(policy.methods if UNKNOWN in methods else ())}:
+            rules = policy.rules(call.caller.agent, method, target)
+            if rules.access != "allow" and rules.access_key != call.rules.access_key:
                 yield rules
 
 

@@ -9,7 +9,7 @@ from gateway.browser.chromium import Chromium
 from gateway.browser.errors import unavailable
 from gateway.browser.metrics import PoolMetrics
 from gateway.browser.profile import Profile
-from gateway.model.exchange import new_id
+from gateway.model.call import new_id
 from gateway.model.outcome import Refusal
 from gateway.runtime import Runtime
 

@@ -24,17 +24,16 @@ from gateway.browser.fleet import Fleet
 from gateway.browser.records import Record
 from gateway.browser.session import Session
 from gateway.browser.tickets import CdpTokens
+from gateway.model.call import Call, Result
 from gateway.model.caller import Caller
-from gateway.model.exchange import Exchange
 from gateway.model.outcome import Outcome, Refusal, bad_request
-from gateway.pipeline.runner import Pipeline
 from gateway.runtime import Runtime
 
 T = TypeVar("T")
 
 
 class Pool:
-    def __init__(self, rt: Runtime, callers: Callers, pipeline: Pipeline) -> None:
+    def __init__(self, rt: Runtime, callers: Callers) -> None:
         self.playwright = PlaywrightClient(rt)  # stopped after the browsers, so made before them
         self.tickets = CdpTokens(rt.home)
         self._rt = rt
@@ -42,8 +41,7 @@ class Pool:
         self._fleet = Fleet(rt)
         self._watched: dict[str, Callable[[], None]] = {}
         self.running = self._fleet.running  # by id, on this replica
-        pipeline.recorders.append(self._notice)
-        rt.changes.subscribe(records.TOPIC, self._reload)
+        rt.topics.append((records.TOPIC, self._reload))
         rt.policy.listeners.append(self._review)
 
     def admit(self, caller: Caller) -> None:
@@ -197,9 +195,9 @@ class Pool:
         await self._rt.store.write(records.delete, self._rt.home, session_id)
         await self._fleet.forget(session_id)
 
-    def _notice(self, ex: Exchange) -> None:
-        if ex.caller.session and (session := self.running.get(ex.caller.session)):
-            session.notice(ex)
+    def notice(self, call: Call, result: Result) -> None:
+        if call.caller.session and (session := self.running.get(call.caller.session)):
+            session.notice(call, result)
 
     def _review(self) -> None:
         for session in list(self.running.values()):

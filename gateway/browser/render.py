@@ -10,8 +10,9 @@ from gateway.browser.errors import browser_gone
 from gateway.browser.pool import Pool
 from gateway.browser.session import Session
 from gateway.browser.watch import Arrival, TabMonitor, browser_error, exchanges_of, not_loaded
+from gateway.model.call import Call
 from gateway.model.caller import Caller
-from gateway.model.exchange import Door, Exchange, Headers, Reply
+from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Outcome, Refusal
 from gateway.model.target import Target
 from gateway.runtime import Runtime
@@ -29,7 +30,8 @@ _HELD = [
 
 @dataclass(frozen=True)
 class Rendered:
-    exchange: Exchange  # the last navigation, as the pipeline judged it
+    request_id: str  # of the last navigation
+    signals: dict[str, str]
     reply: Reply  # its status, headers, `paid` and verdict; the body is spent
     target: Target  # where the page ended up
     html: str
@@ -51,10 +53,12 @@ class Renderer:
                 load = _Load(limit)
                 await self._run(held, load, target, deadline)
                 assert load.arrival
-                ex = await self._exchange(caller, load.arrival, seen)
-        if ex.refusal:
-            raise ex.refusal
-        return Rendered(ex, load.arrival.reply(), ex.target, load.html, load.body)
+                call = await _recorded(load.arrival.request_id, seen)
+        if call and call.decision.refusal:
+            raise call.decision.refusal
+        arrival, signals = load.arrival, call.decision.signals if call else {}
+        reached = call.target if call else Target.parse(arrival.url)
+        return Rendered(arrival.request_id, signals, arrival.reply(), reached, load.html, load.body)
 
     async def _run(self, session: Session, load: "_Load", target: Target, deadline: float) -> None:
         chromium, browser = session.chromium, await self._pool.playwright.connect(session)
@@ -73,17 +77,13 @@ class Renderer:
             await asyncio.shield(self._rt.tasks.spawn(load.close(browser)))
             chromium.check_memory()
 
-    async def _exchange(
-        self, caller: Caller, arrival: Arrival, seen: dict[str, Exchange]
-    ) -> Exchange:
-        for _ in range(40 if arrival.request_id else 0):  # a reply is recorded once it has ended
-            if arrival.request_id in seen:
-                return seen[arrival.request_id]
-            await asyncio.sleep(0.05)
-        ex = Exchange(caller, Door.PROXY, "GET", Target.parse(arrival.url), Headers())
-        ex.rules = self._rt.policy.current.rules(caller.agent, "GET", ex.target)
-        ex.id = arrival.request_id or ex.id
-        return ex
+
+async def _recorded(request_id: str, seen: dict[str, Call]) -> Call | None:
+    for _ in range(40 if request_id else 0):  # a reply is recorded once it has ended
+        if request_id in seen:
+            return seen[request_id]
+        await asyncio.sleep(0.05)
+    return None
 
 
 class _Load:

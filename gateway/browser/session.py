@@ -18,8 +18,8 @@ from gateway.browser.chromium import Chromium
 from gateway.browser.errors import browser_gone, conflict, unavailable
 from gateway.browser.launcher import Launcher
 from gateway.browser.records import Record
+from gateway.model.call import Call, Result
 from gateway.model.caller import Caller
-from gateway.model.exchange import Exchange
 from gateway.model.outcome import Refusal, Verdict
 from gateway.runtime import Runtime
 from gateway.store.database import StoreUnavailable
@@ -39,7 +39,7 @@ class Session:
         self.sticky = sticky
         self.chromium = chromium  # a restart replaces it
         self.driver: Caller | None = None  # whose authority its traffic has
-        self.observers: list[Callable[[Exchange], None]] = []  # each request that it finishes
+        self.observers: list[Callable[[Call], None]] = []  # each request that it finishes
         self.unwatch: Callable[[], None] = lambda: None  # stops watching the driver
         self.tokens: dict[str, Callable[[], None]] = {}  # that have driven it; each stops a watch
         self.abandoned = False  # one of them has ended, and its pages may still be open
@@ -126,25 +126,25 @@ class Session:
         self.used = time.monotonic()
         self._changed = True
 
-    def notice(self, ex: Exchange) -> None:
+    def notice(self, call: Call, result: Result) -> None:
         self._changed = True
         if (
-            ex.navigation
-            and not ex.caller.person
-            and ex.headers.get("Sec-Fetch-Dest") not in _FRAMES
+            call.decision.navigation
+            and not call.caller.person
+            and call.headers.get("Sec-Fetch-Dest") not in _FRAMES
         ):
-            verdict = ex.verdict
+            verdict = result.verdict
             page = {
-                "url": ex.target.safe_url[:2048],
+                "url": call.target.safe_url[:2048],
                 "outcome": verdict.outcome.value,
                 "reason": verdict.reason or None,
                 "vendor": verdict.vendor,
-                "request_id": ex.id,
-                "approval_id": ex.refusal.approval_id if ex.refusal else None,
+                "request_id": call.id,
+                "approval_id": result.refusal.approval_id if result.refusal else None,
             }
             self.record = replace(self.record, page=json.dumps(page))
         for observer in list(self.observers):
-            observer(ex)
+            observer(call)
 
     def rejudge(self, request_id: str, verdict: Verdict) -> None:
         """Correct the status by what the page's scripts have made of it."""

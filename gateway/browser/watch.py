@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from gateway.browser.session import Session
 from gateway.model.body import nothing
-from gateway.model.exchange import Exchange, Headers, Reply
+from gateway.model.call import Call
+from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Outcome, Refusal, Verdict, verdict_of_status
 from gateway.model.rules import Kind
 
@@ -81,15 +82,15 @@ class Arrival:
 
 
 @contextmanager
-def exchanges_of(session: Session) -> Iterator[dict[str, Exchange]]:
+def exchanges_of(session: Session) -> Iterator[dict[str, Call]]:
     """The latest documents that the session has finished loading, by request id."""
-    seen: dict[str, Exchange] = {}
+    seen: dict[str, Call] = {}
 
-    def note(ex: Exchange) -> None:
-        if ex.kind is not Kind.ASSET and (
-            ex.navigation or "Upgrade-Insecure-Requests" in ex.headers
+    def note(call: Call) -> None:
+        if call.kind is not Kind.ASSET and (
+            call.decision.navigation or "Upgrade-Insecure-Requests" in call.headers
         ):
-            seen[ex.id] = ex
+            seen[call.id] = call
             if len(seen) > _REMEMBERED:
                 del seen[next(iter(seen))]
 

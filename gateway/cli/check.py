@@ -36,7 +36,7 @@ def check(
     if schema:
         print(json.dumps(json_schema(), indent=1))
         return
-    from gateway.secrets import check_secrets
+    from gateway.secrets.values import check_secrets
 
     found = Home.locate(home)
     if home and not found.root.is_dir():  # a slip in the path must not pass as a valid policy

@@ -85,7 +85,7 @@ def child_environment(
     here: Installation, agent: str, ours: dict[str, str], *, granted: bool
 ) -> dict[str, str]:
     """This process's environment with `ours` over it, and without what is the operator's."""
-    from gateway.secrets import scrub_environment
+    from gateway.secrets.environment import scrub_environment
 
     # Every DOORSTEP_ variable is the operator's: the store's password, the wallet's passphrase.
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("DOORSTEP_")}

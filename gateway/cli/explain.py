@@ -45,20 +45,19 @@ async def _without_a_gateway(
     home: Home, store: str | None, question: dict[str, Any]
 ) -> dict[str, Any]:
     """The gateway's own stages, wired but never started, so that nothing listens or runs on."""
-    from gateway.app.wiring import runtime_of
+    from gateway.app import lifecycle
     from gateway.doors.console import explain as stages
     from gateway.policy.source import PolicySource
     from gateway.services import Services
     from gateway.store.opening import open_store
 
-    policy = PolicySource(home)
     with closing(open_store(home, store)) as opened:
-        services = Services(rt := runtime_of(home, policy, opened))
-        await rt.changes.sync()
+        g = Services(home, PolicySource(home), opened)
+        await lifecycle.follow_changes(g)
         try:
-            return await stages.explain(services, **question)
+            return await stages.explain(g.pipeline, g.policy, **question)
         finally:
-            rt.upstream.reset()
+            g.upstream.reset()
 
 
 def _lines(answer: dict[str, Any]) -> list[str]:

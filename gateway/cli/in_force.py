@@ -30,7 +30,7 @@ def policy_in_force(home: Home) -> Policy:
 
 def secret_faults(home: Home, policy: Policy) -> list[Fault]:
     """Secrets that cannot be found. A running gateway's environment counts, not this shell's."""
-    from gateway.secrets import check_secrets
+    from gateway.secrets.values import check_secrets
 
     if not (said := _ask_gateway(home)):
         return faults_of(policy, home, [check_secrets])

@@ -12,7 +12,7 @@ from gateway.cli.common import seconds
 from gateway.cli.format_log import line
 from gateway.cli.installation import Commands, Installation
 from gateway.cli.running import sync
-from gateway.model.exchange import Door
+from gateway.model.call import Door
 from gateway.model.outcome import Outcome
 from gateway.model.rules import Kind
 from gateway.model.target import Target, as_url

@@ -15,7 +15,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from gateway import __version__
 from gateway.cli.running import Endpoint
-from gateway.model.exchange import new_id
+from gateway.model.call import new_id
 from gateway.model.mcp import INSTRUCTIONS
 from gateway.model.outcome import OperatorError, Outcome, Refusal
 from gateway.model.problem import problem

@@ -8,7 +8,8 @@ from typing import Any
 
 from aiohttp import web
 
-from gateway.model.exchange import Exchange, Headers, new_id
+from gateway.model.call import Call, new_id
+from gateway.model.message import Headers
 from gateway.model.outcome import Outcome, Refusal, Verdict, bad_request
 from gateway.model.problem import problem
 from gateway.net import heads
@@ -53,15 +54,15 @@ def label(headers: Headers, verdict: Verdict, request_id: str) -> None:
         headers["Doorstep-Vendor"] = _NOT_A_WORD.sub("_", verdict.vendor)
 
 
-def document_of(refusal: Refusal, ex: Exchange | None = None) -> dict[str, Any]:
-    if ex is None:
+def document_of(refusal: Refusal, call: Call | None = None) -> dict[str, Any]:
+    if call is None:
         return problem(refusal, None, new_id())
-    return problem(refusal, ex.target.url, ex.id, ex.rules.hint)
+    return problem(refusal, call.target.url, call.id, call.rules.hint)
 
 
-def problem_response(refusal: Refusal, ex: Exchange | None = None) -> web.Response:
-    """`ex` is the exchange that was refused, if the request got that far."""
-    headers, body = _render(refusal, ex)
+def problem_response(refusal: Refusal, call: Call | None = None) -> web.Response:
+    """`call` is the one that was refused, if the request got that far."""
+    headers, body = _render(refusal, call)
     return web.Response(status=refusal.status, headers=headers, body=body)
 
 
@@ -75,8 +76,8 @@ def problem_bytes(refusal: Refusal, *, close: bool = True) -> bytes:
     return heads.serialise(f"HTTP/1.1 {status.value} {status.phrase}", headers) + body
 
 
-def _render(refusal: Refusal, ex: Exchange | None) -> tuple[Headers, bytes]:
-    document = document_of(refusal, ex)
+def _render(refusal: Refusal, call: Call | None) -> tuple[Headers, bytes]:
+    document = document_of(refusal, call)
     headers = Headers({"Cache-Control": "no-store", "Proxy-Status": _proxy_status(refusal)})
     headers["Server"] = "Doorstep"
     label(headers, refusal.verdict, document["request_id"])
@@ -86,7 +87,7 @@ def _render(refusal: Refusal, ex: Exchange | None) -> tuple[Headers, bytes]:
         headers["Proxy-Authenticate"] = 'Basic realm="Doorstep"'
     elif refusal.status == 401:
         headers["WWW-Authenticate"] = 'Bearer realm="Doorstep"'
-    if ex and ex.navigation:
+    if call and call.decision.navigation:
         headers["Content-Type"] = "text/html; charset=utf-8"
         # The page shows under the site's origin, so it may run and load nothing.
         headers["Content-Security-Policy"] = "default-src 'none'; style-src 'unsafe-inline'"

@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable
 
 from gateway.fetch.extract.document import SNIFF, Media, is_unstated, media_of, media_type
-from gateway.model.exchange import Reply
+from gateway.model.message import Reply
 from gateway.model.outcome import Outcome, Refusal
 from gateway.net.codings import CodingError, Decoder
 from gateway.policy.schema.fetch import Fetch

@@ -1,7 +1,7 @@
 """One fetch, from its first address to its text.
 
-Every hop is its own exchange, so it is judged afresh and recorded. A page is read and judged
-inside its exchange, so the record says what the agent was told. A trip pays at most once.
+Every hop is its own call, so it is judged afresh and recorded. A page is read and judged
+inside its call, so the record says what the agent was told. A fetch pays at most once.
 """
 
 import asyncio
@@ -16,18 +16,19 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from gateway.fetch.bodies import read_body, unusable
-from gateway.fetch.desk import Desk, raw_document, version_of
+from gateway.fetch.context import FetchContext, raw_document, version_of
 from gateway.fetch.extract.document import Document
 from gateway.fetch.pages import Hop, Page, StoredResponse
 from gateway.fetch.purchases import key_of, part_key
 from gateway.fetch.shapes import FetchRequest
-from gateway.model.body import nothing
+from gateway.model.call import Call, Door, Stored
 from gateway.model.caller import Caller
-from gateway.model.exchange import Door, Exchange, Reply
+from gateway.model.message import Reply, Request
 from gateway.model.outcome import Outcome, Refusal, Verdict
 from gateway.model.target import Target
 from gateway.net.codings import ACCEPTED
 from gateway.payments.reservations import ALREADY_BOUGHT
+from gateway.walls.stage import note_evidence
 
 _REDIRECTS = {301, 302, 303, 307, 308}
 _ACCEPT_HTML = "text/html, application/xhtml+xml;q=0.9, */*;q=0.5"
@@ -48,30 +49,45 @@ _PART_KEPT = (
 
 
 class FetchJob:
-    def __init__(self, desk: Desk, caller: Caller, door: Door, asked: FetchRequest) -> None:
-        self.desk, self.caller, self.door, self.asked = desk, caller, door, asked
-        self.limits = desk.services.rt.settings.fetch
+    """The state of one fetch: its hops, cookies, deadline, memory and purchase."""
+
+    def __init__(
+        self, context: FetchContext, caller: Caller, door: Door, asked: FetchRequest
+    ) -> None:
+        self.context, self.caller, self.door, self.asked = context, caller, door, asked
+        self.limits = context.policy.settings.fetch
         self.view = (asked.format, asked.whole_page)
         self.hops: list[Hop] = []
-        self.last: Exchange | None = None
+        self.last: Call | None = None
         self._jar = CookieJar(unsafe=True, quote_cookie=False)  # lives for these hops only
         self.bought: str | None = None  # the address that was paid for
         self._kept_until: float | None = None
         self._labels: dict[str, str] = {}
-        self._memory = desk.memory.lease(caller.agent)
+        self._memory = context.memory.lease(caller.agent)
         self._deadline = asyncio.get_running_loop().time() + self.limits.timeout
 
-    def exchange(self, target: Target) -> Exchange:
+    def new_call(self, target: Target) -> Call:
         plain = self.asked.format == "markdown" and self.asked.render != "always"
         accept = _ACCEPT_MARKDOWN if plain and not self.asked.whole_page else _ACCEPT_HTML
         headers = CIMultiDict({"Accept": accept, "Accept-Encoding": ACCEPTED})
         if cookies := self._jar.filter_cookies(URL(target.url, encoded=True)):
             headers["Cookie"] = "; ".join(f"{c.key}={c.coded_value}" for c in cookies.values())
-        may_pay = self.caller.may_pay and not self.bought and not self.desk.purchases.full
-        self.last = Exchange(
-            replace(self.caller, may_pay=may_pay), self.door, "GET", target, headers
+        may_pay = self.caller.may_pay and not self.bought and not self.context.purchases.full
+        self.last = Call(
+            replace(self.caller, may_pay=may_pay), self.door, Request.of("GET", target, headers)
         )
         return self.last
+
+    @asynccontextmanager
+    async def serving(
+        self, call: Call, hop: Hop, reply: Reply, served: str
+    ) -> AsyncIterator[Reply]:
+        """A reply in hand is served only while policy, the token and its grants allow it."""
+        call.stored = Stored(reply, hop.approved)
+        call.trace.note("served", served)
+        async with self.context.pipeline.open(call):
+            hop.approved |= call.rules.access == "ask"
+            yield reply
 
     @property
     def remaining(self) -> float:
@@ -106,18 +122,18 @@ class FetchJob:
         step: Page | Target = target
         while isinstance(step, Target):
             self.release()
-            ex = self.exchange(step)
+            call = self.new_call(step)
             own = key_of(self.caller.principal, step.url)
             # Where a paid redirect leads may be a public page, which is not kept for itself.
             key = key_of(self.caller.principal, self.bought, step.url) if self.bought else own
             async with AsyncExitStack() as stack:
                 async with self.in_time():
-                    await stack.enter_async_context(self.desk.purchases.turn(key))
+                    await stack.enter_async_context(self.context.purchases.turn(key))
                     copy = await self._find(key, own)
                 try:
-                    step = await (self._reuse(ex, copy) if copy else self._request(ex, key))
+                    step = await (self._reuse(call, copy) if copy else self._request(call, key))
                 except Refusal as refusal:
-                    if refusal.reason in _TOO_SOON and ex.target is not target:
+                    if refusal.reason in _TOO_SOON and call.target is not target:
                         refusal.note = _GO_ON
                     if refusal.reason != ALREADY_BOUGHT:  # by another replica: look again
                         raise
@@ -126,39 +142,36 @@ class FetchJob:
     async def _find(self, key: str, own: str) -> StoredResponse | None:
         part = [part_key(key)] if self.asked.partial else []
         for each in dict.fromkeys([key, own, *part]):
-            if copy := await self.desk.purchases.find(each):
+            if copy := await self.context.purchases.find(each):
                 return copy
         return None
 
-    async def _request(self, ex: Exchange, key: str) -> Page | Target:
-        services = self.desk.services
-        async with services.pipeline.open(ex, self.in_time()) as reply:
-            self.hops.append(Hop(ex.target, approved=ex.rules.access == "ask"))
+    async def _request(self, call: Call, key: str) -> Page | Target:
+        async with self.context.pipeline.open(call, self.in_time()) as reply:
+            self.hops.append(Hop(call.target, approved=call.rules.access == "ask"))
             if reply.paid:
-                self._own(ex, services.rt.clock.now() + self.limits.keep_paid, reply.labels)
-            copy = await self._download(ex, reply, key)
+                self._own(call, self.context.clock.now() + self.limits.keep_paid, reply.labels)
+            copy = await self._download(call, reply, key)
             if reply.paid or (self.bought and reply.verdict.outcome not in _PASSING):
-                await self.desk.purchases.keep(key, copy)
+                await self.context.purchases.keep(key, copy)
             reply.close()  # the site's next turn need not wait for extraction
-            return await self._use(ex, reply, copy)
+            return await self._use(call, reply, copy)
 
-    async def _reuse(self, ex: Exchange, copy: StoredResponse) -> Page | Target:
-        with self.desk.recording(ex, "from an earlier purchase"):
-            self.hops.append(Hop(ex.target, copy.approved))
-            await self.desk.readmit(ex, self.hops[-1])
+    async def _reuse(self, call: Call, copy: StoredResponse) -> Page | Target:
+        self.hops.append(hop := Hop(call.target, copy.approved))
+        async with self.serving(call, hop, copy.head(), "from an earlier purchase") as reply:
             self._memory.take(len(copy.body))  # it stays in the store, so it can be refused
-            self._own(ex, copy.kept_until, copy.labels)
-            headers = CIMultiDict({"Content-Type": copy.content_type})
-            step = await self._use(ex, Reply(copy.status, "", headers, nothing), copy)
+            self._own(call, copy.kept_until, copy.labels)
+            step = await self._use(call, reply, copy)
         return replace(step, cached=True) if isinstance(step, Page) else step
 
-    def _own(self, ex: Exchange, until: float | None, labels: dict[str, str]) -> None:
+    def _own(self, call: Call, until: float | None, labels: dict[str, str]) -> None:
         if not self.bought:
-            self.bought, self._kept_until, self._labels = ex.target.url, until, labels
+            self.bought, self._kept_until, self._labels = call.target.url, until, labels
             # Time spent in getting to the purchase must not cost the purchase itself.
             self._deadline = asyncio.get_running_loop().time() + self.limits.timeout
 
-    async def _download(self, ex: Exchange, reply: Reply, key: str) -> StoredResponse:
+    async def _download(self, call: Call, reply: Reply, key: str) -> StoredResponse:
         location = reply.headers.get("Location") if reply.status in _REDIRECTS else None
         if not reply.paid and not 200 <= reply.status < 300:
             if reply.verdict.outcome is not Outcome.OK:
@@ -172,7 +185,7 @@ class FetchJob:
             b"",
             location,
             cookies=reply.headers.getall("Set-Cookie", []),
-            signals=ex.signals,
+            signals=call.decision.signals,
             labels={**self._labels, **reply.labels},
             approved=self.hops[-1].approved,
             kept_until=self._kept_until,
@@ -186,34 +199,37 @@ class FetchJob:
             if not (self.bought and body.tell()):
                 raise
             part = replace(copy, body=body.getvalue(), partial=refusal.reason)
-            await self.desk.purchases.keep_part(key, part)
+            await self.context.purchases.keep_part(key, part)
             raise replace(refusal, note=_PART_KEPT, fields={"partial": True}) from None
         return replace(copy, body=body.getvalue())
 
-    async def _use(self, ex: Exchange, reply: Reply, copy: StoredResponse) -> Page | Target:
-        self._jar.update_cookies_from_headers(copy.cookies, URL(ex.target.url, encoded=True))
+    async def _use(self, call: Call, reply: Reply, copy: StoredResponse) -> Page | Target:
+        self._jar.update_cookies_from_headers(copy.cookies, URL(call.target.url, encoded=True))
         if copy.location:
-            return self._next(ex, copy.location, copy.status)
-        document, verdict = await self.read(ex, reply, copy)
+            return self._next(call, copy.location, copy.status)
+        document, verdict = await self.read(call, reply, copy)
         forwards = verdict.outcome in (Outcome.OK, Outcome.NEEDS_JS) or verdict.reason == "empty"
         if document.refresh and forwards and not self.bought:
             reply.verdict = Verdict(Outcome.OK)
-            return self._next(ex, document.refresh, copy.status)
+            return self._next(call, document.refresh, copy.status)
         return await self.page(reply, copy, document, verdict)
 
     async def read(
-        self, ex: Exchange, reply: Reply, copy: StoredResponse
+        self, call: Call, reply: Reply, copy: StoredResponse
     ) -> tuple[Document, Verdict]:
         """The text, and what the whole page turns out to be."""
         verdict = reply.verdict
         try:
             async with self.in_time():
-                document = await self.desk.extract(
-                    ex, copy, self.view, partial(self.hold, ratio=_TEXT_RATIO)
+                document = await self.context.extract(
+                    call, copy, self.view, partial(self.hold, ratio=_TEXT_RATIO)
                 )
                 if document.html or document.format in ("text", "json", "markdown"):
                     shown = document.html or document.text
-                    verdict = await self.desk.services.inspector.judge(ex, reply, shown)
+                    verdict = await self.context.classify.judge(
+                        call.rules, call.target, reply, shown
+                    )
+                    note_evidence(call, verdict)
         except Refusal as refusal:
             if copy.kept_until:
                 return await raw_document(copy, refusal.reason), verdict
@@ -249,7 +265,7 @@ class FetchJob:
             refusal.retry_after = _UNSTATED_WAIT
         return refusal
 
-    def _next(self, ex: Exchange, location: str, status: int) -> Target:
+    def _next(self, call: Call, location: str, status: int) -> Target:
         if len(self.hops) > self.limits.max_redirects:
             raise unusable(
                 "too_many_redirects",
@@ -258,7 +274,7 @@ class FetchJob:
                 status,
             )
         try:
-            return ex.target.follow(location)
+            return call.target.follow(location)
         except Refusal:
             detail = "The site redirected to something that is not a plain http(s) address."
             raise unusable("bad_redirect", detail, status) from None

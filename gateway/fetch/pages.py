@@ -5,9 +5,12 @@ from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 
 from gateway.fetch.extract.document import Document, Format
+from gateway.model.body import nothing
 from gateway.model.caller import Caller
+from gateway.model.message import Headers, Reply
 from gateway.model.target import Target
-from gateway.runtime import Runtime
+from gateway.policy.source import PolicySource
+from gateway.util.clock import Clock
 
 Key = tuple[str, str, str | None]  # principal, address, session
 View = tuple[Format, bool]  # and whether it is the whole page
@@ -27,6 +30,9 @@ class StoredResponse:
     approved: bool = False  # a person let the request through
     kept_until: float | None = None  # set when it was bought
     partial: str | None = None  # why a bought body is not whole
+
+    def head(self) -> Reply:
+        return Reply(self.status, "", Headers({"Content-Type": self.content_type}), nothing)
 
 
 @dataclass(slots=True)
@@ -69,8 +75,8 @@ class _Entry:
 class KeptPages:
     """Each page is found by the address asked for and by its final one, for one principal only."""
 
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
+    def __init__(self, policy: PolicySource, clock: Clock) -> None:
+        self._policy, self._clock = policy, clock
         self._by_key: dict[Key, _Entry] = {}
         self._by_age: OrderedDict[_Entry, None] = OrderedDict()
         self._by_agent: Counter[str] = Counter()  # bytes
@@ -80,7 +86,7 @@ class KeptPages:
         self.sweep()
         if not (entry := self._by_key.get(key)):
             return None
-        entry.used = self._rt.clock.steady()
+        entry.used = self._clock.steady()
         self._by_age.move_to_end(entry)
         return entry.page
 
@@ -89,8 +95,8 @@ class KeptPages:
         keys = {(principal, hop.target.url, session) for hop in (page.hops[0], page.hops[-1])}
         for key in keys:
             self.forget(key)
-        entry = _Entry(page, caller.agent, keys, page.size, self._rt.clock.steady())
-        if entry.size <= self._rt.settings.fetch.keep_size:
+        entry = _Entry(page, caller.agent, keys, page.size, self._clock.steady())
+        if entry.size <= self._policy.settings.fetch.keep_size:
             self._by_key.update(dict.fromkeys(keys, entry))
             self._by_age[entry] = None
             self.size += entry.size
@@ -102,9 +108,9 @@ class KeptPages:
             self._remove(entry)
 
     def sweep(self) -> None:
-        limits = self._rt.settings.fetch
+        limits = self._policy.settings.fetch
         while oldest := next(iter(self._by_age), None):
-            if oldest.used + limits.keep > self._rt.clock.steady():
+            if oldest.used + limits.keep > self._clock.steady():
                 break
             self._remove(oldest)
         while self.size > limits.keep_size:  # the agent that keeps most makes the room

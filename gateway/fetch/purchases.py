@@ -5,20 +5,21 @@ import json
 import logging
 from contextlib import suppress
 from dataclasses import asdict, replace
-from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 
 from gateway.fetch.pages import StoredResponse
 from gateway.payments import reservations
-from gateway.runtime import Runtime
+from gateway.policy.source import PolicySource
 from gateway.store import changes
 from gateway.store.aging import delete_aged
-from gateway.store.database import StoreUnavailable, upsert
+from gateway.store.database import Store, StoreUnavailable, upsert
 from gateway.store.tables.purchases import purchases
+from gateway.util.clock import Clock
+from gateway.util.tasks import KeyedLocks
 
 log = logging.getLogger(__name__)
-_TOPIC = "purchases"
+TOPIC = "purchases"
 
 
 def key_of(principal: str, *addresses: str) -> str:
@@ -31,36 +32,33 @@ def part_key(key: str) -> str:
 
 
 class Purchases:
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
+    def __init__(self, policy: PolicySource, store: Store, clock: Clock) -> None:
+        self._policy, self._store, self._clock = policy, store, clock
         self._unsaved: dict[str, StoredResponse] = {}
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._locks = KeyedLocks()
         self.size = 0
-        rt.changes.subscribe(_TOPIC, self._measure)
-        rt.every(30, self._tidy)
-        rt.on_stop.append(self._save)
 
     @property
     def possible(self) -> bool:
         """Whether anything is or could be bought. If not, fetch leaves the store alone."""
-        return bool(self.size or self._unsaved or self._rt.settings.payments.budget)
+        return bool(self.size or self._unsaved or self._policy.settings.payments.budget)
 
     @property
     def full(self) -> bool:
-        return self.size >= self._rt.settings.fetch.keep_paid_size
+        return self.size >= self._policy.settings.fetch.keep_paid_size
 
     def turn(self, key: str) -> asyncio.Lock:
         """Held from looking for a purchase until it is kept, so that twin requests buy once."""
-        return self._turns.setdefault(key, asyncio.Lock()) if self.possible else asyncio.Lock()
+        return self._locks(key) if self.possible else asyncio.Lock()
 
     async def find(self, key: str) -> StoredResponse | None:
         if not self.possible:
             return None
-        return self._unsaved.get(key) or await self._rt.store.read(_find, key, self._rt.clock.now())
+        return self._unsaved.get(key) or await self._store.read(_find, key, self._clock.now())
 
     async def keep(self, key: str, copy: StoredResponse) -> None:
         self._unsaved[key] = copy
-        await self._save()
+        await self.save()
 
     async def keep_part(self, key: str, part: StoredResponse) -> None:
         with suppress(StoreUnavailable):
@@ -68,22 +66,22 @@ class Purchases:
                 return
         await self.keep(part_key(key), part)
 
-    async def _save(self) -> None:
+    async def save(self) -> None:
         try:
             for key, copy in list(self._unsaved.items()):
-                await self._rt.store.write(_insert, key, copy)
+                await self._store.write(_insert, key, copy)
                 self.size += 1  # until the next measure, so that `possible` holds
                 self._unsaved.pop(key, None)
         except StoreUnavailable as error:
             log.warning("A paid page waits in memory for the store: %s", error.cause)
 
-    async def _measure(self) -> None:
-        self.size = await self._rt.store.read(_size)
+    async def measure(self) -> None:
+        self.size = await self._store.read(_size)
 
-    async def _tidy(self) -> None:
-        await self._save()
+    async def tidy(self) -> None:
+        await self.save()
         if self.size:
-            await self._rt.store.write(_expire, self._rt.clock.now())
+            await self._store.write(_expire, self._clock.now())
 
 
 def _find(conn: sa.Connection, key: str, now: float) -> StoredResponse | None:
@@ -98,7 +96,7 @@ def _insert(conn: sa.Connection, key: str, copy: StoredResponse) -> None:
     head = json.dumps(fields)
     row = {"key": key, "expires_at": copy.kept_until, "head": head, "body": copy.body}
     upsert(conn, purchases, {**row, "size": len(head) + len(copy.body)})
-    changes.bump(conn, _TOPIC)
+    changes.bump(conn, TOPIC)
 
 
 def _size(conn: sa.Connection) -> int:
@@ -107,4 +105,4 @@ def _size(conn: sa.Connection) -> int:
 
 def _expire(conn: sa.Connection, now: float) -> None:
     if delete_aged(conn, purchases, purchases.c.expires_at <= now):
-        changes.bump(conn, _TOPIC)
+        changes.bump(conn, TOPIC)

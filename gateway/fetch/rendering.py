@@ -20,11 +20,11 @@ _NO_BROWSER = (
 
 
 async def load(job: FetchJob, target: Target) -> Page:
-    asked, policy = job.asked, job.desk.services.rt.policy.current
+    asked, policy = job.asked, job.context.policy.current
     # An approval is good for one request, so a look beforehand would use up the browser's.
     one_chance = policy.rules(job.caller.agent, "GET", target).access == "ask"
     if asked.session or (asked.render == "always" and one_chance):
-        if not await job.desk.purchases.find(key_of(job.caller.principal, target.url)):
+        if not await job.context.purchases.find(key_of(job.caller.principal, target.url)):
             try:
                 return await _render(job, target)
             except Refusal as refusal:
@@ -58,19 +58,20 @@ async def _render_shell(job: FetchJob, shell: Refusal) -> Page:
 
 
 async def _render(job: FetchJob, target: Target) -> Page:
-    ex = job.exchange(target)
+    job.new_call(target)  # which a refusal names
     async with job.in_time():
-        rendered = await job.desk.services.renderer.render(
+        rendered = await job.context.renderer.render(
             replace(job.caller, may_pay=False),
             target,
             session=job.asked.session,
             seconds=max(0.0, job.remaining) * 0.8,  # the rest is for reading what it rendered
             limit=job.limits.max_size,
         )
-    seen, reply = rendered.exchange, rendered.reply
-    ex.target, ex.rules, ex.upstream_status = rendered.target, seen.rules, reply.status
-    with job.desk.recording(ex, f"rendered from request {seen.id}"):
-        approved = seen.rules.access == "ask"
+    call, served = job.new_call(rendered.target), f"rendered from request {rendered.request_id}"
+    call.transfer.status = rendered.reply.status
+    # The browser's own request was approved, if it had to be.
+    async with job.serving(call, Hop(rendered.target, True), rendered.reply, served) as reply:
+        approved = call.rules.access == "ask"
         job.hops += [Hop(each, approved) for each in dict.fromkeys((target, rendered.target))]
         # Whatever its scripts made of it, a wall stays a wall.
         if reply.verdict.outcome is Outcome.WALL or reply.status >= 400:
@@ -79,7 +80,7 @@ async def _render(job: FetchJob, target: Target) -> Page:
         if body is None:
             kind, body = "text/html; charset=utf-8", rendered.html.encode(errors="replace")
         job.hold(len(body))
-        copy = StoredResponse(reply.status, kind, body, signals=seen.signals)
-        page = await job.page(reply, copy, *await job.read(ex, reply, copy))
+        copy = StoredResponse(reply.status, kind, body, signals=rendered.signals)
+        page = await job.page(reply, copy, *await job.read(call, reply, copy))
     page.rendered = True
     return page

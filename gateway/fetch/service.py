@@ -3,21 +3,18 @@
 import asyncio
 from dataclasses import replace
 
-from multidict import CIMultiDict
-
+from gateway.auth.callers import Callers
 from gateway.browser.errors import OwnedByPeer
-from gateway.fetch.desk import Desk
+from gateway.fetch.context import FetchContext
 from gateway.fetch.extract.document import media_type
 from gateway.fetch.job import FetchJob
 from gateway.fetch.pages import Page
 from gateway.fetch.rendering import load
 from gateway.fetch.shapes import UNTRUSTED, Allowed, Fetched, FetchRequest, Link
-from gateway.model.body import nothing
+from gateway.model.call import Door
 from gateway.model.caller import Caller
-from gateway.model.exchange import Door, Reply
 from gateway.model.outcome import Outcome, Refusal, bad_request
 from gateway.model.target import Target
-from gateway.services import Services
 
 _MAY_FETCH = (
     "Policy and robots.txt allow this. The page was not requested, so it may still turn out to "
@@ -26,14 +23,15 @@ _MAY_FETCH = (
 
 
 class FetchService:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._desk = Desk(services)
-        self.memory = self._desk.memory
+    """Fetches a page, or says whether it could be fetched."""
+
+    def __init__(self, context: FetchContext, callers: Callers) -> None:
+        self._context, self._callers = context, callers
+        self.memory = context.memory
         self._running: set[asyncio.Task[Fetched | Refusal]] = set()
 
     async def fetch(self, caller: Caller, door: Door, asked: FetchRequest) -> Fetched:
-        job = FetchJob(self._desk, caller, door, asked)
+        job = FetchJob(self._context, caller, door, asked)
         work = asyncio.create_task(self._answer(job))
         self._running.add(work)
         work.add_done_callback(self._running.discard)
@@ -44,39 +42,37 @@ class FetchService:
                 work.cancel()
             raise
         if isinstance(answer, Refusal):
-            self._desk.fetches.labels(answer.outcome, "none").inc()
+            self._context.fetches.labels(answer.outcome, "none").inc()
             raise self._located(answer, job)
         via = "kept" if answer.cached else "browser" if answer.rendered else "http"
-        self._desk.fetches.labels(Outcome.OK, via).inc()
+        self._context.fetches.labels(Outcome.OK, via).inc()
         return answer
 
     async def check(self, caller: Caller, door: Door, url: str) -> Allowed:
         """Whether `url` may be fetched. The site is asked for its robots.txt at most."""
-        services = self._services
-        job = FetchJob(self._desk, caller, door, FetchRequest(url=url))
-        ex = job.exchange(Target.parse(url))
+        job = FetchJob(self._context, caller, door, FetchRequest(url=url))
+        call = job.new_call(Target.parse(url))
         try:
             async with job.in_time():
-                await services.gate.admit(ex, services.pipeline.active)
-                await services.robots.check(ex, services.pipeline.open)
-            if held := services.pacer.forecast(ex).refusal:
-                ex.refuse(held)
-            if ex.rules.access == "ask":
+                said = await self._context.pipeline.explain(call, whole=False)
+            if said.refusal and said.refusal.outcome is Outcome.APPROVAL:
                 note = "Call fetch, which puts the request to a person and gives you a ticket."
                 detail = "A person must approve each request to this address."
-                ex.refuse(Refusal(Outcome.APPROVAL, "would_ask", detail, note=note))
+                raise Refusal(Outcome.APPROVAL, "would_ask", detail, note=note)
+            if objection := said.refusal or said.doubt:
+                raise objection
         except Refusal as refusal:
             raise self._located(refusal, job) from None
-        return Allowed(url=ex.target.url, signals=ex.signals, note=_MAY_FETCH)
+        return Allowed(url=call.target.url, signals=call.decision.signals, note=_MAY_FETCH)
 
     async def _answer(self, job: FetchJob) -> Fetched | Refusal:
-        asked, kept, principal = job.asked, self._desk.kept, job.caller.principal
+        asked, kept, principal = job.asked, self._context.kept, job.caller.principal
         try:
             target = Target.parse(asked.url)
             key = (principal, target.url, asked.session)
             earlier = kept.get(key) if asked.offset else None
             page = await (self._reopen(job, earlier) if earlier else load(job, target))
-            self._services.callers.check(job.caller)  # it may have been revoked meanwhile
+            self._callers.check(job.caller)  # it may have been revoked meanwhile
             if asked.offset or len(page.document.text) > _length(job):
                 kept.put(job.caller, asked.session, page)
             else:
@@ -92,31 +88,27 @@ class FetchService:
             job.release()
 
     async def _reopen(self, job: FetchJob, page: Page) -> Page:
-        for hop in page.hops[:-1]:
-            ex = job.exchange(hop.target)
-            with self._desk.recording(ex, "from a kept copy"):
-                await self._desk.readmit(ex, hop)
-        ex = job.exchange(page.target)
-        with self._desk.recording(ex, "from a kept copy"):
-            await self._desk.readmit(ex, page.hops[-1])
-            if page.view != job.view:
-                job.hold(page.size)  # it may cease to be kept while it waits for a worker
-                headers = CIMultiDict({"Content-Type": page.copy.content_type})
-                reply = Reply(page.copy.status, "", headers, nothing)
-                other = await job.page(reply, page.copy, *await job.read(ex, reply, page.copy))
-                page = replace(other, hops=page.hops, rendered=page.rendered)
+        for hop in page.hops:
+            call = job.new_call(hop.target)
+            async with job.serving(call, hop, page.copy.head(), "from a kept copy") as reply:
+                if hop is page.hops[-1] and page.view != job.view:
+                    job.hold(page.size)  # it may cease to be kept while it waits for a worker
+                    other = await job.page(
+                        reply, page.copy, *await job.read(call, reply, page.copy)
+                    )
+                    page = replace(other, hops=page.hops, rendered=page.rendered)
         return replace(page, cached=True)
 
     def _located(self, refusal: Refusal, job: FetchJob) -> Refusal:
         """Name the hop that was refused, which after a redirect is not the address asked for."""
-        if not (ex := job.last) or isinstance(refusal, OwnedByPeer):
+        if not (call := job.last) or isinstance(refusal, OwnedByPeer):
             return refusal
-        where = {"url": ex.target.url, "request_id": ex.id}
-        if ex.rules.hint:
-            where["hint"] = ex.rules.hint
+        where = {"url": call.target.url, "request_id": call.id}
+        if call.rules.hint:
+            where["hint"] = call.rules.hint
         if job.bought:
             where["already_paid"] = job.bought
-        if refusal.reason == "not_payable" and self._desk.purchases.full:
+        if refusal.reason == "not_payable" and self._context.purchases.full:
             where["mend"] = "Fetch has no room to keep a purchase. Raise fetch.keep_paid_size."
         return replace(refusal, fields={**refusal.fields, **where})
 

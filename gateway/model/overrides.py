@@ -2,7 +2,7 @@
 
 import re
 
-from multidict import CIMultiDict
+from multidict import MultiMapping
 
 UNKNOWN = "*"
 """An override whose value cannot be read, which may therefore be any method."""
@@ -44,7 +44,7 @@ class FieldScanner:
         self._tail = b"&"
 
     @classmethod
-    def of(cls, headers: CIMultiDict[str]) -> "FieldScanner | None":
+    def of(cls, headers: MultiMapping[str]) -> "FieldScanner | None":
         """For a body with these headers; None if no site would read it as named fields."""
         kind = ",".join(headers.getall("Content-Type", ())).lower().strip()
         if "multipart/" in kind and "boundary=" in kind:
@@ -69,7 +69,7 @@ class FieldScanner:
 
 
 def overrides(
-    headers: CIMultiDict[str], query: str, body: bytes = b""
+    headers: MultiMapping[str], query: str, body: bytes = b""
 ) -> tuple[set[str], set[str]]:
     """The methods, and the paths, that a request names. Nearly always there are none."""
     methods: set[str] = set()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gateway.model.exchange import new_id
+from gateway.model.call import new_id
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, cast
 
-from gateway.model.exchange import Channel
+from gateway.model.message import Channel
 
 _HIGH_WATER = 128 * 1024
 _LINGER_SECONDS = 30

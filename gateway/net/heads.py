@@ -6,7 +6,7 @@ from itertools import chain
 
 from multidict import CIMultiDict, istr
 
-from gateway.model.exchange import Headers
+from gateway.model.message import Headers
 
 RawHeaders = Iterable[tuple[bytes, bytes]]
 

@@ -14,7 +14,7 @@ from aiohttp.http import HttpProcessingError, RawResponseMessage
 from aiohttp.http_exceptions import LineTooLong
 
 from gateway.model.body import Body
-from gateway.model.exchange import Exchange
+from gateway.model.message import Request, Transfer
 from gateway.model.outcome import Refusal
 from gateway.net import heads
 from gateway.net.byte_stream import keep_unread_tls
@@ -31,11 +31,15 @@ class Disconnected(Exception):
 
 
 class Http1Connection(ResponseHandler):
+    """A connection that carries one request at a time."""
+
     def __init__(self) -> None:
         super().__init__(asyncio.get_running_loop())
         self.idle_since = 0.0
         self._head_bytes: int | None = None  # counted while a head is awaited
         self._limits: Limits
+        self._transfer: Transfer
+        self._host = ""
         self._upload: asyncio.Task[None] | None = None
         self._go_ahead: asyncio.Event | None = None
         self._reset = False
@@ -97,12 +101,13 @@ class Http1Connection(ResponseHandler):
         self.abort()
 
     async def exchange(
-        self, ex: Exchange, head: bytes, limits: Limits, *, expects: bool
+        self, request: Request, transfer: Transfer, head: bytes, limits: Limits
     ) -> tuple[RawResponseMessage, StreamReader]:
         """Send a request and wait for the final head. A streamed body goes on meanwhile."""
         self._limits, self._head_bytes = limits, 0
+        self._host, self._transfer = request.target.host, transfer
         self.set_response_params(
-            skip_payload=ex.method == "HEAD",
+            skip_payload=request.method == "HEAD",
             read_until_eof=True,
             auto_decompress=False,
             read_timeout=limits.idle_timeout,
@@ -113,32 +118,32 @@ class Http1Connection(ResponseHandler):
         )
         if self.transport is None or self.transport.is_closing():
             raise Disconnected
-        ready = ex.body.ready if ex.body else b""
-        ex.sent += 1
+        ready = request.body.ready if request.body else b""
+        self._transfer.attempts_sent += 1
         self.transport.write(head + ready if ready else head)
         self.start_timeout()
         if ready is not None:
-            ex.bytes_out += len(ready)
-        elif ex.body:
-            self._go_ahead = asyncio.Event() if expects else None
-            self._upload = asyncio.create_task(self._send_body(ex, ex.body))
+            self._transfer.bytes_out += len(ready)
+        elif request.body:
+            self._go_ahead = asyncio.Event() if "Expect" in request.headers else None
+            self._upload = asyncio.create_task(self._send_body(request.body))
         try:
-            return await self._final_head(ex)
+            return await self._final_head()
         except TimeoutError:
-            what = f"{ex.target.host} sent nothing"
+            what = f"{self._host} sent nothing"
             raise timed_out(what, "idle_timeout", limits.idle_timeout) from None
         except HttpProcessingError as error:
             if isinstance(error.__cause__, LineTooLong) or "Too many headers" in error.message:
                 raise _head_too_large(limits) from None
-            raise bad_reply(f"{ex.target.host} did not reply in valid HTTP/1.1.") from None
+            raise bad_reply(f"{self._host} did not reply in valid HTTP/1.1.") from None
         except (ClientError, OSError):
             if self._head_bytes:
-                raise bad_reply(f"{ex.target.host} hung up in the middle of its head.") from None
+                raise bad_reply(f"{self._host} hung up in the middle of its head.") from None
             raise Disconnected from None
         finally:
             self._head_bytes = None
 
-    async def _final_head(self, ex: Exchange) -> tuple[RawResponseMessage, StreamReader]:
+    async def _final_head(self) -> tuple[RawResponseMessage, StreamReader]:
         for _ in range(_MAX_INTERIM_REPLIES):
             message, payload = await self.read()
             if message.code >= 200 or message.code == 101:
@@ -148,15 +153,15 @@ class Http1Connection(ResponseHandler):
             if message.code == 100 and self._go_ahead:
                 self._go_ahead.set()
             self.start_timeout()
-        raise bad_reply(f"{ex.target.host} sent only interim replies.")
+        raise bad_reply(f"{self._host} sent only interim replies.")
 
-    async def _send_body(self, ex: Exchange, body: Body) -> None:
+    async def _send_body(self, body: Body) -> None:
         if self._go_ahead:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._go_ahead.wait(), _CONTINUE_SECONDS)
         try:
             async for piece in body.pieces():
-                ex.bytes_out += len(piece)
+                self._transfer.bytes_out += len(piece)
                 await self._write(heads.chunk(piece) if body.length is None else piece)
             if body.length is None:
                 await self._write(heads.chunk(b""))
@@ -181,20 +186,20 @@ class Http1Connection(ResponseHandler):
         except ConnectionError:
             raise Disconnected from None
 
-    async def read_body(self, ex: Exchange, payload: StreamReader, *, framed: bool) -> bytes:
+    async def read_body(self, payload: StreamReader, *, framed: bool) -> bytes:
         try:
             # aiohttp would report a break at once, and drop what came before it.
             owed = payload.exception() and payload._buffer
             piece = payload._read_nowait(-1) if owed else await payload.readany()
         except TimeoutError:
-            what = f"{ex.target.host} sent no more of its reply"
+            what = f"{self._host} sent no more of its reply"
             raise timed_out(what, "idle_timeout", self._limits.idle_timeout) from None
         except (ClientError, HttpProcessingError, OSError):
-            raise _cut_short(ex) from None
+            raise _cut_short(self._host) from None
         # A body that runs to the end of the connection is whole only if that end was clean.
         if not piece and self._reset and not framed:
-            raise _cut_short(ex)
-        ex.bytes_in += len(piece)
+            raise _cut_short(self._host)
+        self._transfer.bytes_in += len(piece)
         return piece
 
 
@@ -202,8 +207,8 @@ def bad_reply(detail: str) -> Refusal:
     return failure("bad_reply", detail)
 
 
-def _cut_short(ex: Exchange) -> Refusal:
-    return failure("body_cut_short", f"The reply from {ex.target.host} was cut short.")
+def _cut_short(host: str) -> Refusal:
+    return failure("body_cut_short", f"The reply from {host} was cut short.")
 
 
 def _head_too_large(limits: Limits) -> Refusal:

@@ -2,15 +2,16 @@
 
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 
 from aiohttp import StreamReader
 from aiohttp.http import RawResponseMessage
 
 from gateway.model.body import nothing
-from gateway.model.exchange import Exchange, Headers, Reply
+from gateway.model.caller import Caller
 from gateway.model.exhaustion import MORE_FILES, descriptors
+from gateway.model.message import Headers, Reply, Request, Transfer
 from gateway.model.outcome import Outcome, Refusal
 from gateway.model.shares import Shares
 from gateway.net import heads
@@ -22,6 +23,7 @@ from gateway.policy.schema import Settings
 # Sites tie some state to a connection (NTLM, say), so no two callers ever share one.
 _Key = tuple[str, str | None, str, str, int, str | None]
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_GATEWAY = Caller("-")  # for its own requests, such as for an OAuth token
 _IDLE_SECONDS = 30  # below most servers' own limit, so that few go stale in our hands
 _SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 _FRESH_SECONDS = 2  # a request that cannot be repeated takes only a connection this recent
@@ -31,19 +33,27 @@ class StaleConnection(Refusal):
     """A kept connection was closed under a request. The site may or may not have seen it."""
 
 
-def is_repeatable(ex: Exchange) -> bool:
-    return ex.method in _SAFE_METHODS and not ex.body
+def is_repeatable(request: Request) -> bool:
+    return request.method in _SAFE_METHODS and not request.body
 
 
 class Upstream:
+    """The client for sites, with its pool of idle connections."""
+
     def __init__(self, settings: Callable[[], Settings]) -> None:
         self._settings = settings
         self.dialer = Dialer(settings)
         self._idle: dict[_Key, list[Http1Connection]] = {}
         self._idle_count = 0
         self._generation = 0
+        self._network = settings().network
         # A request for robots.txt, or one that pays, can outlive its client's connection.
         self._in_use = Shares(lambda: descriptors().sites, 7, "connections to sites", MORE_FILES)
+
+    def follow_policy(self) -> None:
+        if self._network != (network := self._settings().network):
+            self._network = network
+            self.reset()
 
     def reset(self) -> None:
         """Drop kept connections, which passed a guard and a trust list that may have changed."""
@@ -54,69 +64,68 @@ class Upstream:
     async def sweep(self) -> None:
         self._expire(min(_IDLE_SECONDS, self._settings().limits.keep_alive))
 
-    async def send(self, ex: Exchange, headers: Headers, *, fresh: bool = False) -> Reply:
-        """Send `ex` with `headers`, which must hold Host. With `fresh`, on a new connection."""
-        return await self._counted(ex, partial(self._send, ex, headers, fresh))
-
-    async def tunnel(self, ex: Exchange) -> Reply:
-        return await self._counted(ex, partial(self._tunnel, ex))
-
-    async def _counted(self, ex: Exchange, open_: Callable[[], Awaitable[Reply]]) -> Reply:
-        lease = self._in_use.lease(ex.caller.agent, 1)
+    async def send(
+        self,
+        request: Request,
+        transfer: Transfer | None = None,
+        caller: Caller = _GATEWAY,
+        *,
+        fresh: bool = False,
+    ) -> Reply:
+        """Send `request`, which must have a Host, or open its tunnel. If `fresh`, dial anew."""
+        transfer, began = transfer or Transfer(), time.perf_counter()
+        proxy = caller.upstream_proxy or next(iter(self._settings().network.proxy), None)
+        lease = self._in_use.lease(caller.agent, 1)
         try:
-            reply = await open_()
+            if request.method == "CONNECT":
+                stream = await self.dialer.connect(request.target, proxy, ByteStream, tunnel=True)
+                transfer.attempts_sent += 1
+                reply = Reply(200, "", Headers(), nothing, channel=stream, closers=[stream.close])
+            else:
+                target = request.target
+                key = (
+                    caller.principal,
+                    caller.session,
+                    target.scheme,
+                    target.host,
+                    target.port,
+                    proxy,
+                )
+                reply = await self._exchange(request, transfer, key, fresh or transfer.met_stale)
+                transfer.status = reply.status
         except BaseException:
             lease.release()
             raise
+        finally:
+            transfer.upstream_seconds += time.perf_counter() - began
         reply.closers.insert(0, lease.release)
         return reply
 
-    async def _send(self, ex: Exchange, headers: Headers, fresh: bool) -> Reply:
-        target, proxy, generation = ex.target, self._proxy(ex), self._generation
-        key = (
-            ex.caller.principal,
-            ex.caller.session,
-            target.scheme,
-            target.host,
-            target.port,
-            proxy,
-        )
-        head = _request_head(ex, headers, proxy)
-        began = time.perf_counter()
-        kept = None if fresh else self._take(key, is_repeatable(ex))
+    async def _exchange(
+        self, request: Request, transfer: Transfer, key: _Key, fresh: bool
+    ) -> Reply:
+        target, proxy, generation = request.target, key[-1], self._generation
+        head = _request_head(request, proxy)
+        kept = None if fresh else self._take(key, is_repeatable(request))
         try:
             link = (
                 await self.dialer.connect(target, proxy, Http1Connection) if kept is None else kept
             )
             try:
                 limits = self._settings().limits
-                message, payload = await link.exchange(
-                    ex, head, limits, expects="Expect" in headers
-                )
-                reply = _reply(ex, link, message, payload)
+                reply = _reply(request, link, *await link.exchange(request, transfer, head, limits))
             except BaseException:
                 link.discard()
                 raise
         except Disconnected:
-            fault = Refusal if kept is None else StaleConnection
-            detail = f"{target.host} hung up without a reply."
-            raise fault(Outcome.ERROR, "no_reply", detail) from None
-        finally:
-            ex.waited += time.perf_counter() - began
+            transfer.met_stale = kept is not None
+            fault = StaleConnection if transfer.met_stale else Refusal
+            raise fault(
+                Outcome.ERROR, "no_reply", f"{target.host} hung up without a reply."
+            ) from None
         if not reply.channel:
             reply.closers.append(partial(self._put_back, key, link, generation))
         return reply
-
-    async def _tunnel(self, ex: Exchange) -> Reply:
-        began = time.perf_counter()
-        try:
-            pipe = await self.dialer.connect(ex.target, self._proxy(ex), ByteStream, tunnel=True)
-        finally:
-            ex.waited += time.perf_counter() - began
-        return Reply(200, "", Headers(), nothing, channel=pipe, closers=[pipe.close])
-
-    def _proxy(self, ex: Exchange) -> str | None:
-        return ex.caller.upstream_proxy or next(iter(self._settings().network.proxy), None)
 
     def _take(self, key: _Key, repeatable: bool) -> Http1Connection | None:
         links = self._idle.get(key)
@@ -153,29 +162,30 @@ class Upstream:
                 self._idle_count += 1
 
 
-def _request_head(ex: Exchange, headers: Headers, proxy: str | None) -> bytes:
+def _request_head(request: Request, proxy: str | None) -> bytes:
     """Framing comes from the body itself, whatever the headers claim."""
-    if ex.body is None:
+    headers = Headers(request.headers)
+    if request.body is None:
         headers.popall("Content-Length", None)
-    elif ex.body.length is None:
+    elif request.body.length is None:
         headers.popall("Content-Length", None)
         headers["Transfer-Encoding"] = "chunked"
-    elif headers.get("Content-Length") != str(ex.body.length):
-        headers["Content-Length"] = str(ex.body.length)
-    if ex.upgrade:
-        headers["Connection"], headers["Upgrade"] = "Upgrade", ex.upgrade
-    where = ex.target.raw
-    if proxy and ex.target.scheme == "http":
-        where = ex.target.url
+    elif headers.get("Content-Length") != str(request.body.length):
+        headers["Content-Length"] = str(request.body.length)
+    if request.upgrade:
+        headers["Connection"], headers["Upgrade"] = "Upgrade", request.upgrade
+    where = request.target.raw
+    if proxy and request.target.scheme == "http":
+        where = request.target.url
         if credentials := proxy_credentials(proxy):
             headers["Proxy-Authorization"] = credentials
-    return heads.serialise(f"{ex.method} {where} HTTP/1.1", headers)
+    return heads.serialise(f"{request.method} {where} HTTP/1.1", headers)
 
 
 def _reply(
-    ex: Exchange, link: Http1Connection, message: RawResponseMessage, payload: StreamReader
+    request: Request, link: Http1Connection, message: RawResponseMessage, payload: StreamReader
 ) -> Reply:
-    host, status = ex.target.host, message.code
+    host, status = request.target.host, message.code
     codings = [value.strip().lower() for value in message.headers.getall("Transfer-Encoding", ())]
     headers = heads.end_to_end(message.raw_headers)
     lengths = headers.getall("Content-Length", ())
@@ -187,7 +197,7 @@ def _reply(
         detail = f"{host}, or a proxy before it, asked for proxy credentials."
         raise failure("upstream_proxy", detail, "Check network.proxy.")
     if status == 101:
-        if not (ex.upgrade and link.upgraded and link.is_connected()):
+        if not (request.upgrade and link.upgraded and link.is_connected()):
             raise bad_reply(f"{host} switched protocols unasked.")
         pipe = ByteStream.take_over(link)
         link.set_parser(pipe, None)
@@ -195,5 +205,5 @@ def _reply(
         link.start_timeout()
         return Reply(101, message.reason, headers, nothing, channel=pipe, closers=[pipe.close])
     framed = bool(codings or lengths)
-    source = partial(link.read_body, ex, payload, framed=framed)
+    source = partial(link.read_body, payload, framed=framed)
     return Reply(status, message.reason, headers, source, framed=framed)

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-import time
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import chain
@@ -11,11 +10,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from gateway.model.exchange import Exchange
-from gateway.runtime import Runtime
+from gateway.model.call import Call, Result
+from gateway.policy.source import PolicySource
 from gateway.store.aging import may_age
-from gateway.store.database import StoreUnavailable, lock
+from gateway.store.database import Store, StoreUnavailable, lock
 from gateway.store.tables.decisions import decisions
+from gateway.util.clock import Clock
+from gateway.util.metrics import Metrics
 
 Row = dict[str, Any]
 _MAX_WAITING = 20_000
@@ -28,55 +29,63 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class DecisionLog:
-    def __init__(self, rt: Runtime, redact: Callable[[str], str]) -> None:
-        self._rt = rt
+    """The recorder that writes to the store."""
+
+    def __init__(
+        self,
+        policy: PolicySource,
+        store: Store,
+        clock: Clock,
+        metrics: Metrics,
+        redact: Callable[[str], str],
+    ) -> None:
+        self._policy, self._store, self._clock = policy, store, clock
         self._redact = redact
         self._waiting: list[Row] = []
         self._notes = lru_cache(maxsize=64)(self._encode)  # most requests have the same ones
         self._flushing = asyncio.Lock()
-        self._dropped = rt.metrics.counter(
+        self._dropped = metrics.counter(
             "log_dropped_total",
             "Decision records lost because the store could not take them in time.",
         )
-        rt.every(0.25, self.flush)
-        rt.every(5, self.prune)
-        rt.on_sync.append(self.flush)
-        rt.on_stop.append(self.flush)
 
-    def record(self, ex: Exchange) -> None:
+    def record(self, call: Call, result: Result) -> None:
         if len(self._waiting) >= _MAX_WAITING:
             self._dropped.inc()
             return
-        refusal, verdict, sources = ex.refusal, ex.verdict, ex.rules.sources
-        trace = ex.headers.get("traceparent")
+        refusal, verdict, sources = result.refusal, result.verdict, call.rules.sources
+        if waived := call.decision.waived:
+            call.trace.note("would_refuse", f"{waived.outcome}: {waived.detail}")
+        notes, timings = call.trace.read_notes(), call.trace.read_timings()
+        trace = call.headers.get("traceparent")
         self._waiting.append(
             {
-                "at": self._rt.clock.now(),
-                "request_id": ex.id,
-                "agent": ex.caller.agent,
-                "token_id": ex.caller.token_id,
-                "grants": " ".join(ex.caller.grant_ids) if ex.caller.grants else None,
-                "session": ex.caller.session,
-                "door": ex.door.value,
-                "method": ex.method,
-                "url": self._clean(ex.target.safe_url),
-                "site": ex.target.site,
-                "kind": ex.kind.value,
+                "at": self._clock.now(),
+                "request_id": call.id,
+                "agent": call.caller.agent,
+                "token_id": call.caller.token_id,
+                "grants": " ".join(call.caller.grant_ids) if call.caller.grants else None,
+                "session": call.caller.session,
+                "door": call.door.value,
+                "method": call.method,
+                "url": self._clean(call.target.safe_url),
+                "site": call.target.site,
+                "kind": call.kind.value,
                 "rule": (refusal and refusal.rule) or sources.get("access"),
                 "outcome": verdict.outcome.value,
                 "reason": verdict.reason or None,
                 "vendor": verdict.vendor,
-                "status": refusal.status if refusal else ex.upstream_status,
-                "upstream_status": ex.upstream_status,
+                "status": refusal.status if refusal else call.transfer.status,
+                "upstream_status": call.transfer.status,
                 "detail": refusal and self._clean(refusal.detail),
                 "mend": refusal and refusal.mend and self._clean(refusal.mend),
-                "queued_ms": _ms(ex.queued),
-                "upstream_ms": _ms(ex.waited),
-                "total_ms": _ms(time.perf_counter() - ex.started),
-                "bytes_out": ex.bytes_out,
-                "bytes_in": ex.bytes_in,
+                "queued_ms": _ms(timings.queued),
+                "upstream_ms": _ms(call.transfer.upstream_seconds),
+                "total_ms": _ms(timings.total),
+                "bytes_out": call.transfer.bytes_out,
+                "bytes_in": call.transfer.bytes_in,
                 "traceparent": trace if trace and _TRACEPARENT.fullmatch(trace) else None,
-                "notes": self._notes(tuple(ex.notes.items())) if ex.notes else None,
+                "notes": self._notes(notes) if notes else None,
             }
         )
 
@@ -87,7 +96,7 @@ class DecisionLog:
             if not batch:
                 return
             try:
-                await self._rt.store.write(_insert, batch)
+                await self._store.write(_insert, batch)
             except StoreUnavailable:
                 raise  # the batch waits for the store to come back
             except Exception:
@@ -97,9 +106,9 @@ class DecisionLog:
             del self._waiting[: len(batch)]
 
     async def prune(self) -> None:
-        limits = self._rt.settings.log
-        before = self._rt.clock.now() - limits.retention
-        while await self._rt.store.write(_prune, before, limits.max_rows):
+        limits = self._policy.settings.log
+        before = self._clock.now() - limits.retention
+        while await self._store.write(_prune, before, limits.max_rows):
             await asyncio.sleep(0.05)  # payments and approvals share the writer
 
     def _encode(self, notes: tuple[tuple[str, str], ...]) -> str:

@@ -3,34 +3,32 @@
 import asyncio
 import time
 
-from prometheus_client import Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+from prometheus_client import Counter, Histogram, ProcessCollector, disable_created_metrics
 
 from gateway import __version__
-from gateway.model.exchange import Door, Exchange
+from gateway.model.call import Call, Result
 from gateway.model.rules import Kind
-from gateway.runtime import Runtime
+from gateway.policy.source import PolicySource
+from gateway.store.changes import Changes
+from gateway.util.metrics import Metrics
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 _LAG_PROBE_SECONDS = 0.1
 
 
-class Metrics:
-    def __init__(self, rt: Runtime) -> None:
-        disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._rt = rt
-        registry = rt.metrics.registry
-        ProcessCollector(namespace="doorstep", registry=registry)
+class TrafficMetrics:
+    """The recorder that counts and times calls."""
 
-        def counter(name: str, text: str, *labels: str) -> Counter:
-            return Counter(f"doorstep_{name}_total", text, labels, registry=registry)
+    def __init__(self, policy: PolicySource, changes: Changes, metrics: Metrics) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._policy, self._metrics = policy, metrics
+        registry, counter, gauge = metrics.registry, metrics.counter, metrics.gauge
+        ProcessCollector(namespace="doorstep", registry=registry)
 
         def seconds(name: str, text: str, *labels: str) -> Histogram:
             return Histogram(
                 f"doorstep_{name}_seconds", text, labels, buckets=_SECONDS, registry=registry
             )
-
-        def gauge(name: str, text: str, *labels: str) -> Gauge:
-            return Gauge(f"doorstep_{name}", text, labels, registry=registry)
 
         self._requests = counter("requests", "Requests.", "agent", "site", "kind", "outcome")
         self._bytes = counter("body_bytes", "Body bytes relayed.", "agent", "site", "direction")
@@ -39,35 +37,27 @@ class Metrics:
         self._own = seconds("overhead", "The gateway's own time before the reply's head.", "kind")
         self._lag = seconds("event_loop_lag", "How late the event loop runs a timer.")
         self._reloads = counter("policy_reloads", "Policy reloads.", "result")
-        self.malformed = counter("malformed_requests", "Requests too broken to judge.", "reason")
-        self.connections = gauge("connections", "Open connections on the agents' port.")
         self._series: dict[tuple[str, ...], tuple[Counter, Counter, Counter]] = {}
         self._timers: dict[str, tuple[Histogram, Histogram, Histogram]] = {}
 
         gauge("build_info", "The version that is running.", "version").labels(__version__).set(1)
         gauge("policy_ok", "1 while the policy files on disk are the ones in force.").set_function(
-            lambda: rt.policy.error is None
+            lambda: policy.error is None
         )
-        gauge("store_up", "1 while the database answers.").set_function(
-            lambda: rt.changes.reachable
-        )
+        gauge("store_up", "1 while the database answers.").set_function(lambda: changes.reachable)
         gauge("tasks", "Tasks on the event loop.").set_function(
             lambda: len(asyncio.all_tasks(loop))
         )
         loop = asyncio.get_running_loop()
         for result in ("ok", "failed"):
             self._reloads.labels(result)
-        rt.policy.listeners.append(self._count_reload)
-        rt.every(0.4, self._probe_lag)
 
-    def record(self, ex: Exchange) -> None:
-        if ex.door is Door.ROBOTS:
-            return
-        rt, agent = self._rt, ex.caller.agent
+    def record(self, call: Call, result: Result) -> None:
+        agent = call.caller.agent
         # Neither a page's third parties nor a caller with a bad token may use up the site labels.
-        claim = ex.kind is not Kind.ASSET and agent != "-"
-        site = rt.metrics.site(ex.target.site, claim=claim)
-        key = (rt.metrics.agent(agent), site, ex.kind, ex.verdict.outcome)
+        claim = call.kind is not Kind.ASSET and agent != "-"
+        site = self._metrics.site(call.target.site, claim=claim)
+        key = (self._metrics.agent(agent), site, call.kind, result.verdict.outcome)
         if (series := self._series.get(key)) is None:
             series = self._series[key] = (
                 self._requests.labels(*key),
@@ -76,27 +66,28 @@ class Metrics:
             )
         requests, sent, received = series
         requests.inc()
-        if ex.bytes_out:
-            sent.inc(ex.bytes_out)
-        if ex.bytes_in:
-            received.inc(ex.bytes_in)
-        if (timers := self._timers.get(ex.kind)) is None:
-            timers = self._timers[ex.kind] = (
-                self._upstream.labels(ex.kind),
-                self._queued.labels(ex.kind),
-                self._own.labels(ex.kind),
+        if call.transfer.bytes_out:
+            sent.inc(call.transfer.bytes_out)
+        if call.transfer.bytes_in:
+            received.inc(call.transfer.bytes_in)
+        if (timers := self._timers.get(call.kind)) is None:
+            timers = self._timers[call.kind] = (
+                self._upstream.labels(call.kind),
+                self._queued.labels(call.kind),
+                self._own.labels(call.kind),
             )
         upstream, queued, own = timers
-        if ex.waited:
-            upstream.observe(ex.waited)
-        queued.observe(ex.queued)
-        if ex.answered:
-            own.observe(max(0.0, ex.answered - ex.started - ex.queued - ex.waited))
+        timings, waited = call.trace.read_timings(), call.transfer.upstream_seconds
+        if waited:
+            upstream.observe(waited)
+        queued.observe(timings.queued)
+        if timings.to_head:
+            own.observe(max(0.0, timings.to_head - timings.queued - waited))
 
-    def _count_reload(self) -> None:
-        self._reloads.labels("failed" if self._rt.policy.error else "ok").inc()
+    def count_reload(self) -> None:
+        self._reloads.labels("failed" if self._policy.error else "ok").inc()
 
-    async def _probe_lag(self) -> None:
+    async def probe_lag(self) -> None:
         began = time.perf_counter()
         await asyncio.sleep(_LAG_PROBE_SECONDS)
         self._lag.observe(max(0.0, time.perf_counter() - began - _LAG_PROBE_SECONDS))

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from gateway.model.exchange import Door
+from gateway.model.call import Door
 from gateway.store.tables.decisions import decisions
 
 _TURNED_AWAY = ("wall", "payment", "rate_limited")

@@ -9,7 +9,8 @@ why addresses that look like static files have a record of their own.
 import re
 from dataclasses import dataclass
 
-from gateway.model.exchange import Exchange, Reply
+from gateway.model.call import Call
+from gateway.model.message import Reply
 from gateway.util.ttl_cache import TTLCache
 
 _FIRST_WINDOW = 6  # a browser's connections to one host
@@ -31,7 +32,7 @@ _DOCUMENT = re.compile(
 class TrustScore:
     """How one agent's claims on one site have turned out."""
 
-    lane: str
+    queue: str
     true: int = 0
     false: int = 0
 
@@ -48,19 +49,19 @@ class AssetTrust:
     def __init__(self) -> None:
         self._records: TTLCache[tuple[str, str], TrustScore] = TTLCache(_MOST)
 
-    def record(self, ex: Exchange, now: float) -> TrustScore:
-        lane = f"claims {ex.caller.agent} {bool(_STATIC.search(ex.target.path[-8:]))}"
-        record = self._records.get((ex.target.site, lane), now)
+    def record(self, call: Call, now: float) -> TrustScore:
+        queue = f"claims {call.caller.agent} {bool(_STATIC.search(call.target.path[-8:]))}"
+        record = self._records.get((call.target.site, queue), now)
         if record is None:
-            record = TrustScore(lane)
-            self._records.put((ex.target.site, lane), record, now, now + _REMEMBERED)
+            record = TrustScore(queue)
+            self._records.put((call.target.site, queue), record, now, now + _REMEMBERED)
         return record
 
-    def settle(self, ex: Exchange, document: bool, now: float) -> None:
-        record = self.record(ex, now)
+    def settle(self, call: Call, document: bool, now: float) -> None:
+        record = self.record(call, now)
         if document:
             record.true, record.false = 0, record.false + 1
-            self._records.put((ex.target.site, record.lane), record, now, now + _REMEMBERED)
+            self._records.put((call.target.site, record.queue), record, now, now + _REMEMBERED)
         else:
             record.true += 1
 

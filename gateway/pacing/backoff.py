@@ -6,17 +6,20 @@ import random
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from gateway.model.exchange import Exchange, Reply
-from gateway.pacing import holds, rate_headers
+from gateway.model.call import Call
+from gateway.model.message import TIME_LEFT, Reply
+from gateway.pacing import rate_headers
 from gateway.pacing.buckets import Limit
 from gateway.pacing.holds import Hold, HoldKey
 from gateway.pacing.rate_headers import Quota
 from gateway.pacing.stored_holds import StoredHolds
-from gateway.runtime import Runtime
-from gateway.store.database import StoreUnavailable
+from gateway.policy.source import PolicySource
+from gateway.store.database import Store, StoreUnavailable
+from gateway.util.clock import Clock
+from gateway.util.metrics import Metrics
+from gateway.util.tasks import Tasks
 from gateway.util.ttl_cache import TTLCache
 
-TIME_LEFT = "Doorstep-Retry-After"
 _MOST = 200_000
 _REMEMBERED = 600  # seconds after a hold ends
 _STEPS = 8  # good replies from the end of a hold to full speed
@@ -35,19 +38,25 @@ class _BackoffState:
 
 
 class Backoff:
-    def __init__(self, rt: Runtime, changed: Callable[[], None]) -> None:
-        self._rt = rt
+    def __init__(
+        self,
+        policy: PolicySource,
+        store: Store,
+        clock: Clock,
+        tasks: Tasks,
+        metrics: Metrics,
+        changed: Callable[[], None],
+    ) -> None:
+        self._policy, self._store, self._clock, self._tasks = policy, store, clock, tasks
+        self._metrics = metrics
         self._changed = changed
         self._standings: TTLCache[HoldKey, _BackoffState] = TTLCache(_MOST)
         self._unsaved: dict[HoldKey, Hold] = {}
         self._saving: asyncio.Task[None] | None = None
-        self.stored = StoredHolds(rt)
-        self._placed = rt.metrics.counter("holds_placed", "Holds begun.", "site", "reason")
-        in_force = rt.metrics.gauge("holds_active", "Holds in force.")
+        self.stored = StoredHolds(store, clock)
+        self._placed = metrics.counter("holds_placed", "Holds begun.", "site", "reason")
+        in_force = metrics.gauge("holds_active", "Holds in force.")
         in_force.set_function(lambda: len(self.in_force()))
-        rt.changes.subscribe(holds.TOPIC, self._reload)
-        rt.every(1, self._tend)
-        rt.on_stop.append(self._tend)
 
     def hold(self, keys: Iterable[HoldKey], now: float) -> Hold | None:
         """The hold on any of `keys` that lasts longest."""
@@ -59,7 +68,7 @@ class Backoff:
         return longest if longest and longest.until > now else None
 
     def in_force(self) -> list[Hold]:
-        now = self._rt.clock.steady()
+        now = self._clock.steady()
         return [s.hold for _, s in self._standings.items(now) if s.hold and s.hold.until > now]
 
     def slowed(self, key: HoldKey, usual: float, now: float) -> Limit | None:
@@ -72,11 +81,11 @@ class Backoff:
             gap = max(gap, usual * (1 + steps / _STEPS), 0.5 * 0.6 ** (_STEPS - steps))
         return Limit(f"slowed {' '.join(key)}", gap, 1) if gap else None
 
-    async def learn(self, ex: Exchange, reply: Reply, key: HoldKey, sent: float) -> None:
+    async def learn(self, call: Call, reply: Reply, key: HoldKey, sent: float) -> None:
         """Take in the reply to a request that left at `sent`, and store any hold."""
-        now, headers = self._rt.clock.steady(), reply.headers
+        now, headers = self._clock.steady(), reply.headers
         refused = reply.status == 429 or (reply.status == 503 and "Retry-After" in headers)
-        quotas = rate_headers.quotas(headers, self._rt.clock.now())
+        quotas = rate_headers.quotas(headers, self._clock.now())
         standing = self._standings.get(key, now)
         if not (refused or quotas or standing):
             return
@@ -91,15 +100,15 @@ class Backoff:
             standing.strikes += 1
         if pause := self._pause(reply, refused, echo, standing.strikes, quotas):
             reason, seconds = pause
-            hold = Hold(*key, ex.target.site, reason, ex.caller.agent, 0, now, now + seconds)
+            hold = Hold(*key, call.target.site, reason, call.caller.agent, 0, now, now + seconds)
             await self._place(replace(hold, strikes=standing.strikes), standing, refused)
         if refused and (held := self.hold([key], now)):
             reply.labels[TIME_LEFT] = str(math.ceil(round(held.until - now, 3)))
-            ex.notes["hold"] = f"{held.covers} for {reply.labels[TIME_LEFT]} s"
+            call.trace.note("hold", f"{held.covers} for {reply.labels[TIME_LEFT]} s")
 
     def adopt(self, found: Iterable[Hold]) -> None:
         """Take over what the store says: holds from before a restart or from another replica."""
-        now = self._rt.clock.steady()
+        now = self._clock.steady()
         for hold in found:
             standing = self._standings.get(hold.key, now) or _BackoffState()
             known = standing.hold or _PAST
@@ -114,8 +123,8 @@ class Backoff:
     def _pause(
         self, reply: Reply, refused: bool, echo: bool, strikes: int, quotas: list[Quota]
     ) -> tuple[str, float] | None:
-        longest = self._rt.settings.manners.max_backoff
-        if refused and (asked := rate_headers.retry_after(reply.headers, self._rt.clock.now())):
+        longest = self._policy.settings.manners.max_backoff
+        if refused and (asked := rate_headers.retry_after(reply.headers, self._clock.now())):
             return f"status_{reply.status}", asked
         if renews := max((quota.reset for quota in quotas if not quota.remaining), default=0):
             return "quota", min(renews, longest)
@@ -142,11 +151,11 @@ class Backoff:
         if known.until > now:
             hold = replace(hold, since=known.since)
         else:
-            self._placed.labels(self._rt.metrics.site(hold.site), hold.reason).inc()
+            self._placed.labels(self._metrics.site(hold.site), hold.reason).inc()
         standing.hold, standing.easing = hold, _STEPS
         self._keep(hold.key, standing, now)
         self._changed()
-        if refused or self._rt.store.shared or hold.until - now > _BRIEF:
+        if refused or self._store.shared or hold.until - now > _BRIEF:
             if len(self._unsaved) < _MOST:
                 self._unsaved[hold.key] = hold
             await self._save()
@@ -155,7 +164,7 @@ class Backoff:
         ends = max((standing.hold or _PAST).until, standing.gap_until)
         self._standings.put(key, standing, now, ends + _REMEMBERED)
 
-    async def _tend(self) -> None:
+    async def tend(self) -> None:
         await self._save()
         await self.stored.follow_clock()
 
@@ -163,7 +172,7 @@ class Backoff:
         """Never fails, and never waits long: the hold is in force here meanwhile."""
         if self._unsaved:
             if self._saving is None or self._saving.done():
-                self._saving = self._rt.tasks.spawn(self._write())
+                self._saving = self._tasks.spawn(self._write())
             await asyncio.wait([self._saving], timeout=_SAVE_WAIT)
 
     async def _write(self) -> None:
@@ -176,7 +185,7 @@ class Backoff:
                 if self._unsaved.get(hold.key) is hold:
                     del self._unsaved[hold.key]
 
-    async def _reload(self) -> None:
+    async def reload(self) -> None:
         self.adopt(await self.stored.changed())
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from gateway.model.exchange import Door, Exchange
+from gateway.model.call import Call
 from gateway.model.outcome import Outcome, Refusal
 from gateway.model.rules import Kind, Pace
 from gateway.pacing.buckets import Limit
@@ -24,35 +24,38 @@ _LIMITS = {
 }
 
 
-def constraints_of(ex: Exchange, settings: Settings) -> tuple[str, Constraints]:
-    """The request's lane and terms. The first of its holds is the one that its own 429 sets."""
-    rules, site = ex.rules, ex.target.site
+def constraints_of(call: Call, settings: Settings) -> tuple[str, Constraints]:
+    """The request's queue and constraints. Its own 429 sets the first of its holds."""
+    rules, site = call.rules, call.target.site
     pages = HoldKey("site", site)
-    if ex.door is Door.ROBOTS:
-        # An allowance of its own, or the page that needs the file would wait a whole interval.
-        own = _limit("robots", site, rules.pace)
-        limits = tuple(limit._replace(burst=max(limit.burst, _ROBOTS_HOPS)) for limit in own)
-        return "robots", Constraints(limits, rules.concurrency, (pages,), None, rules.max_wait)
-    if ex.kind is Kind.ASSET:
+    if call.kind is Kind.ASSET:
         assets = HoldKey("assets", site)
         limits = _limit("assets", site, rules.asset_pace)
         most = rules.asset_concurrency or (settings.manners.asset_concurrency if limits else None)
         return "assets", Constraints(limits, most, (assets, pages), assets, rules.max_wait)
-    limits = page_limits(ex)
-    if ex.kind is Kind.PAGE:
+    limits = page_limits(call)
+    if call.kind is Kind.PAGE:
         return "pages", Constraints(limits, rules.concurrency, (pages,), pages, rules.max_wait)
-    if ex.kind is Kind.TUNNEL:
+    if call.kind is Kind.TUNNEL:
         return "tunnels", Constraints(limits, rules.concurrency, max_wait=rules.max_wait)
-    api = HoldKey("api", ex.target.host, fingerprint(ex, settings, cookies=False))
+    api = HoldKey("api", call.target.host, fingerprint(call, settings, cookies=False))
     return "api", Constraints(limits, rules.concurrency, (api,), api, rules.max_wait)
 
 
-def page_limits(ex: Exchange) -> tuple[Limit, ...]:
-    limits = _limit("rate", ex.target.site, ex.rules.pace)
-    if ex.rules.agent_pace:
-        limits += _limit("agent", f"{ex.target.site} {ex.caller.agent}", ex.rules.agent_pace)
-    if ex.crawl_delay > 0:
-        limits += (Limit(f"delay {ex.target.authority}", ex.crawl_delay, 1),)
+def robots_constraints(call: Call) -> Constraints:
+    """robots.txt has an allowance of its own, or the page that needs it would wait an interval."""
+    rules, site = call.rules, call.target.site
+    own = _limit("robots", site, rules.pace)
+    limits = tuple(limit._replace(burst=max(limit.burst, _ROBOTS_HOPS)) for limit in own)
+    return Constraints(limits, rules.concurrency, (HoldKey("site", site),), None, rules.max_wait)
+
+
+def page_limits(call: Call) -> tuple[Limit, ...]:
+    limits = _limit("rate", call.target.site, call.rules.pace)
+    if call.rules.agent_pace:
+        limits += _limit("agent", f"{call.target.site} {call.caller.agent}", call.rules.agent_pace)
+    if call.decision.crawl_delay > 0:
+        limits += (Limit(f"delay {call.target.authority}", call.decision.crawl_delay, 1),)
     return limits
 
 
@@ -62,8 +65,8 @@ def _limit(kind: str, whose: str, pace: Pace | None) -> tuple[Limit, ...]:
     return (Limit(f"{kind} {whose} {pace.scope}", 1 / pace.per_second, pace.burst),)
 
 
-def refusal_of(ex: Exchange, late: WaitTooLong, now: float) -> Refusal:
-    cause, site = late.cause, ex.target.site
+def refusal_of(call: Call, late: WaitTooLong, now: float) -> Refusal:
+    cause, site = late.cause, call.target.site
     if isinstance(cause, Hold):
         left = max(0.0, cause.until - now)
         return Refusal(
@@ -74,11 +77,11 @@ def refusal_of(ex: Exchange, late: WaitTooLong, now: float) -> Refusal:
             f"It ends by itself; `doorstep holds clear {cause.place}` lifts it sooner.",
             retry_after=left,
         )
-    longer = f"longer than max_wait ({ex.rules.max_wait:g} s)"
+    longer = f"longer than max_wait ({call.rules.max_wait:g} s)"
     key: str | None
     if cause is None:
         reason, key = "concurrency", "concurrency"
-        if ex.kind is Kind.ASSET and not ex.rules.asset_concurrency:
+        if call.kind is Kind.ASSET and not call.rules.asset_concurrency:
             key = "manners.asset_concurrency"
         detail = f"{site} has had as many requests in progress as it may for {longer}."
     else:
@@ -87,14 +90,14 @@ def refusal_of(ex: Exchange, late: WaitTooLong, now: float) -> Refusal:
             f"A turn at {site} is {late.wait:.1f} s away, which would mean waiting {longer}. "
             f"The limit is {name}: {rate_text(cause.interval)}."
         )
-    if ex.sent and ex.notes.get("claimed"):
+    if call.decision.false_asset:
         detail += " The request reached the site as an asset, but its reply is a document."
     return Refusal(
         Outcome.RATE_LIMITED,
         reason,
         detail,
         f"Send fewer at once, or raise {f'`{key}` or ' if key else ''}`max_wait` in the policy.",
-        rule=None if reason == "agent_rate" else ex.rules.sources.get(key or "max_wait"),
+        rule=None if reason == "agent_rate" else call.rules.sources.get(key or "max_wait"),
         retry_after=late.wait or 1,
     )
 

@@ -4,14 +4,14 @@ import hashlib
 import re
 from urllib.parse import parse_qsl
 
-from gateway.model.exchange import Exchange
+from gateway.model.call import Call
 from gateway.policy.schema import Settings
 
 _HEADER = re.compile(r"auth|token|secret|session|payment|(?:api|access|subscription)[-_]?key")
 _PARAMETER = re.compile(r"key|token|appid|(?:api|access|auth)[-_]?(?:key|token)")
 
 
-def fingerprint(ex: Exchange, settings: Settings, *, cookies: bool) -> str:
+def fingerprint(call: Call, settings: Settings, *, cookies: bool) -> str:
     """A short digest of what tells the site who is asking; empty if nothing does.
 
     Cookies count always if `cookies` is set, and otherwise only where there is nothing else,
@@ -19,19 +19,19 @@ def fingerprint(ex: Exchange, settings: Settings, *, cookies: bool) -> str:
     """
     parts = sorted(
         f"{name.lower()}:{value}"
-        for name, value in ex.headers.items()
+        for name, value in call.headers.items()
         if _HEADER.search(name.lower())
     )
-    if query := ex.target.query:
+    if query := call.target.query:
         parts += (value for name, value in parse_qsl(query) if _PARAMETER.fullmatch(name.lower()))
     # The gateway adds these later, so their entries in the policy stand for them.
     for secret in settings.secrets:
-        if ex.target.host in secret.hosts and ex.caller.agent in (
-            secret.agents or [ex.caller.agent]
+        if call.target.host in secret.hosts and call.caller.agent in (
+            secret.agents or [call.caller.agent]
         ):
             parts.append(repr(secret))
     if cookies or not parts:
-        parts += ex.headers.getall("Cookie", ())
+        parts += call.headers.getall("Cookie", ())
     if not parts:
         return ""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:10]

@@ -4,11 +4,15 @@ import hashlib
 import math
 from dataclasses import dataclass
 
-from gateway.model.exchange import Door, Exchange
+from gateway.model.call import Call, Result
+from gateway.model.message import Reply
 from gateway.model.outcome import Outcome, Refusal, Verdict
 from gateway.model.rules import Kind
 from gateway.pacing.credentials import fingerprint
-from gateway.runtime import Runtime
+from gateway.pipeline.explanation import Explanation
+from gateway.pipeline.stage import Rest, Stage
+from gateway.policy.source import PolicySource
+from gateway.util.clock import Clock
 from gateway.util.ttl_cache import TTLCache
 
 _MOST = 20_000  # addresses
@@ -30,76 +34,85 @@ class _Streak:
     status: int
 
 
-class LoopStage:
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
+class LoopStage(Stage):
+    """Answers for the site a request that it has refused several times in a row."""
+
+    def __init__(self, policy: PolicySource, clock: Clock) -> None:
+        self._policy, self._clock = policy, clock
         self._streaks: TTLCache[_Address, dict[str, _Streak]] = TTLCache(_MOST)
 
-    async def check(self, ex: Exchange) -> None:
-        """Answer locally a request that is cooling down."""
-        settings = self._rt.settings.manners
-        if ex.kind is not Kind.PAGE or not settings.loop_after:
-            return
-        streaks = self._streaks.get(_address(ex), self._rt.clock.steady())
-        if ex.body and ex.body.length:
-            ex.body.keep(_LONGEST_BODY)
-            if streaks:  # any other body streams on without delay
-                await ex.body.whole(_LONGEST_BODY)
-        streak = streaks.get(self._variant(ex) or "") if streaks else None
-        if streak and streak.count >= settings.loop_after:
-            left = streak.at + settings.loop_cooldown - self._rt.clock.steady()
-            if left > 0:
-                ex.refuse(_cooling(streak, left))
+    async def handle(self, call: Call, rest: Rest) -> Reply:
+        await self._check(call)
+        return await rest(call)
 
-    def note(self, ex: Exchange) -> None:
-        """Count a finished exchange by its final verdict."""
-        status = ex.upstream_status
-        if ex.kind is not Kind.PAGE or ex.door is Door.ROBOTS or status is None:
+    async def explain(self, call: Call, explanation: Explanation) -> None:
+        if await explanation.passes("loops", call, self._check(call), "loops"):
+            explanation.say("loops", "pass", "It is not cooling down after refusals.")
+
+    async def _check(self, call: Call) -> None:
+        settings = self._policy.settings.manners
+        if call.kind is not Kind.PAGE or not settings.loop_after or call.stored:
             return
-        now, address = self._rt.clock.steady(), _address(ex)
+        streaks = self._streaks.get(_address(call), self._clock.steady())
+        if call.request.body and call.request.body.length:
+            call.request.body.keep(_LONGEST_BODY)
+            if streaks:  # any other body streams on without delay
+                await call.request.body.whole(_LONGEST_BODY)
+        streak = streaks.get(self._variant(call) or "") if streaks else None
+        if streak and streak.count >= settings.loop_after:
+            left = streak.at + settings.loop_cooldown - self._clock.steady()
+            if left > 0:
+                call.refuse(_cooling(streak, left))
+
+    def finish(self, call: Call, result: Result) -> None:
+        """Count a call by its final verdict."""
+        status = call.transfer.status
+        if call.kind is not Kind.PAGE or status is None:
+            return
+        now, address = self._clock.steady(), _address(call)
         streaks = self._streaks.get(address, now) or {}
-        if not _counts(ex, status):
-            if streaks and ex.method not in _READS and ex.verdict.outcome is Outcome.OK:
+        if not _counts(result, status):
+            if streaks and call.method not in _READS and result.verdict.outcome is Outcome.OK:
                 self._streaks.drop(address)  # it may just have made the missing page
             elif streaks:
-                streaks.pop(self._variant(ex) or "", None)
-        elif variant := self._variant(ex):
+                streaks.pop(self._variant(call) or "", None)
+        elif variant := self._variant(call):
             last = streaks.pop(variant, None)
-            streaks[variant] = _Streak(last.count + 1 if last else 1, now, ex.verdict, status)
+            streaks[variant] = _Streak(last.count + 1 if last else 1, now, result.verdict, status)
             if len(streaks) > _VARIANTS:
                 del streaks[next(iter(streaks))]
-            ends = now + self._rt.settings.manners.loop_cooldown
+            ends = now + self._policy.settings.manners.loop_cooldown
             self._streaks.put(address, streaks, now, ends + _REMEMBERED)
 
     def clear(self, agent: str, site: str) -> None:
         """End the cool-downs on a site, as after a person has signed in."""
         found = [
-            key
-            for key, _ in self._streaks.items(self._rt.clock.steady())
-            if key[:2] == (agent, site)
+            key for key, _ in self._streaks.items(self._clock.steady()) if key[:2] == (agent, site)
         ]
         for key in found:
             self._streaks.drop(key)
 
-    def _variant(self, ex: Exchange) -> str | None:
+    def _variant(self, call: Call) -> str | None:
         """None where the body is not in hand, so that sameness cannot be told."""
-        body = ex.body.ready if ex.body else b""
+        body = call.request.body.ready if call.request.body else b""
         if body is None or len(body) > _LONGEST_BODY:
             return None
-        credential = fingerprint(ex, self._rt.settings, cookies=True)
-        return f"{ex.method} {credential} {hashlib.sha256(body).hexdigest()[:16]}"
+        credential = fingerprint(call, self._policy.settings, cookies=True)
+        return f"{call.method} {credential} {hashlib.sha256(body).hexdigest()[:16]}"
 
 
-def _address(ex: Exchange) -> _Address:
-    return ex.caller.agent, ex.target.site, hash(ex.target.url)
+def _address(call: Call) -> _Address:
+    return call.caller.agent, call.target.site, hash(call.target.url)
 
 
-def _counts(ex: Exchange, status: int) -> bool:
+def _counts(result: Result, status: int) -> bool:
     if status in (402, 429):
         return False
-    outcome = ex.verdict.outcome
+    outcome = result.verdict.outcome
     # A sign-in form that was delivered is content to the script that asked for it.
-    return outcome in _REFUSED or (outcome in _GATED and (status >= 400 or ex.refusal is not None))
+    return outcome in _REFUSED or (
+        outcome in _GATED and (status >= 400 or result.refusal is not None)
+    )
 
 
 def _cooling(streak: _Streak, left: float) -> Refusal:

@@ -1,22 +1,26 @@
 """When a request may go to its site."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from gateway.model.exchange import Door, Exchange, Reply
+from gateway.model.call import Call
+from gateway.model.message import Reply
 from gateway.model.outcome import Refusal
 from gateway.model.rules import Kind, Pace
 from gateway.pacing import holds, shared_pace
 from gateway.pacing.agent_rates import AgentRate
 from gateway.pacing.assets import AssetTrust, is_document
 from gateway.pacing.buckets import Bucket, Limit
-from gateway.pacing.constraints import constraints_of, page_limits, refusal_of
+from gateway.pacing.constraints import constraints_of, page_limits, refusal_of, robots_constraints
 from gateway.pacing.holds import Hold
 from gateway.pacing.queues import Constraints, FairQueues, SiteQueue, WaitTooLong
 from gateway.pacing.stored_holds import moved
-from gateway.runtime import Runtime
+from gateway.policy.source import PolicySource
+from gateway.store.database import Store
+from gateway.util.clock import Clock
+from gateway.util.metrics import Metrics
+from gateway.util.tasks import Tasks
 from gateway.util.ttl_cache import TTLCache
 
 _ACTIVE_FOR = 300
@@ -24,17 +28,18 @@ _MOST_SHOWN = 1000
 
 
 @dataclass(slots=True, eq=False)
-class _Turn:
+class Turn:
+    """One attempt's places in the queues."""
+
     agent: str
     constraints: Constraints
     sent: float = 0.0
-    lanes: list[SiteQueue] = field(default_factory=list)
+    queues: list[SiteQueue] = field(default_factory=list)
     claim: SiteQueue | None = None  # an asset's place among those whose reply is still unseen
     prepaid: tuple[Limit, ...] = ()  # the page's limits, where a doubted asset has waited for them
 
 
-@dataclass(frozen=True, slots=True)
-class Forecast:
+class Forecast(NamedTuple):
     """What would meet a request that was sent now."""
 
     wait: float  # seconds
@@ -43,104 +48,92 @@ class Forecast:
 
 
 class Pacer:
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
-        self._queues = FairQueues(rt)
+    """Gives each attempt its turn at its site, and learns from the replies."""
+
+    def __init__(
+        self, policy: PolicySource, store: Store, clock: Clock, tasks: Tasks, metrics: Metrics
+    ) -> None:
+        self._policy, self._store, self._clock = policy, store, clock
+        self._queues = FairQueues(policy, store, clock, tasks, metrics)
         self._trust = AssetTrust()
         self._agents: dict[str, AgentRate] = {}
-        self._turns: dict[Exchange, _Turn] = {}
+        self.backoff = self._queues.backoff
         self._active: TTLCache[str, tuple[Pace | None, float]] = TTLCache(_MOST_SHOWN)
-        queued = rt.metrics.gauge("pace_queued", "Requests waiting their turn.")
+        queued = metrics.gauge("pace_queued", "Requests waiting their turn.")
         queued.set_function(lambda: self._queues.queued)
-        rt.every(600, self._purge)
-        if not rt.store.shared:
-            rt.on_start.append(self._restore)
-            rt.on_stop.append(self._save)
 
-    async def admit(self, ex: Exchange) -> Callable[[], None]:
-        """Wait for one attempt's turn, or refuse. The result is called when the attempt ends."""
-        began = self._rt.clock.steady()
-        name, constraints = constraints_of(ex, self._rt.settings)
-        turn = _Turn(ex.caller.agent, constraints)
-
-        def release() -> None:
-            self._vacate(turn)
-            if self._turns.get(ex) is turn:
-                del self._turns[ex]
-
+    async def admit(self, call: Call) -> Turn:
+        """Wait for one attempt's turn, or refuse. The caller must `leave` when the attempt ends."""
+        began = self._clock.steady()
+        name, constraints = constraints_of(call, self._policy.settings)
+        turn = Turn(call.caller.agent, constraints)
         try:
-            if ex.door is not Door.ROBOTS:
-                await self._keep_agent_rate(ex, constraints, began)
+            await self._keep_agent_rate(call, constraints, began)
             if name == "assets":
-                await self._weigh_claim(ex, turn, began)
-            elif name != "robots":
-                shown = ex.rules.pace, ex.crawl_delay
-                self._active.put(ex.target.site, shown, began, began + _ACTIVE_FOR)
-            if lane := await self._enter(ex, name, constraints, began):
-                turn.lanes.append(lane)
+                await self._weigh_claim(call, turn, began)
+            else:
+                shown = call.rules.pace, call.decision.crawl_delay
+                self._active.put(call.target.site, shown, began, began + _ACTIVE_FOR)
+            return await self._take(call, name, turn, began)
         except BaseException:
-            release()
+            self.leave(turn)
             raise
-        turn.sent = self._rt.clock.steady()
-        self._turns[ex] = turn
-        return release
 
-    async def observe(self, ex: Exchange, reply: Reply) -> None:
-        """Learn from a reply's head: holds, rate headers, recovery."""
-        turn, site, lanes = self._turns[ex], ex.target.site, self._queues
+    async def admit_robots_txt(self, call: Call) -> Turn:
+        turn = Turn(call.caller.agent, robots_constraints(call))
+        return await self._take(call, "robots", turn, self._clock.steady())
+
+    async def observe(self, call: Call, turn: Turn, reply: Reply) -> None:
+        """Learn from a reply's head: holds, rate headers, recovery, and whether it is an asset."""
+        site, queues, decision = call.target.site, self._queues, call.decision
         constraints, paid_for = turn.constraints, turn.constraints.limits
-        if ex.kind is Kind.ASSET:
-            document = is_document(reply)
-            self._trust.settle(ex, document, self._rt.clock.steady())
-            if document:
-                paid_for = turn.prepaid
+        if decision.kind is Kind.TUNNEL:
+            return self.leave(turn)
+        if decision.kind is Kind.ASSET:
+            decision.false_asset = is_document(reply)
+            self._trust.settle(call, decision.false_asset, self._clock.steady())
+            if decision.false_asset:
+                decision.kind, paid_for = Kind.PAGE, turn.prepaid
+                decision.prepaid = frozenset(limit.key for limit in paid_for)
+                call.trace.note("claimed", "asset")
             elif turn.prepaid:
-                lanes.adjust(site, turn.prepaid, Bucket.refund)
-        if ex.crawl_delay:
+                queues.adjust(site, turn.prepaid, Bucket.refund)
+        if decision.crawl_delay:
             # Dialling takes time, so only the reply proves when the site had the request.
-            lanes.adjust(site, tuple(x for x in paid_for if x.kind == "delay"), Bucket.restart)
-        await lanes.backoff.learn(ex, reply, constraints.holds[0], turn.sent)
-        if constraints.slowed_by and (
-            slowed := lanes.backoff.slowed(constraints.slowed_by, 0, turn.sent)
+            queues.adjust(site, tuple(x for x in paid_for if x.kind == "delay"), Bucket.restart)
+        await self.backoff.learn(call, reply, constraints.holds[0], turn.sent)
+        if (key := constraints.slowed_by) and (slowed := self.backoff.slowed(key, 0, turn.sent)):
+            queues.began_slowing(slowed, turn.sent)
+        # A stream may idle for hours, and true assets need not wait behind a false one.
+        if (
+            reply.channel
+            or decision.false_asset
+            or "event-stream" in reply.headers.get("Content-Type", "")
         ):
-            lanes.began_slowing(slowed, turn.sent)
-        if reply.status == 101 or "event-stream" in reply.headers.get("Content-Type", ""):
-            self._vacate(turn)  # it may idle for hours
+            self.leave(turn)
         elif turn.claim:
-            lanes.leave(turn.claim, turn.agent)
+            queues.leave(turn.claim, turn.agent)
             turn.claim = None
+        return None
 
-    async def promote(self, ex: Exchange, reply: Reply) -> bool:
-        """Whether a claimed asset turned out to be a document, which is then judged as a page."""
-        if reply.paid or not is_document(reply):
-            return False
-        ex.kind = Kind.PAGE
-        ex.notes["claimed"] = "asset"
-        return True
+    async def wait_as_page(self, call: Call) -> None:
+        """Keep a false asset back until a page would have had its turn."""
+        if owed := tuple(x for x in page_limits(call) if x.key not in call.decision.prepaid):
+            await self._pass(call, owed, self._clock.steady())
 
-    async def settle(self, ex: Exchange) -> None:
-        """Keep a promoted document back until a page would have had its turn."""
-        turn, began = self._turns.get(ex), self._rt.clock.steady()
-        owed = tuple(x for x in page_limits(ex) if not (turn and x in turn.prepaid))
-        if turn:
-            self._vacate(turn)  # true assets need not wait behind it
-        if owed:
-            await self._pass(ex, owed, began)
-            ex.queued += self._rt.clock.steady() - began
-
-    def forecast(self, ex: Exchange) -> Forecast:
-        """Take no turn, but say what `ex` would wait for. Its rules and kind must be set."""
-        name, constraints = constraints_of(ex, self._rt.settings)
+    def forecast(self, call: Call) -> Forecast:
+        """Take no turn, but say what `call` would wait for. Its rules and kind must be set."""
+        name, constraints = constraints_of(call, self._policy.settings)
         late, now = (
-            self._queues.forecast(ex.target.site, name, ex.caller.agent, constraints),
-            self._rt.clock.steady(),
+            self._queues.forecast(call.target.site, name, call.caller.agent, constraints),
+            self._clock.steady(),
         )
-        refusal = refusal_of(ex, late, now) if late.wait > constraints.max_wait else None
-        return Forecast(late.wait, self._queues.backoff.hold(constraints.holds, now), refusal)
+        refusal = refusal_of(call, late, now) if late.wait > constraints.max_wait else None
+        return Forecast(late.wait, self.backoff.hold(constraints.holds, now), refusal)
 
     def snapshot(self) -> list[dict[str, Any]]:
         """Each site that is held, busy or was asked lately, as JSON. Queues are this replica's."""
-        now = self._rt.clock.steady()
+        now = self._clock.steady()
         sites: dict[str, dict[str, Any]] = {}
 
         def row(site: str) -> dict[str, Any]:
@@ -153,46 +146,54 @@ class Pacer:
             row(site)["crawl_delay"] = delay
             if pace and pace.per_second < math.inf:
                 row(site).update(per_second=pace.per_second, burst=pace.burst)
-        for lane in self._queues.open.values():
-            row(lane.site)["queued"] += lane.queued
-            row(lane.site)["in_flight"] += 0 if lane.name.startswith("claims") else lane.in_flight
-        date = self._rt.clock.now()
-        for hold in self._queues.backoff.in_force()[-_MOST_SHOWN:]:
+        for queue in self._queues.open.values():
+            row(queue.site)["queued"] += queue.queued
+            row(queue.site)["in_flight"] += (
+                0 if queue.name.startswith("claims") else queue.in_flight
+            )
+        date = self._clock.now()
+        for hold in self.backoff.in_force()[-_MOST_SHOWN:]:
             row(hold.site)["holds"].append(moved(hold, date - now).describe(date))
         return sorted(sites.values(), key=lambda r: (not r["holds"], -r["queued"], r["site"]))
 
+    async def _take(self, call: Call, name: str, turn: Turn, began: float) -> Turn:
+        if queue := await self._enter(call, name, turn.constraints, began):
+            turn.queues.append(queue)
+        turn.sent = self._clock.steady()
+        return turn
+
     async def _enter(
-        self, ex: Exchange, name: str, constraints: Constraints, began: float
+        self, call: Call, name: str, constraints: Constraints, began: float
     ) -> SiteQueue | None:
         try:
             return await self._queues.enter(
-                ex.target.site, name, ex.caller.agent, constraints, began
+                call.target.site, name, call.caller.agent, constraints, began
             )
         except WaitTooLong as late:
-            self._refuse(ex, late, constraints)
+            self._refuse(call, late, constraints)
             return None
 
-    async def _pass(self, ex: Exchange, limits: tuple[Limit, ...], began: float) -> bool:
+    async def _pass(self, call: Call, limits: tuple[Limit, ...], began: float) -> bool:
         """Wait in the queue for pages, without taking a place among those in flight."""
-        pages = (holds.HoldKey("site", ex.target.site),)
-        constraints = Constraints(limits, holds=pages, max_wait=ex.rules.max_wait)
-        if lane := await self._enter(ex, "pages", constraints, began):
-            self._queues.leave(lane, ex.caller.agent)
-        return lane is not None
+        pages = (holds.HoldKey("site", call.target.site),)
+        constraints = Constraints(limits, holds=pages, max_wait=call.rules.max_wait)
+        if queue := await self._enter(call, "pages", constraints, began):
+            self._queues.leave(queue, call.caller.agent)
+        return queue is not None
 
-    def _refuse(self, ex: Exchange, late: WaitTooLong, constraints: Constraints) -> None:
-        now = self._rt.clock.steady()
+    def _refuse(self, call: Call, late: WaitTooLong, constraints: Constraints) -> None:
+        now = self._clock.steady()
         # A hold is the site's word and no part of the policy, so `mode: report` keeps it too.
-        if hold := self._queues.backoff.hold(constraints.holds, now):
-            raise refusal_of(ex, WaitTooLong(late.wait, hold), now)
-        ex.refuse(refusal_of(ex, late, now))
+        if hold := self.backoff.hold(constraints.holds, now):
+            raise refusal_of(call, WaitTooLong(late.wait, hold), now)
+        call.refuse(refusal_of(call, late, now))
 
-    async def _keep_agent_rate(self, ex: Exchange, constraints: Constraints, now: float) -> None:
-        agent = ex.caller.agent
-        per_second = self._rt.policy.current.agent(agent).rate
+    async def _keep_agent_rate(self, call: Call, constraints: Constraints, now: float) -> None:
+        agent = call.caller.agent
+        per_second = self._policy.current.agent(agent).rate
         if per_second is None or per_second == math.inf:
             return
-        hold = self._queues.backoff.hold(constraints.holds, now)
+        hold = self.backoff.hold(constraints.holds, now)
         if hold and hold.until - now > constraints.max_wait:
             return  # it is about to be refused, which should not use up a turn
         if agent not in self._agents or self._agents[agent].per_second != per_second:
@@ -200,39 +201,44 @@ class Pacer:
         try:
             await self._agents[agent].acquire(constraints.max_wait)
         except WaitTooLong as late:
-            ex.refuse(refusal_of(ex, late, now))
+            call.refuse(refusal_of(call, late, now))
 
-    async def _weigh_claim(self, ex: Exchange, turn: _Turn, began: float) -> None:
-        limits = page_limits(ex)
+    async def _weigh_claim(self, call: Call, turn: Turn, began: float) -> None:
+        limits = page_limits(call)
         if not limits:
             return
-        record = self._trust.record(ex, began)
+        record = self._trust.record(call, began)
         most = turn.constraints.concurrency
-        window = Constraints(concurrency=most, max_wait=ex.rules.max_wait, window=record.window)
-        turn.claim = await self._enter(ex, record.lane, window, began)
-        if record.doubted and await self._pass(ex, limits, began):
+        window = Constraints(concurrency=most, max_wait=call.rules.max_wait, window=record.window)
+        turn.claim = await self._enter(call, record.queue, window, began)
+        if record.doubted and await self._pass(call, limits, began):
             turn.prepaid = limits
 
-    def _vacate(self, turn: _Turn) -> None:
+    def leave(self, turn: Turn) -> None:
         if turn.claim:
-            turn.lanes.append(turn.claim)
+            turn.queues.append(turn.claim)
             turn.claim = None
-        while turn.lanes:
-            self._queues.leave(turn.lanes.pop(), turn.agent)
+        while turn.queues:
+            self._queues.leave(turn.queues.pop(), turn.agent)
 
-    async def _restore(self) -> None:
-        for key, bucket in (await self._rt.store.read(shared_pace.load)).items():
-            self._queues.buckets.put(key, bucket, self._rt.clock.steady())
+    async def restore(self) -> None:
+        """With a store of its own, a gateway keeps its buckets there only between runs."""
+        if self._store.shared:
+            return
+        for key, bucket in (await self._store.read(shared_pace.load)).items():
+            self._queues.buckets.put(key, bucket, self._clock.steady())
 
-    async def _save(self) -> None:
-        now = self._rt.clock.steady()
-        offset = self._rt.clock.now() - now
+    async def save(self) -> None:
+        if self._store.shared:
+            return
+        now = self._clock.steady()
+        offset = self._clock.now() - now
         live = {
             key: Bucket(level, at + offset, expires + offset)
             for key, (level, at, expires) in self._queues.buckets.kept.items(now)
         }
-        await self._rt.store.write(shared_pace.replace_all, live)
+        await self._store.write(shared_pace.replace_all, live)
 
-    async def _purge(self) -> None:
-        await self._rt.store.write(holds.purge_holds, self._rt.clock.now())
-        await self._rt.store.write(shared_pace.purge, self._rt.clock.now)
+    async def purge(self) -> None:
+        await self._store.write(holds.purge_holds, self._clock.now())
+        await self._store.write(shared_pace.purge, self._clock.now)

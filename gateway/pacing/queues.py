@@ -19,8 +19,11 @@ from gateway.pacing import shared_pace
 from gateway.pacing.backoff import Backoff
 from gateway.pacing.buckets import EMPTY, Buckets, Limit
 from gateway.pacing.holds import Hold, HoldKey
-from gateway.runtime import Runtime
-from gateway.store.database import StoreUnavailable
+from gateway.policy.source import PolicySource
+from gateway.store.database import Store, StoreUnavailable
+from gateway.util.clock import Clock
+from gateway.util.metrics import Metrics
+from gateway.util.tasks import Tasks
 
 _GRAIN = 1e-6  # seconds; less than this is rounding
 _STORE_WAIT = 5.0
@@ -98,10 +101,12 @@ class SiteQueue:
 
 
 class FairQueues:
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
+    def __init__(
+        self, policy: PolicySource, store: Store, clock: Clock, tasks: Tasks, metrics: Metrics
+    ) -> None:
+        self._store, self._clock, self._tasks = store, clock, tasks
         self.buckets = Buckets()
-        self.backoff = Backoff(rt, self.review)
+        self.backoff = Backoff(policy, store, clock, tasks, metrics, self.review)
         self.open: dict[tuple[str, str], SiteQueue] = {}
         self._waiting: set[SiteQueue] = set()
 
@@ -109,7 +114,7 @@ class FairQueues:
         self, site: str, name: str, agent: str, constraints: Constraints, began: float
     ) -> SiteQueue:
         """Wait for a turn, or raise Late. The caller must `leave` the lane that it is given."""
-        now = self._rt.clock.steady()
+        now = self._clock.steady()
         lane = self.open.get((site, name)) or SiteQueue(site, name)
         limits = self._limits(constraints, now)
         wait, cause = self._wait(constraints, limits, now, lane, agent)
@@ -117,7 +122,7 @@ class FairQueues:
         if wait > deadline - now + _GRAIN:
             raise WaitTooLong(wait, cause)
         self.open[site, name] = lane
-        alone = not (lane.queues or lane.asking or (limits and self._rt.store.shared))
+        alone = not (lane.queues or lane.asking or (limits and self._store.shared))
         if alone and not wait and lane.room(agent, constraints) > 0:
             for limit in limits:
                 self.buckets.take(limit, now)
@@ -145,24 +150,24 @@ class FairQueues:
 
     def forecast(self, site: str, name: str, agent: str, constraints: Constraints) -> WaitTooLong:
         """How long a request that came now would wait, and for what."""
-        now = self._rt.clock.steady()
+        now = self._clock.steady()
         lane = self.open.get((site, name))
         return WaitTooLong(
             *self._wait(constraints, self._limits(constraints, now), now, lane, agent)
         )
 
     def adjust(self, site: str, limits: tuple[Limit, ...], change: shared_pace.Change) -> None:
-        now = self._rt.clock.steady()
+        now = self._clock.steady()
         for limit in limits:
             self.buckets.put(limit.key, change(self.buckets.get(limit, now), limit, now), now)
-        if limits and self._rt.store.shared:
-            self._rt.tasks.spawn(self._adjust_shared(site, limits, change))
+        if limits and self._store.shared:
+            self._tasks.spawn(self._adjust_shared(site, limits, change))
         else:
             self.review(site)
 
     def began_slowing(self, limit: Limit, sent: float) -> None:
         """Count the first wider gap from the request whose reply asked for it."""
-        now = self._rt.clock.steady()
+        now = self._clock.steady()
         if self.buckets.get(limit, now) is EMPTY:
             self.buckets.put(limit.key, EMPTY.add(limit, sent, 1), now)
 
@@ -209,7 +214,7 @@ class FairQueues:
             lane.timer.cancel()
             lane.timer = None
         while lane.queues and not lane.asking:
-            pause = self._step(lane, self._rt.clock.steady())
+            pause = self._step(lane, self._clock.steady())
             if pause is not None:
                 lane.timer = asyncio.get_running_loop().call_later(pause, self._serve, lane)
                 break
@@ -229,9 +234,9 @@ class FairQueues:
                 wait, cause = self._wait(constraints, limits, now)
                 patience = queue[0].deadline - now
                 if not wait and lane.room(agent, constraints) > 0:
-                    if limits and self._rt.store.shared:
+                    if limits and self._store.shared:
                         lane.asking = True
-                        self._rt.tasks.spawn(self._ask(lane, agent, constraints, limits))
+                        self._tasks.spawn(self._ask(lane, agent, constraints, limits))
                     else:
                         for limit in limits:
                             self.buckets.take(limit, now)
@@ -240,7 +245,7 @@ class FairQueues:
                 if wait > patience + _GRAIN or (not wait and patience <= 0):
                     self._answer(lane, agent, constraints, WaitTooLong(wait, cause))
                     return None
-                if wait and self._rt.store.shared:
+                if wait and self._store.shared:
                     # The replica that has lost most turns asks first.
                     wait += min(_COURTESY, wait / 10) / (1 + lane.losses)
                 pause = min(pause, wait or patience)
@@ -262,24 +267,24 @@ class FairQueues:
     async def _ask(
         self, lane: SiteQueue, agent: str, constraints: Constraints, limits: tuple[Limit, ...]
     ) -> None:
-        rt, stored = self._rt, self.backoff.stored
+        stored = self.backoff.stored
         queued = len(lane.queues.get(agent, {}).get(constraints, ()))
         wanted = int(min(queued, lane.room(agent, constraints))) if len(lane.queues) == 1 else 1
         try:
             async with asyncio.timeout(_STORE_WAIT):
-                granted, levels, holds = await rt.store.write(
+                granted, levels, holds = await self._store.write(
                     shared_pace.take, lane.site, limits, constraints.holds, wanted, stored.now
                 )
         except Exception as error:  # without the store's word nobody goes
             cause = error.cause if isinstance(error, StoreUnavailable) else repr(error)
             for name, waiting in [(name, t) for name, qs in lane.queues.items() for t in qs]:
-                needs_store = self._limits(waiting, rt.clock.steady())
+                needs_store = self._limits(waiting, self._clock.steady())
                 while needs_store and self._answer(
                     lane, name, waiting, StoreUnavailable(cause=cause)
                 ):
                     pass
         else:
-            now = rt.clock.steady()
+            now = self._clock.steady()
             for limit, level in zip(limits, levels, strict=True):
                 self.buckets.put(limit.key, EMPTY.add(limit, now, level), now)
             if holds:
@@ -294,7 +299,7 @@ class FairQueues:
         self, site: str, limits: tuple[Limit, ...], change: shared_pace.Change
     ) -> None:
         try:
-            await self._rt.store.write(
+            await self._store.write(
                 shared_pace.adjust, site, limits, change, self.backoff.stored.now
             )
         except StoreUnavailable:

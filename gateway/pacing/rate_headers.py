@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
-from gateway.model.exchange import Headers
+from gateway.model.message import Headers
 
 LONGEST = 10 * 365 * 86400.0  # keeps the arithmetic and the dates finite
 _NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")

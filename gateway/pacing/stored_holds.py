@@ -13,8 +13,9 @@ import sqlalchemy as sa
 from gateway.pacing import holds
 from gateway.pacing.holds import Hold
 from gateway.pacing.shared_pace import store_time
-from gateway.runtime import Runtime
+from gateway.store.database import Store
 from gateway.store.tables.manners import holds as table
+from gateway.util.clock import Clock
 
 _STEP = 1.0  # seconds; a smaller difference is delay or drift
 _GRAIN = 64  # parts of a second. Adding and taking away a multiple of one rounds nothing.
@@ -23,8 +24,8 @@ _GRAIN = 64  # parts of a second. Adding and taking away a multiple of one round
 class StoredHolds:
     """One gateway's access to the holds in the store."""
 
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self._store, self._clock = store, clock
         self._offset: float | None = None  # of the store's clock from the steady one
         self._read = 0  # the last version that was read
         self._written = 0
@@ -32,23 +33,23 @@ class StoredHolds:
 
     def now(self) -> float:
         """The time by which stored holds are judged."""
-        return self._rt.clock.steady() + (self._offset or 0.0)
+        return self._clock.steady() + (self._offset or 0.0)
 
     def steadied(self, stored: Iterable[Hold]) -> list[Hold]:
         """None begins later than now, whatever clock it was written by."""
-        now, offset = self._rt.clock.steady(), self._offset or 0.0
+        now, offset = self._clock.steady(), self._offset or 0.0
         return [moved(hold, min(-offset, now + _STEP - hold.since)) for hold in stored]
 
     async def save(self, placed: Iterable[Hold]) -> None:
         async with self._turn:
             offset = await self._align()
-            self._written = await self._rt.store.write(_save, [moved(h, offset) for h in placed])
+            self._written = await self._store.write(_save, [moved(h, offset) for h in placed])
 
     async def changed(self) -> list[Hold]:
         """Those that have changed since the last call."""
         async with self._turn:
             await self._align()
-            self._read, found = await self._rt.store.read(holds.changed_holds, self._read)
+            self._read, found = await self._store.read(holds.changed_holds, self._read)
             return self.steadied(found)
 
     async def follow_clock(self) -> None:
@@ -56,15 +57,18 @@ class StoredHolds:
             await self._align()
 
     async def _align(self) -> float:
-        rt = self._rt
-        version, latest = await rt.store.read(_latest) if self._offset is None else (0, 0.0)
-        now = await rt.store.read(store_time, rt.clock.now) if rt.store.shared else rt.clock.now()
-        offset = round((now - rt.clock.steady()) * _GRAIN) / _GRAIN
+        version, latest = await self._store.read(_latest) if self._offset is None else (0, 0.0)
+        now = (
+            await self._store.read(store_time, self._clock.now)
+            if self._store.shared
+            else self._clock.now()
+        )
+        offset = round((now - self._clock.steady()) * _GRAIN) / _GRAIN
         if self._offset is None:
             if latest > now + _STEP:  # it was set back while no gateway ran
-                await rt.store.write(_move, now - latest, version)
+                await self._store.write(_move, now - latest, version)
         elif abs(offset - self._offset) > _STEP:
-            await rt.store.write(_move, offset - self._offset, max(self._read, self._written))
+            await self._store.write(_move, offset - self._offset, max(self._read, self._written))
         else:
             return self._offset
         self._offset = offset

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from gateway.model.exchange import Exchange
+from gateway.model.call import Call
 from gateway.model.money import WINDOWS, Budget, Money
 from gateway.model.target import Target
 from gateway.payments import ledger
@@ -55,14 +55,14 @@ def _rolling(scope: Scope, name: str, budget: Budget | None) -> list[Limit]:
     return [Limit(scope, name, budget.amount, budget.per)] if budget else []
 
 
-def limits_on(ex: Exchange, policy: Policy) -> list[Limit]:
-    """Every budget that a payment for `ex` counts against."""
-    agent = ex.caller.agent
+def limits_on(call: Call, policy: Policy) -> list[Limit]:
+    """Every budget that a payment for `call` counts against."""
+    agent = call.caller.agent
     return [
         *_rolling("overall", "", policy.settings.payments.budget),
         *_rolling("agent", agent, policy.agent(agent).budget),
-        *_rolling("site", ex.target.site, ex.rules.budget),
-        *(Limit("grant", each.id, each.budget) for each in ex.caller.grants if each.budget),
+        *_rolling("site", call.target.site, call.rules.budget),
+        *(Limit("grant", each.id, each.budget) for each in call.caller.grants if each.budget),
     ]
 
 

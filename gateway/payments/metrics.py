@@ -3,14 +3,15 @@
 import asyncio
 
 import sqlalchemy as sa
-from prometheus_client import Counter, Gauge
 
-from gateway.payments import budgets, ledger
+from gateway.payments import budgets
 from gateway.payments.model import Payment, State
-from gateway.runtime import Runtime
+from gateway.policy.source import PolicySource
+from gateway.store.database import Store
 from gateway.store.tables.payments import payments
+from gateway.util.clock import Clock
+from gateway.util.metrics import Metrics
 
-_CHECK_SECONDS = 1
 _STALE_SECONDS = 15  # windows roll with no change to the ledger
 _c = payments.c
 
@@ -23,19 +24,14 @@ def _doubtful(conn: sa.Connection) -> tuple[int, int, int]:
     return count, int(micros or 0), conn.execute(totals.where(*lost)).one()[0]
 
 
-class Metrics:
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
+class PaymentMetrics:
+    """Counters of payments sent, and gauges summed from the ledger."""
 
-        def gauge(name: str, text: str, *labels: str) -> Gauge:
-            return Gauge(f"doorstep_{name}", text, labels, registry=rt.metrics.registry)
-
-        def counter(name: str, text: str) -> Counter:
-            labels = ("agent", "site", "rail")
-            return Counter(f"doorstep_{name}", text, labels, registry=rt.metrics.registry)
-
-        self._count = counter("payments_total", "Payments sent")
-        self._spent = counter("payments_usd_total", "US dollars in payments sent")
+    def __init__(self, policy: PolicySource, store: Store, clock: Clock, metrics: Metrics) -> None:
+        self._policy, self._store, self._clock, self._metrics = policy, store, clock, metrics
+        gauge, labels = metrics.gauge, ("agent", "site", "rail")
+        self._count = metrics.counter("payments_total", "Payments sent", *labels)
+        self._spent = metrics.counter("payments_usd_total", "US dollars in payments sent", *labels)
         self._limit = gauge("budget_limit_usd", "A budget's size", "scope", "budget")
         self._used = gauge("budget_spent_usd", "Spent in a budget's window", "scope", "budget")
         self._unknown = gauge("payments_unknown", "Payments not known to be cashed or void")
@@ -45,35 +41,31 @@ class Metrics:
         self._shown: object = None
         self._turn = asyncio.Lock()
         # The sums are made apart from the feed of changes, where a revocation may be waiting.
-        rt.changes.subscribe(ledger.TOPIC, self._changed)
-        rt.every(_CHECK_SECONDS, self._catch_up)
-        rt.on_start.append(self._catch_up)
-        rt.on_sync.append(self._catch_up)
 
     def sent(self, payment: Payment) -> None:
         labels = (
-            self._rt.metrics.agent(payment.agent),
-            self._rt.metrics.site(payment.site),
+            self._metrics.agent(payment.agent),
+            self._metrics.site(payment.site),
             payment.rail.value,
         )
         self._count.labels(*labels).inc()
         self._spent.labels(*labels).inc(payment.amount.micros / 1e6)
 
-    async def _changed(self) -> None:
+    async def changed(self) -> None:
         self._changes += 1
 
-    async def _catch_up(self) -> None:
-        rt = self._rt
+    async def catch_up(self) -> None:
         async with self._turn:
-            current = (self._changes, rt.policy.current, rt.clock.now() // _STALE_SECONDS)
+            current = (self._changes, self._policy.current, self._clock.now() // _STALE_SECONDS)
             if current != self._shown:
                 await self._refresh()
                 self._shown = current
 
     async def _refresh(self) -> None:
-        rt = self._rt
-        standings = await rt.store.read(budgets.standings, rt.policy.current, rt.clock.now())
-        count, micros, undelivered = await rt.store.read(_doubtful)
+        standings = await self._store.read(
+            budgets.standings, self._policy.current, self._clock.now()
+        )
+        count, micros, undelivered = await self._store.read(_doubtful)
         self._unknown.set(count)
         self._unknown_usd.set(micros / 1e6)
         self._undelivered.set(undelivered)
@@ -81,7 +73,7 @@ class Metrics:
         self._used.clear()
         for standing in standings:
             limit = standing.limit
-            capped = limit.scope == "site" and rt.metrics.site(limit.name) != limit.name
+            capped = limit.scope == "site" and self._metrics.site(limit.name) != limit.name
             if limit.scope != "grant" and not capped:  # grants come and go without bound
                 name = limit.name or "all"  # Prometheus drops an empty label
                 self._limit.labels(limit.scope, name).set(limit.amount.micros / 1e6)

@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
-from gateway.model.exchange import Exchange, Headers, Reply
+from gateway.model.call import Call
+from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Refusal
 from gateway.model.target import Target
 from gateway.net.codings import CodingError, Decoder
@@ -34,7 +35,7 @@ def parse(status: int, target: Target, headers: Headers, body: bytes) -> Iterato
         yield accounts.rsl(link or (licence or {}).get("authorization_uri", ""))
 
 
-async def read(ex: Exchange, reply: Reply, settings: Payments) -> list[Offer]:
+async def read(call: Call, reply: Reply, settings: Payments) -> list[Offer]:
     """The reply's offers. Its body is left as it was, so that it can still be relayed."""
     body, cut = b"", None
     if reply.status == 402 and not wire.decode(reply.headers.get("PAYMENT-REQUIRED", "")):
@@ -42,7 +43,7 @@ async def read(ex: Exchange, reply: Reply, settings: Payments) -> list[Offer]:
             body = await _peek(reply, settings)
         except Refusal as refusal:
             cut = refusal
-    found = list(islice(parse(reply.status, ex.target, reply.headers, body), settings.max_offers))
+    found = list(islice(parse(reply.status, call.target, reply.headers, body), settings.max_offers))
     if cut and not found:
         raise cut
     return found
@@ -66,7 +67,7 @@ async def _peek(reply: Reply, settings: Payments) -> bytes:
         return b""
 
 
-def vet(offer: Offer, ex: Exchange, policy: Policy, now: float) -> Offer:
+def vet(offer: Offer, call: Call, policy: Policy, now: float) -> Offer:
     """The offer, with an obstacle if the policy or this request rules it out."""
     settings, why = policy.settings.payments, None
     if offer.obstacle:
@@ -74,9 +75,9 @@ def vet(offer: Offer, ex: Exchange, policy: Policy, now: float) -> Offer:
     if offer.rail is Rail.CRAWL:
         if not settings.pay_per_crawl:
             why = "payments.pay_per_crawl is off."
-        elif not policy.identity(ex.caller.agent).url:
+        elif not policy.identity(call.caller.agent).url:
             why = "It is billed by signature, and signing is off until identity.url is set."
-        elif "Signature" in ex.headers or "Signature-Input" in ex.headers:
+        elif "Signature" in call.headers or "Signature-Input" in call.headers:
             why = "It is billed by signature, and the request carries a signature of its own."
     elif offer.network not in settings.x402.networks:
         why = f"payments.x402.networks does not name {offer.network}."
@@ -85,7 +86,7 @@ def vet(offer: Offer, ex: Exchange, policy: Policy, now: float) -> Offer:
             why = "payments.mpp.enabled is off."
         elif offer.expires_at is not None and offer.expires_at <= now:
             why = "Its challenge has expired."
-        elif mpp.header(offer.echo) in ex.headers:
+        elif mpp.header(offer.echo) in call.headers:
             why = "It needs the Authorization header, which the request already uses."
     return replace(offer, obstacle=why)
 

@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 
-from gateway.model.exchange import Exchange, Reply
+from gateway.model.call import Call
+from gateway.model.message import Reply
 from gateway.model.outcome import Refusal
 from gateway.payments import ledger
 from gateway.payments.reservations import key_of
@@ -11,11 +12,11 @@ from gateway.store.database import Store, StoreUnavailable
 _MOST = 1000
 
 
-def destination(ex: Exchange, reply: Reply) -> str | None:
+def destination(call: Call, reply: Reply) -> str | None:
     """The ledger's key for the address to which `reply` sends this agent."""
     if 300 <= reply.status < 400 and "Location" in reply.headers:
         with suppress(Refusal):
-            return key_of(ex.caller.agent, ex.target.follow(reply.headers["Location"]).url)
+            return key_of(call.caller.agent, call.target.follow(reply.headers["Location"]).url)
     return None
 
 
@@ -26,11 +27,11 @@ class PaidRedirects:
         self._store = store
         self._ends: dict[str, bool] = {}
 
-    async def extend(self, ex: Exchange, reply: Reply) -> None:
-        if not (reply.paid or self._ends) or not (there := destination(ex, reply)):
+    async def extend(self, call: Call, reply: Reply) -> None:
+        if not (reply.paid or self._ends) or not (there := destination(call, reply)):
             return
         if not reply.paid:
-            if not self._ends.pop(here := key_of(ex.caller.agent, ex.target.url), False):
+            if not self._ends.pop(here := key_of(call.caller.agent, call.target.url), False):
                 return
             with suppress(StoreUnavailable):  # nothing can be paid meanwhile
                 await self._store.write(ledger.redirected, here, there)

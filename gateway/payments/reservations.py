@@ -13,7 +13,7 @@ from gateway.approvals import tickets
 from gateway.approvals.model import ApprovalRequest, Ticket, TicketKind
 from gateway.approvals.model import State as TicketState
 from gateway.approvals.text import visible
-from gateway.model.exchange import Door, Exchange
+from gateway.model.call import Call, Door
 from gateway.model.money import Money
 from gateway.model.outcome import Outcome, Refusal
 from gateway.payments import budgets, ledger
@@ -35,7 +35,7 @@ def key_of(*parts: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Order:
-    ex: Exchange
+    call: Call
     policy: Policy
     offer: Offer
     price: Money
@@ -48,8 +48,8 @@ class Order:
     @property
     def key(self) -> str:
         """The same for every repeat of the request, under whichever grant of the agent."""
-        ex = self.ex
-        return key_of(ex.caller.agent, ex.method, ex.target.url, self.body_digest)
+        call = self.call
+        return key_of(call.caller.agent, call.method, call.target.url, self.body_digest)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,12 +69,12 @@ def reserve(conn: sa.Connection, order: Order, now: float, *, may_resend: bool) 
     lock(conn, ledger.TOPIC)
     lock(conn, tickets.TOPIC)  # now, since recovery takes the audit's lock, which comes last
     ledger.recover(conn, now)
-    ex, settings = order.ex, order.policy.settings
+    call, settings = order.call, order.policy.settings
     earlier = ledger.latest(conn, _c.request_key == order.key, ledger.COUNTED)
-    redirected = _paid_redirect(conn, ex, now)
+    redirected = _paid_redirect(conn, call, now)
     if any(payment and payment.held(now) for payment in (earlier, redirected)):
         return Reservation(busy=True)
-    if ex.door is not Door.PROXY and _kept_by_fetch(conn, ex, now):
+    if call.door is not Door.PROXY and _kept_by_fetch(conn, call, now):
         detail = "Another fetch bought this page meanwhile, so its copy is used."
         raise Refusal(Outcome.PAYMENT, ALREADY_BOUGHT, detail)
     # One that was redirected back to its own address is not resent: that would go on for ever.
@@ -82,21 +82,23 @@ def reserve(conn: sa.Connection, order: Order, now: float, *, may_resend: bool) 
         earlier = None
     if redirected and redirected.delivered_at is not None:
         redirected = ledger.change(conn, redirected, "undelivered", delivered_at=None)
-    standings = [budgets.standing(conn, each, now) for each in budgets.limits_on(ex, order.policy)]
+    standings = [
+        budgets.standing(conn, each, now) for each in budgets.limits_on(call, order.policy)
+    ]
     ask = _ask(order, standings, earlier, redirected)
     ticket = tickets.current(conn, ask, now)
     if ticket and ticket.state is TicketState.DENIED:  # whatever the policy and the budget now say
         return Reservation(ticket=ticket, earlier=earlier or redirected)
     approved = ticket and ticket.state is TicketState.APPROVED
     if earlier and may_resend and not approved and _can_resend(earlier, order, now):
-        hold = {"holder": ex.id, "held_until": now + ledger.LEASE}
+        hold = {"holder": call.id, "held_until": now + ledger.LEASE}
         conn.execute(payments.update().where(_c.id == earlier.id).values(hold))
         return Reservation(earlier)
     _check_limits(order, standings, earlier)
     must_ask = earlier or redirected or order.price > settings.payments.ask_above
     if must_ask and not ticket:
         if order.view is None:
-            tickets.check_room(conn, ex.caller.agent, settings.approvals, now)
+            tickets.check_room(conn, call.caller.agent, settings.approvals, now)
             return Reservation()
         ticket = tickets.obtain(conn, ask, settings.approvals, now)
     elif not must_ask and ticket and ticket.state is TicketState.PENDING:
@@ -111,7 +113,7 @@ def commit(conn: sa.Connection, order: Order, payment_id: str, now: float) -> tu
     """The last step before signing: use up the approval and record the payment as sent."""
     lock(conn, ledger.TOPIC)
     payment, offer = ledger.get(conn, payment_id), order.offer
-    if payment.holder != order.ex.id or payment.state is State.VOID:
+    if payment.holder != order.call.id or payment.state is State.VOID:
         raise lapsed("The reservation")
     echo = json.loads(conn.execute(sa.select(_c.echo).where(_c.id == payment.id)).scalar_one())
     if payment.state is not State.RESERVED:
@@ -131,16 +133,16 @@ def lapsed(what: str) -> Refusal:
     return Refusal(Outcome.PAYMENT, "payment_lapsed", detail, note="Send the request again.")
 
 
-def _kept_by_fetch(conn: sa.Connection, ex: Exchange, now: float) -> bool:
+def _kept_by_fetch(conn: sa.Connection, call: Call, now: float) -> bool:
     """Fetch saves a page before it lets go of the payment, so under the lock this misses none."""
-    key = key_of(ex.caller.principal, ex.target.url)
+    key = key_of(call.caller.principal, call.target.url)
     kept = sa.select(purchases.c.key).where(purchases.c.key == key, purchases.c.expires_at > now)
     return conn.scalar(kept) is not None
 
 
-def _paid_redirect(conn: sa.Connection, ex: Exchange, now: float) -> Payment | None:
+def _paid_redirect(conn: sa.Connection, call: Call, now: float) -> Payment | None:
     """The payment that bought nothing but a redirect to this priced address."""
-    here = _c.redirect_key == key_of(ex.caller.agent, ex.target.url)
+    here = _c.redirect_key == key_of(call.caller.agent, call.target.url)
     return ledger.latest(conn, here, ledger.COUNTED, _c.spent_at > now - _REDIRECT_SECONDS)
 
 
@@ -149,7 +151,7 @@ def _can_resend(earlier: Payment, order: Order, now: float) -> bool:
     offer = order.offer
     return (
         (earlier.valid_before or 0) > now
-        and (earlier.grants, earlier.payer) == (order.ex.caller.grant_ids, order.payer)
+        and (earlier.grants, earlier.payer) == (order.call.caller.grant_ids, order.payer)
         and (earlier.rail, earlier.network, earlier.payee)
         == (offer.rail, offer.network, offer.payee)
         and earlier.amount == order.price
@@ -197,9 +199,9 @@ def _ask(
         occasion = "redirect"
     ask = ApprovalRequest.of(
         TicketKind.PAYMENT,
-        order.ex,
+        order.call,
         (order.body_digest, offer.network, offer.asset, offer.payee, offer.amount, occasion),
-        f"pay {order.price} to {order.ex.target.host}{' again' if warning else ''}",
+        f"pay {order.price} to {order.call.target.host}{' again' if warning else ''}",
         amount=str(order.price),
         micros=order.price.micros,
         rail=offer.rail.value,
@@ -216,7 +218,7 @@ def _ask(
 
 
 def _insert(conn: sa.Connection, order: Order, ticket: Ticket | None, now: float) -> Payment:
-    ex, offer = order.ex, order.offer
+    call, offer = order.call, order.offer
     # The chain could not tell two payments with one nonce apart.
     if offer.rail is Rail.MPP and ledger.latest(conn, _c.nonce == order.nonce, ledger.COUNTED):
         detail = "The site repeated a challenge that has already been answered. Nothing was paid."
@@ -227,12 +229,12 @@ def _insert(conn: sa.Connection, order: Order, ticket: Ticket | None, now: float
             id=payment_id,
             state=State.RESERVED.value,
             micros=order.price.micros,
-            agent=ex.caller.agent,
-            grants=" ".join(ex.caller.grant_ids),
-            method=ex.method,
+            agent=call.caller.agent,
+            grants=" ".join(call.caller.grant_ids),
+            method=call.method,
             url=visible(order.url),
-            site=ex.target.site,
-            request_id=ex.id,
+            site=call.target.site,
+            request_id=call.id,
             request_key=order.key,
             approval_id=ticket and ticket.id,
             rail=offer.rail.value,
@@ -244,11 +246,11 @@ def _insert(conn: sa.Connection, order: Order, ticket: Ticket | None, now: float
             echo=json.dumps(offer.echo),
             created_at=now,
             spent_at=now,
-            holder=ex.id,
+            holder=call.id,
             held_until=now + ledger.LEASE,
         )
     )
-    for grant in ex.caller.grants:
+    for grant in call.caller.grants:
         link = {"budget": grant.budget and grant.budget.micros, "expires_at": grant.expires_at}
         conn.execute(
             payment_grants.insert().values(grant_id=grant.id, payment_id=payment_id, **link)

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from gateway.model.body import nothing
-from gateway.model.exchange import Reply
+from gateway.model.message import Reply
 from gateway.payments.model import Payment
-from gateway.runtime import Runtime
+from gateway.policy.source import PolicySource
+from gateway.util.clock import Clock
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,14 +18,14 @@ class _Parcel:
 
 
 class Unclaimed:
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
+    def __init__(self, policy: PolicySource, clock: Clock) -> None:
+        self._policy, self._clock = policy, clock
         self._parcels: dict[tuple[str, str], _Parcel] = {}
         self._size = 0  # of bodies still arriving too
 
     async def keep(self, key: str, principal: str, payment: Payment, reply: Reply) -> None:
         """Read the reply to its end and keep it, if there is room."""
-        settings, body = self._rt.settings.payments, bytearray()
+        settings, body = self._policy.settings.payments, bytearray()
         try:
             while piece := await reply.read():
                 body += piece
@@ -37,7 +38,7 @@ class Unclaimed:
         copy.unread(bytes(body))
         self.take(key, principal)
         size = len(body) + sum(len(name) + len(value) for name, value in reply.headers.items())
-        expires_at = self._rt.clock.steady() + settings.keep_unclaimed
+        expires_at = self._clock.steady() + settings.keep_unclaimed
         self._parcels[key, principal] = _Parcel(payment, copy, size, expires_at)
         self._size += size
 
@@ -45,11 +46,9 @@ class Unclaimed:
         if not (parcel := self._parcels.pop((key, principal), None)):
             return None
         self._size -= parcel.size
-        return (
-            (parcel.payment, parcel.reply) if parcel.expires_at > self._rt.clock.steady() else None
-        )
+        return (parcel.payment, parcel.reply) if parcel.expires_at > self._clock.steady() else None
 
     def sweep(self) -> None:
-        now = self._rt.clock.steady()
+        now = self._clock.steady()
         for name in [name for name, kept in self._parcels.items() if kept.expires_at <= now]:
             self.take(*name)

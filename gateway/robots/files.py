@@ -2,21 +2,20 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Coroutine
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from gateway.model.exchange import Door, Exchange, Headers, Reply
+from gateway.model.call import Call, Door
+from gateway.model.message import TIME_LEFT, Headers, Reply, Request
 from gateway.model.outcome import Outcome, Refusal
 from gateway.model.target import Target
 from gateway.net.codings import CodingError, Decoder
-from gateway.pacing.backoff import TIME_LEFT
+from gateway.pipeline.runner import Pipeline
+from gateway.policy.source import PolicySource
 from gateway.robots.robots_txt import Group, parse
-from gateway.runtime import Runtime
+from gateway.util.clock import Clock
+from gateway.util.tasks import SingleFlight, Tasks
 from gateway.util.ttl_cache import TTLCache
 
-Open = Callable[[Exchange], AbstractAsyncContextManager[Reply]]
 _REDIRECTS = 5
 _STALE_FOR = 30 * 86400
 _SHORTEST_LIFE = 60
@@ -35,101 +34,94 @@ class _File:
 
 
 class RobotsFiles:
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
-        self._files: TTLCache[str, _File] = TTLCache(rt.settings.manners.robots_cache)
-        self._flights: dict[tuple[str, str], tuple[str, asyncio.Task[Group | Refusal]]] = {}
-        self._fetches: dict[str, asyncio.Task[_File | Refusal]] = {}
+    """Each origin's robots.txt, fetched through a `pipeline` of its own and kept."""
+
+    def __init__(
+        self, policy: PolicySource, clock: Clock, tasks: Tasks, pipeline: Pipeline
+    ) -> None:
+        self._policy, self._clock, self._tasks, self._pipeline = policy, clock, tasks, pipeline
+        self._files: TTLCache[str, _File] = TTLCache(policy.settings.manners.robots_cache)
+        self._loads: SingleFlight[tuple[str, str], Group] = SingleFlight()  # by origin and token
+        self._fetches: SingleFlight[str, _File] = SingleFlight()
 
     def kept(self, origin: str, token: str) -> Group | None:
         """The group for `token`, if it is at hand and fresh."""
-        now = self._rt.clock.steady()
+        now = self._clock.steady()
         file = self._files.get(origin, now)
         if file is None or self._is_due(file, now):
             return None
         self._files.touch(origin)
         return file.groups.get(token)
 
-    async def group(self, ex: Exchange, token: str, open_: Open) -> Group:
+    async def group(self, call: Call, token: str) -> Group:
         """Fetch and parse as needed, once for all who wait, even if the first of them leaves."""
-        key, agent = (ex.target.origin, token), ex.caller.principal
+        key = (call.target.origin, token)
         while True:
-            if key not in self._flights:
-                self._flights[key] = agent, self._rt.tasks.spawn(self._load(ex, token, open_))
-            asker, flight = self._flights[key]
-            result = await asyncio.shield(flight)
-            if isinstance(result, Group):
-                return result
-            # One agent's policy may forbid a redirect that another's allows, or its share be spent.
-            if asker == agent or result.reason not in ("policy", "grant_host", "overloaded"):
-                raise replace(result)
+            own = key not in self._loads
+            try:
+                return await self._loads.run(
+                    key, lambda: self._tasks.spawn(self._load(call, token))
+                )
+            except Refusal as refusal:
+                # One agent's policy or share may forbid what another's allows.
+                if own or refusal.reason not in ("policy", "grant_host", "overloaded"):
+                    raise replace(refusal) from None
 
-    async def _load(self, ex: Exchange, token: str, open_: Open) -> Group | Refusal:
-        origin, now = ex.target.origin, self._rt.clock.steady()
-        try:
-            file = self._files.get(origin, now)
-            if file is None or self._is_due(file, now):
-                result = await self._once(origin, lambda: self._refresh(ex, file, open_))
-                if isinstance(result, Refusal):
-                    return result
-                file = result
-            if file.content is None:
-                assert file.failure
-                return replace(file.failure, retry_after=file.due - self._rt.clock.steady())
-            if token not in file.groups:
-                file.groups[token] = await parse(file.content, token)
-                self._keep(origin, file)
-            return file.groups[token]
-        finally:
-            del self._flights[origin, token]
-
-    def _once(
-        self, origin: str, fetch: Callable[[], Coroutine[Any, Any, _File | Refusal]]
-    ) -> asyncio.Task[_File | Refusal]:
-        if origin not in self._fetches:
-            self._fetches[origin] = self._rt.tasks.spawn(fetch())
-            self._fetches[origin].add_done_callback(lambda _: self._fetches.pop(origin))
-        return self._fetches[origin]
+    async def _load(self, call: Call, token: str) -> Group:
+        origin, now = call.target.origin, self._clock.steady()
+        file = old = self._files.get(origin, now)
+        if file is None or self._is_due(file, now):
+            file = await self._fetches.run(
+                origin, lambda: self._tasks.spawn(self._refresh(call, old))
+            )
+        if file.content is None:
+            assert file.failure
+            raise replace(file.failure, retry_after=file.due - self._clock.steady())
+        if token not in file.groups:
+            file.groups[token] = await parse(file.content, token)
+            self._keep(origin, file)
+        return file.groups[token]
 
     def _is_due(self, file: _File, now: float) -> bool:
-        ttl = self._rt.settings.manners.robots_ttl
+        ttl = self._policy.settings.manners.robots_ttl
         return now >= file.due or (not file.failures and now >= file.fetched + ttl)
 
-    async def _refresh(self, ex: Exchange, old: _File | None, open_: Open) -> _File | Refusal:
+    async def _refresh(self, call: Call, old: _File | None) -> _File:
         file = old or _File()
         try:
-            content, life = await self._download(ex, open_, has_copy=file.content is not None)
+            content, life = await self._download(call, has_copy=file.content is not None)
         except Refusal as refusal:
             if file.content is None and (refusal.outcome != Outcome.ROBOTS or refusal.retry_after):
                 # Not kept: a hold says when to ask again, or the operator may mend the fault.
-                return refusal
+                raise
             file.failures += 1
             file.failure = replace(refusal)
             pause = 2 ** min(file.failures, 10) * (1 if file.content is None else 15)
-            file.due = self._rt.clock.steady() + min(pause, _LONGEST_RETRY)
+            file.due = self._clock.steady() + min(pause, _LONGEST_RETRY)
         else:
-            now = self._rt.clock.steady()
+            now = self._clock.steady()
             groups = file.groups if content == file.content else {}
             file = _File(content, now, now + life, groups=groups)
-        self._keep(ex.target.origin, file)
+        self._keep(call.target.origin, file)
         return file
 
     def _keep(self, origin: str, file: _File) -> None:
-        now = self._rt.clock.steady()
+        now = self._clock.steady()
         weight = 600 + len(file.content or b"") + sum(g.weight for g in file.groups.values())
-        self._files.capacity = self._rt.settings.manners.robots_cache
+        self._files.capacity = self._policy.settings.manners.robots_cache
         expires = file.due + _LONGEST_RETRY if file.content is None else file.fetched + _STALE_FOR
         self._files.put(origin, file, now, expires, weight)
 
-    async def _download(self, ex: Exchange, open_: Open, has_copy: bool) -> tuple[bytes, float]:
+    async def _download(self, call: Call, has_copy: bool) -> tuple[bytes, float]:
         """The file and how long it may be kept."""
-        settings, page = self._rt.settings.manners, ex.target
+        settings, page = self._policy.settings.manners, call.target
         target = Target.of(page.scheme, page.host, page.port, "/robots.txt")
         try:
-            async with asyncio.timeout(settings.robots_timeout + ex.rules.max_wait):
+            async with asyncio.timeout(settings.robots_timeout + call.rules.max_wait):
                 for _ in range(_REDIRECTS + 1):
                     headers = Headers({"Accept": "text/plain, */*;q=0.1"})
-                    async with open_(Exchange(ex.caller, Door.ROBOTS, "GET", target, headers)) as r:
+                    hop = Call(call.caller, Door.ROBOTS, Request.of("GET", target, headers))
+                    async with self._pipeline.open(hop) as r:
                         if r.status == 429 or r.status >= 500:
                             raise _unavailable(r, page)
                         walled = r.verdict.outcome is Outcome.WALL and r.status < 300

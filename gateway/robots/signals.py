@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from gateway.model.exchange import Headers
+from gateway.model.message import Headers
 
 LICENSE = "license"
 # Content-Signal's names are ours too. Content-Usage has others for the same three purposes.

@@ -2,115 +2,147 @@
 
 from functools import cache
 
-from gateway.model.exchange import Exchange, Reply
+from gateway.model.call import Call
+from gateway.model.message import Reply
 from gateway.model.outcome import Outcome, Refusal
 from gateway.model.rules import Kind
+from gateway.pipeline.explanation import Explanation
+from gateway.pipeline.stage import Rest, Stage
+from gateway.policy.source import PolicySource
 from gateway.robots import signals
-from gateway.robots.files import Open, RobotsFiles, api_mend
+from gateway.robots.files import RobotsFiles, api_mend
 from gateway.robots.robots_txt import Ruling, is_robots_txt
-from gateway.runtime import Runtime
-
-__all__ = ["Open", "RobotsStage", "Ruling"]
+from gateway.util.metrics import Metrics
 
 
-class RobotsStage:
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
-        self._files = RobotsFiles(rt)
-        self._verdicts = rt.metrics.counter(
+class RobotsStage(Stage):
+    """Refuses a page that robots.txt, or a usage signal in it or in the reply, rules out."""
+
+    def __init__(self, policy: PolicySource, metrics: Metrics, files: RobotsFiles) -> None:
+        self._policy, self._metrics, self._files = policy, metrics, files
+        self._verdicts = metrics.counter(
             "robots_verdicts", "Pages judged by robots.txt and usage signals.", "site", "verdict"
         )
         self._series = cache(self._verdicts.labels)
 
-    async def ruling(self, ex: Exchange, open_: Open) -> Ruling:
-        """What robots.txt says of `ex`, whatever its kind. Only robots.txt itself is fetched."""
-        if is_robots_txt(ex.target):
-            return Ruling()
-        token = self._token(ex)
-        group = self._files.kept(ex.target.origin, token)
-        return await (group or await self._files.group(ex, token, open_)).judge(ex.target)
+    async def handle(self, call: Call, rest: Rest) -> Reply:
+        if call.stored:
+            return await rest(call)
+        # robots.txt speaks to crawlers, and most disallow the page on which a person signs in.
+        applies = not call.caller.person and call.rules.robots != "ignore"
+        if applies and call.kind is Kind.PAGE:
+            await call.trace.queued(self._check(call))
+        elif applies and call.kind is Kind.ASSET:  # a doubtful one is paced as a page
+            group = self._files.kept(call.target.origin, self._token(call))
+            self._keep_delay(call, group.crawl_delay if group else 0.0)
+        with await rest(call) as reply:
+            if applies and call.decision.false_asset:
+                await call.trace.queued(self._check(call))
+            self._review(call, reply)
+        return reply
 
-    async def check(self, ex: Exchange, open_: Open) -> None:
-        """Refuse a page that the site disallows. `open_` runs a `Door.ROBOTS` exchange."""
-        if ex.rules.robots == "ignore" or ex.kind in (Kind.API, Kind.TUNNEL):
-            return
-        if ex.kind is Kind.ASSET:  # a doubtful one is paced as a page
-            group = self._files.kept(ex.target.origin, self._token(ex))
-            self._keep_delay(ex, group.crawl_delay if group else 0.0)
-            return
+    async def explain(self, call: Call, explanation: Explanation) -> None:
+        rules, rule, decision = call.rules, call.rules.sources.get("robots"), call.decision
+        if call.kind is not Kind.PAGE:
+            explanation.say(
+                "robots", "skip", f"Not read for kind: {call.kind}.", rules.sources.get("kind")
+            )
+        elif rules.robots == "ignore":
+            explanation.say("robots", "skip", "robots: ignore", rule)
+        elif explanation.offline:
+            explanation.unasked("robots", f"robots: {rules.robots}; the file is not fetched.", rule)
+        elif await explanation.passes("robots", call, self._check(call), "robots"):
+            line = (await self._ruling(call)).rule
+            said = f"Line {line.line} says `{line}`." if line else "No line forbids it."
+            if decision.crawl_delay:
+                said += f" Crawl-delay is {decision.crawl_delay:g} s."
+            if decision.signals:
+                said += f" Signals: {', '.join(f'{k}={v}' for k, v in decision.signals.items())}."
+            explanation.say("robots", "pass", said, rule)
+
+    async def _ruling(self, call: Call) -> Ruling:
+        if is_robots_txt(call.target):
+            return Ruling()
+        token = self._token(call)
+        group = self._files.kept(call.target.origin, token)
+        return await (group or await self._files.group(call, token)).judge(call.target)
+
+    async def _check(self, call: Call) -> None:
         try:
-            ruling = await self.ruling(ex, open_)
+            ruling = await self._ruling(call)
         except Refusal as refusal:
             # Any other cause, such as the address guard, then meets the page's own request.
-            self._refuse(ex, "unavailable", refusal)
+            self._refuse(call, "unavailable", refusal)
             return
-        self._keep_delay(ex, ruling.crawl_delay)
-        ex.signals.update(ruling.signals)
+        self._keep_delay(call, ruling.crawl_delay)
+        call.decision.signals.update(ruling.signals)
         if not ruling.allowed:
-            self._refuse(ex, "disallowed", self._disallowed(ex, ruling))
-        elif refusal_of_purpose := self._against_purpose(ex, "robots.txt"):
-            self._refuse(ex, "purpose", refusal_of_purpose)
+            self._refuse(call, "disallowed", self._disallowed(call, ruling))
+        elif refusal_of_purpose := self._against_purpose(call, "robots.txt"):
+            self._refuse(call, "purpose", refusal_of_purpose)
         else:
-            self._count(ex, "allowed")
+            self._count(call, "allowed")
 
-    def review(self, ex: Exchange, reply: Reply) -> None:
+    def _review(self, call: Call, reply: Reply) -> None:
         """Read the reply's usage signals, and refuse a purpose that they rule out."""
         stated = signals.in_headers(reply.headers)
-        signals.combine(ex.signals, stated)
-        if not ex.signals:
+        signals.combine(call.decision.signals, stated)
+        if not call.decision.signals:
             return
-        reply.labels.update(signals.labels(ex.signals))
-        if not stated or ex.rules.robots == "ignore" or ex.kind is Kind.API or reply.status >= 300:
+        reply.labels.update(signals.labels(call.decision.signals))
+        if (
+            not stated
+            or call.rules.robots == "ignore"
+            or call.kind is Kind.API
+            or reply.status >= 300
+        ):
             return
-        if refusal := self._against_purpose(ex, "reply"):
+        if refusal := self._against_purpose(call, "reply"):
             refusal.upstream_status = reply.status
             if reply.paid:
-                ex.notes["robots"] = "purpose refused, but delivered since it was paid for"
+                call.trace.note("robots", "purpose refused, but delivered since it was paid for")
             else:
-                self._refuse(ex, "purpose", refusal)
+                self._refuse(call, "purpose", refusal)
 
-    def _token(self, ex: Exchange) -> str:
-        return self._rt.policy.current.identity(ex.caller.agent).name
+    def _token(self, call: Call) -> str:
+        return self._policy.current.identity(call.caller.agent).name
 
-    def _keep_delay(self, ex: Exchange, delay: float) -> None:
-        if delay and ex.rules.robots == "enforce":
-            ex.crawl_delay = min(delay, self._rt.settings.manners.max_crawl_delay)
+    def _keep_delay(self, call: Call, delay: float) -> None:
+        if delay and call.rules.robots == "enforce":
+            call.decision.crawl_delay = min(delay, self._policy.settings.manners.max_crawl_delay)
 
-    def _count(self, ex: Exchange, verdict: str) -> None:
-        ex.notes["robots"] = verdict
-        self._series(self._rt.metrics.site(ex.target.site), verdict).inc()
+    def _count(self, call: Call, verdict: str) -> None:
+        call.trace.note("robots", verdict)
+        self._series(self._metrics.site(call.target.site), verdict).inc()
 
-    def _refuse(self, ex: Exchange, verdict: str, refusal: Refusal) -> None:
-        self._count(ex, verdict)
-        if ex.rules.robots == "enforce":
-            ex.refuse(refusal)
-        else:
-            ex.notes.setdefault("would_refuse", f"{refusal.outcome}: {refusal.detail}")
+    def _refuse(self, call: Call, verdict: str, refusal: Refusal) -> None:
+        self._count(call, verdict)
+        call.refuse(refusal, enforce=call.rules.robots == "enforce")
 
-    def _disallowed(self, ex: Exchange, ruling: Ruling) -> Refusal:
+    def _disallowed(self, call: Call, ruling: Ruling) -> Refusal:
         assert ruling.rule
         return Refusal(
             Outcome.ROBOTS,
             "disallowed",
-            f"Line {ruling.rule.line} of {ex.target.origin}/robots.txt says "
-            f"`{ruling.rule}` to {self._token(ex)}.",
-            api_mend(ex.target),
-            rule=ex.rules.sources.get("robots"),
+            f"Line {ruling.rule.line} of {call.target.origin}/robots.txt says "
+            f"`{ruling.rule}` to {self._token(call)}.",
+            api_mend(call.target),
+            rule=call.rules.sources.get("robots"),
             fields={"robots_rule": str(ruling.rule)},
         )
 
-    def _against_purpose(self, ex: Exchange, where: str) -> Refusal | None:
-        if not ex.signals:
+    def _against_purpose(self, call: Call, where: str) -> Refusal | None:
+        if not call.decision.signals:
             return None
-        purpose = self._rt.policy.current.agent(ex.caller.agent).purpose
-        if purpose is None or ex.signals.get(purpose) != "no":
+        purpose = self._policy.current.agent(call.caller.agent).purpose
+        if purpose is None or call.decision.signals.get(purpose) != "no":
             return None
         return Refusal(
             Outcome.ROBOTS,
             "purpose_refused",
             f"The site's {where} says `{purpose}=no`, and that is the purpose which "
-            f"{ex.caller.agent} declares.",
+            f"{call.caller.agent} declares.",
             "With the site's permission, give it a rule with `robots: report`.",
-            rule=self._rt.policy.current.where("agents", ex.caller.agent, "purpose"),
-            fields={"signals": dict(ex.signals)},
+            rule=self._policy.current.where("agents", call.caller.agent, "purpose"),
+            fields={"signals": dict(call.decision.signals)},
         )

@@ -6,7 +6,7 @@ each piece goes on as it arrives, and no message is held whole.
 
 from collections.abc import Callable
 
-from gateway.model.exchange import Channel
+from gateway.model.message import Channel
 from gateway.secrets.mask import Mask, Stream
 
 _FIN, _CONTROL, _RESERVED, _MASKED = 0x80, 0x08, 0x70, 0x80

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Collection
 
 from gateway.model.body import Source
-from gateway.model.exchange import Exchange, Headers, Reply
+from gateway.model.call import Call
+from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Outcome, Refusal
 from gateway.net.codings import ACCEPTED, CodingError, Decoder
 from gateway.secrets.frames import MaskedSocket
@@ -53,12 +54,12 @@ def mask_head(
 
 
 def mask_body(
-    ex: Exchange, reply: Reply, mask: Mask, on_echo: Callable[[], None], *, paid: bool
+    call: Call, reply: Reply, mask: Mask, on_echo: Callable[[], None], *, paid: bool
 ) -> None:
     headers, stream = reply.headers, Stream(mask, on_echo)
     if reply.channel:
         if "Sec-WebSocket-Extensions" in headers:
-            raise _unmaskable(ex, "a WebSocket extension that was not offered")
+            raise _unmaskable(call, "a WebSocket extension that was not offered")
         reply.channel = MaskedSocket(reply.channel, mask, on_echo)
         return
     media = headers.get("Content-Type", "")
@@ -78,10 +79,10 @@ def mask_body(
         else:
             for name in _OF_CODED_BYTES:
                 headers.popall(name, None)
-    if obstacle and ex.method != "HEAD" and reply.status not in (204, 304):
+    if obstacle and call.method != "HEAD" and reply.status not in (204, 304):
         if not paid:
-            raise _unmaskable(ex, obstacle)
-        ex.notes["masking"] = f"incomplete: the paid reply has {obstacle}"
+            raise _unmaskable(call, obstacle)
+        call.trace.note("masking", f"incomplete: the paid reply has {obstacle}")
     reply.source = _MaskedBody(reply.source, stream, decoder).read
 
 
@@ -93,12 +94,12 @@ def _is_part(headers: Headers) -> bool:
     return bool(span and not (span[1] and int(span[1]) + 1 == int(span[2])))
 
 
-def _unmaskable(ex: Exchange, what: str) -> Refusal:
+def _unmaskable(call: Call, what: str) -> Refusal:
     return Refusal(
         Outcome.ERROR,
         "unmaskable_reply",
-        f"{ex.target.host} has a secret, and answered with {what}, so an echo cannot be masked.",
-        upstream_status=ex.upstream_status,
+        f"{call.target.host} has a secret, and answered with {what}, so an echo cannot be masked.",
+        upstream_status=call.transfer.status,
     )
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from gateway.model.exchange import Exchange, Headers
+from gateway.model.call import Call
+from gateway.model.message import Headers
 from gateway.policy.paths import decoded
 from gateway.policy.schema.secrets import Secret
 
 
-def choose(secrets: Iterable[tuple[int, Secret]], ex: Exchange) -> Iterator[tuple[int, str | None]]:
+def choose(secrets: Iterable[tuple[int, Secret]], call: Call) -> Iterator[tuple[int, str | None]]:
     """Each secret's position, with the reason if it is withheld.
 
     Of those for one header or cookie the narrowest is sent, and among equals the last.
@@ -16,7 +17,7 @@ def choose(secrets: Iterable[tuple[int, Secret]], ex: Exchange) -> Iterator[tupl
     for n, secret in sorted(secrets, key=_narrowness, reverse=True):
         slot = (secret.field.lower(), secret.cookie)
         if slot not in taken:
-            if not (why := withheld(secret, ex)):
+            if not (why := withheld(secret, call)):
                 taken.add(slot)
             yield n, why
 
@@ -27,16 +28,16 @@ def _narrowness(entry: tuple[int, Secret]) -> tuple[bool, int, bool, int]:
     return bool(secret.agents), depth, bool(secret.methods), n
 
 
-def withheld(secret: Secret, ex: Exchange) -> str | None:
-    target = ex.target
-    if secret.agents and ex.caller.agent not in secret.agents:
+def withheld(secret: Secret, call: Call) -> str | None:
+    target = call.target
+    if secret.agents and call.caller.agent not in secret.agents:
         return "it is for other agents"
     if target.scheme != "https":
         return "it is for HTTPS"
     if not any(host == target.host and host.port in (None, target.port) for host in secret.hosts):
         return "it is for another port"
-    methods, other_paths = ex.overrides()
-    methods.add(ex.method.upper())
+    methods, other_paths = call.overrides()
+    methods.add(call.method.upper())
     if methods & {"TRACE", "TRACK"}:
         return "TRACE would echo it"
     if secret.methods and not methods.issubset(secret.methods):
@@ -46,18 +47,18 @@ def withheld(secret: Secret, ex: Exchange) -> str | None:
         or not all(any(p.matches(decoded(path)) for p in secret.paths) for path in target.paths)
     ):
         return "it is for other paths"
-    if _is_foreign(secret, ex):
+    if _is_foreign(secret, call):
         return "a page of another origin made the request"
     return None
 
 
-def _is_foreign(secret: Secret, ex: Exchange) -> bool:
+def _is_foreign(secret: Secret, call: Call) -> bool:
     """Pages cannot forge these headers. A WebSocket has only Origin; a link, only Referer."""
-    site, origin = ex.headers.get("Sec-Fetch-Site"), ex.headers.get("Origin")
+    site, origin = call.headers.get("Sec-Fetch-Site"), call.headers.get("Origin")
     if site in ("same-origin", "none") or (site is None and origin is None):
         return False
-    page = origin or "/".join(ex.headers.get("Referer", "").split("/")[:3])
-    return page != ex.target.origin and page not in secret.origins
+    page = origin or "/".join(call.headers.get("Referer", "").split("/")[:3])
+    return page != call.target.origin and page not in secret.origins
 
 
 def put(secret: Secret, value: str, headers: Headers) -> None:

@@ -1,92 +1,97 @@
-"""The pipeline's stage: adding secrets to requests and masking them in replies."""
+"""Adding secrets to requests and masking them in replies."""
 
 from collections.abc import Iterator
-from functools import partial
-from typing import TYPE_CHECKING
+from functools import cache, partial
 
-from gateway.model.exchange import Door, Exchange, Headers, Reply
+from gateway.home import Home
+from gateway.model.call import Call
+from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Outcome, Refusal
+from gateway.pipeline.explanation import Explanation
+from gateway.pipeline.stage import Rest, Stage
+from gateway.policy.source import PolicySource
 from gateway.secrets import replies, scope
 from gateway.secrets.oauth.refresher import TokenRefresher
 from gateway.secrets.oauth.tokens import Tokens
 from gateway.secrets.vault import Entry, Vault
+from gateway.util.clock import Clock
+from gateway.util.metrics import Metrics
+from gateway.util.tasks import Tasks
 
-if TYPE_CHECKING:  # commands import this package, and need no database
-    from gateway.runtime import Runtime
 
+class SecretsStage(Stage):
+    """Adds to an attempt the secrets that belong on it."""
 
-class Secrets:
-    def __init__(self, rt: "Runtime") -> None:
-        self._rt = rt
-        self._vault = Vault(rt.home, rt.policy.current)
-        self._refresher = TokenRefresher(rt)
-        self._uses = rt.metrics.counter(
+    def __init__(
+        self, home: Home, policy: PolicySource, clock: Clock, tasks: Tasks, metrics: Metrics
+    ) -> None:
+        self.vault = Vault(home, policy.current)
+        self.refresher = TokenRefresher(home, policy, clock, tasks, metrics)
+        self._uses = metrics.counter(
             "secret_uses_total",
             "Secrets that were added to a request, withheld from one, or missing.",
             "result",
         )
         for result in ("added", "withheld", "missing"):
             self._uses.labels(result)
-        self._echoes = rt.metrics.counter(
-            "secret_echoes_total", "Replies in which a secret was masked.", "site"
-        )
-        rt.policy.listeners.append(lambda: self._vault.follow(rt.policy.current))
-        rt.on_sync.append(self._look)
-        rt.every(2, self._look)  # for `redact`; requests look for themselves
 
-    async def attach(self, ex: Exchange, headers: Headers) -> None:
-        """Add the secrets that belong on this attempt."""
-        entries = self._vault.of_host.get(ex.target.host)
-        if not entries or ex.door is Door.ROBOTS:
-            return
-        self._vault.look(entries.values())
+    async def handle(self, call: Call, rest: Rest) -> Reply:
+        entries = self.vault.of_host.get(call.target.host)
+        if not entries:
+            return await rest(call)
+        self.vault.look(entries.values())
+        call.decision.secret_host, headers = True, Headers(call.headers)
         # The reply to any agent, on any path, may echo what another request carried.
         replies.ask_for_maskable(headers)
-        said = []
-        for entry, why in self._choose(ex):
+        said, sent = [], []
+        for entry, why in self._choose(call):
             if not why:
-                scope.put(entry.secret, await self._value(entry, ex), headers)
+                scope.put(entry.secret, value := await self._value(entry, call), headers)
+                sent.append((entry.secret.oauth, value))
             self._uses.labels("withheld" if why else "added").inc()
             what = f"{entry.secret.carrier} ({entry.rule})"
             said.append(f"withheld {what}: {why}" if why else f"added {what}")
-        ex.notes["secrets"] = "; ".join(said)
+        call.trace.note("secrets", "; ".join(said))
+        reply = await rest(call.with_headers(headers))
+        for oauth, token in sent:
+            if oauth and reply.status == 401:
+                self.refresher.reject(oauth, token)
+        return reply
 
-    async def mask(self, ex: Exchange, reply: Reply, *, paid: bool = False) -> None:
-        """Hide any secret that the site echoes. Unless `paid`, refuse what cannot be searched."""
-        host = ex.target.host
-        if "secrets" not in ex.notes and (host not in self._vault.masks or ex.door is Door.ROBOTS):
-            return
-        self._refresher.answered(ex, reply.status)
-        # The policy may have dropped the secret while this request carried it.
-        mask = self._vault.masks.get(host, self._vault.retired)
-        if mask:
-            entries = self._vault.of_host.get(host, {}).values()
-            on_echo = partial(self._echoed, ex)
-            replies.mask_head(reply, mask, {name for e in entries for name in e.cookies}, on_echo)
-            replies.mask_body(ex, reply, mask, on_echo, paid=paid)
+    async def explain(self, call: Call, explanation: Explanation) -> None:
+        if not (found := list(self._choose(call))):
+            return explanation.say("secrets", "skip", "None names this host.")
+        said = " ".join(
+            f"Withholds {entry.secret.carrier}: {why}." if why else f"Adds {entry.secret.carrier}."
+            for entry, why in found
+        )
+        rule = ", ".join(entry.rule or "" for entry, _ in found)
+        return explanation.say(
+            "secrets", "skip" if all(why for _, why in found) else "pass", said, rule
+        )
 
     def redact(self, text: str) -> str:
         """`text` with every known secret masked, for records and cards."""
-        mask = self._vault.everything
+        mask = self.vault.everything
         return mask.text(text) if mask else text
 
-    def explain(self, ex: Exchange) -> list[tuple[str, str | None, str | None]]:
-        """For each secret of the host: its header or cookie, its rule, and why it is withheld."""
-        return [(entry.secret.carrier, entry.rule, why) for entry, why in self._choose(ex)]
+    async def look(self) -> None:
+        """Read every secret's file again, for `redact`. A request looks at its own."""
+        self.vault.look(self.vault.entries)
 
-    def _choose(self, ex: Exchange) -> Iterator[tuple[Entry, str | None]]:
-        entries = self._vault.of_host.get(ex.target.host, {})
-        for n, why in scope.choose(((n, entry.secret) for n, entry in entries.items()), ex):
+    def _choose(self, call: Call) -> Iterator[tuple[Entry, str | None]]:
+        entries = self.vault.of_host.get(call.target.host, {})
+        for n, why in scope.choose(((n, entry.secret) for n, entry in entries.items()), call):
             yield entries[n], why
 
-    async def _value(self, entry: Entry, ex: Exchange) -> str:
+    async def _value(self, entry: Entry, call: Call) -> str:
         for kept in (entry.given, entry.tokens):
             if kept and kept.fault:
                 self._uses.labels("missing").inc()
                 raise Refusal(
                     Outcome.ERROR,
                     "secret_missing",
-                    f"The secret for {ex.target.host} cannot be used, so nothing was sent.",
+                    f"The secret for {call.target.host} cannot be used, so nothing was sent.",
                     f"At {entry.rule}, {kept.fault}.",
                     status=503,
                     rule=entry.rule,
@@ -95,15 +100,38 @@ class Secrets:
         if not (entry.secret.oauth and entry.tokens):
             return given or ""
         held = entry.tokens.value or Tokens()
-        token = await self._refresher.token(ex, entry.secret.oauth, given, held)
+        token = await self.refresher.token(call, entry.secret.oauth, given, held)
         if token != held.access:
-            self._vault.learn(ex.target.host, token)
+            self.vault.learn(call.target.host, token)
         return token
 
-    def _echoed(self, ex: Exchange) -> None:
-        if "echo" not in ex.notes:
-            ex.notes["echo"] = "a secret in the reply was masked"
-            self._echoes.labels(self._rt.metrics.site(ex.target.site)).inc()
 
-    async def _look(self) -> None:
-        self._vault.look(self._vault.entries)
+class MaskStage(Stage):
+    """Hides any secret that a site echoes, and refuses an unpaid reply that cannot be searched."""
+
+    def __init__(self, vault: Vault, metrics: Metrics) -> None:
+        self._vault, self._metrics = vault, metrics
+        self._echoes = metrics.counter(
+            "secret_echoes_total", "Replies in which a secret was masked.", "site"
+        )
+
+    async def handle(self, call: Call, rest: Rest) -> Reply:
+        reply, host = await rest(call), call.target.host
+        # The policy may have dropped the secret while this request carried it.
+        if mask := self._vault.masks.get(
+            host, self._vault.retired if call.decision.secret_host else None
+        ):
+            entries = self._vault.of_host.get(host, {}).values()
+            on_echo = cache(partial(self._echoed, call))  # once for a reply
+            with reply:
+                replies.mask_head(
+                    reply, mask, {name for e in entries for name in e.cookies}, on_echo
+                )
+                replies.mask_body(
+                    call, reply, mask, on_echo, paid=call.decision.add_payment is not None
+                )
+        return reply
+
+    def _echoed(self, call: Call) -> None:
+        call.trace.note("echo", "a secret in the reply was masked")
+        self._echoes.labels(self._metrics.site(call.target.site)).inc()

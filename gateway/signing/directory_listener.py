@@ -11,16 +11,15 @@ from aiohttp import web
 from gateway.model.outcome import OperatorError
 from gateway.net.ports import serve_capped, server_log
 from gateway.policy.schema.identity import DIRECTORY_PATH
-from gateway.runtime import Runtime
+from gateway.policy.source import PolicySource
 from gateway.signing.directory import Directory
-from gateway.signing.signer import SigningStage
+from gateway.signing.keys import Keys
 
 # However many ask, each directory is signed at most once a second.
 _directory = lru_cache(maxsize=64)(Directory.of)
 
 
-def directory_app(signer: SigningStage) -> web.Application:
-    keys = signer.keys
+def directory_app(keys: Keys) -> web.Application:
     keys.listening = True
 
     async def serve(request: web.Request) -> web.Response:
@@ -46,12 +45,12 @@ def directory_app(signer: SigningStage) -> web.Application:
 
 @asynccontextmanager
 async def serving_directory(
-    rt: Runtime, signer: SigningStage, sock: socket.socket, tls: ssl.SSLContext | None
+    policy: PolicySource, keys: Keys, sock: socket.socket, tls: ssl.SSLContext | None
 ) -> AsyncIterator[None]:
     """Serve strangers, with bounds that keep them from using up the agents' descriptors."""
-    seconds = rt.settings.limits.head_timeout
+    seconds = policy.settings.limits.head_timeout
     runner = web.AppRunner(
-        directory_app(signer),
+        directory_app(keys),
         access_log=None,
         logger=server_log,
         keepalive_timeout=seconds,
@@ -64,7 +63,7 @@ async def serving_directory(
         runner,
         sock,
         tls,
-        most=lambda: rt.settings.identity.directory_connections,
+        most=lambda: policy.settings.identity.directory_connections,
         setting="identity.directory_connections",
         handshake=seconds,
     )

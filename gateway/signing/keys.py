@@ -8,13 +8,17 @@ from pathlib import Path
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from gateway.home import Home
 from gateway.model.outcome import OperatorError
+from gateway.net.upstream import Upstream
 from gateway.policy.policy import Policy
-from gateway.runtime import Runtime
+from gateway.policy.source import PolicySource
 from gateway.signing import directory
 from gateway.signing.keyfiles import KeyFile
 from gateway.signing.keyring import Ring
 from gateway.signing.published import Unpublished, fetch
+from gateway.util.clock import Clock
+from gateway.util.metrics import Metrics
 
 log = logging.getLogger(__name__)
 _ROTATION_LOOK = 60  # the most seconds between looks at the public directory during a rotation
@@ -22,27 +26,25 @@ _EXPIRY_LOOK = 3600  # and otherwise, to follow the expiry of a static copy
 
 
 class Keys(Collector):
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
-        self.clock = rt.clock.now
+    def __init__(
+        self, home: Home, policy: PolicySource, upstream: Upstream, clock: Clock, metrics: Metrics
+    ) -> None:
+        self._home, self._policy, self._upstream, self._clock = home, policy, upstream, clock
+        self.clock = clock.now
         self.listening = False  # this process serves the directory
         self._rings: dict[Path, Ring] = {}
-        self._started = rt.clock.steady()
+        self._started = clock.steady()
         self._looked: dict[Path, float] = {}
         self._said: dict[tuple[Path, str], str] = {}
         self._files: tuple[Policy, list[KeyFile]] | None = None
         self._reading = asyncio.Lock()
-        rt.metrics.registry.register(self)
-        rt.on_start.append(self._start)
-        rt.on_sync.append(self.refresh)
-        rt.every(1, self.refresh)
-        rt.every(1, self.follow)
+        metrics.registry.register(self)
 
     @property
     def files(self) -> list[KeyFile]:
-        policy = self._rt.policy.current
+        policy = self._policy.current
         if self._files is None or self._files[0] is not policy:
-            self._files = policy, KeyFile.every(self._rt.home, policy)
+            self._files = policy, KeyFile.every(self._home, policy)
         return self._files[1]
 
     def ring(self, file: KeyFile) -> Ring:
@@ -59,7 +61,7 @@ class Keys(Collector):
         own = (file for file in named if file.agent is None)
         return next(exact, None) or next(portless, None) or next(own, None)
 
-    async def _start(self) -> None:
+    async def start(self) -> None:
         for file in self.files:
             self.ring(file)
 
@@ -84,7 +86,7 @@ class Keys(Collector):
             now = self.clock()
             try:
                 if file.identity.url and self._due(file, ring, now):
-                    self._looked[file.path] = self._rt.clock.steady()
+                    self._looked[file.path] = self._clock.steady()
                     await self._look(file, file.identity.url)
                 elif ring.current(file.identity, now) != ring and file.path.exists():
                     await asyncio.to_thread(file.change, now, lambda ring: ring)
@@ -93,14 +95,14 @@ class Keys(Collector):
 
     def _due(self, file: KeyFile, ring: Ring, now: float) -> bool:
         if ring.coming(now):  # at once at first, for a gateway that lives as long as one command
-            since = self._rt.clock.steady() - self._looked.get(file.path, 0)
+            since = self._clock.steady() - self._looked.get(file.path, 0)
             return since >= min(_ROTATION_LOOK, file.identity.directory_cache / 4)
-        since = self._rt.clock.steady() - self._looked.get(file.path, self._started)
+        since = self._clock.steady() - self._looked.get(file.path, self._started)
         return since >= _EXPIRY_LOOK and ring.directory_expires is not None
 
     async def _look(self, file: KeyFile, url: str) -> None:
         try:
-            seen = await fetch(self._rt.upstream, url)
+            seen = await fetch(self._upstream, url)
         except Unpublished as error:
             self._say(
                 file, "rotation", f"Cannot read the key directory. {error.detail} {error.mend}"

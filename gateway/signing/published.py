@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gateway import __version__
-from gateway.model.caller import Caller
-from gateway.model.exchange import Door, Exchange, Headers
+from gateway.model.message import Headers, Request
 from gateway.model.outcome import Refusal
 from gateway.model.target import Target
 from gateway.net.upstream import Upstream
@@ -61,14 +60,13 @@ async def fetch(upstream: Upstream, origin: str) -> Published:
     target = Target.parse(origin + DIRECTORY_PATH)
     headers = Headers(Host=target.authority, Accept=MEDIA_TYPE)
     headers.update({"Accept-Encoding": "identity", "User-Agent": f"Doorstep/{__version__}"})
-    ex = Exchange(Caller("/directory"), Door.FETCH, "GET", target, headers)
     reach = (
         f"Make {target.host} serve the directory over HTTPS with a publicly trusted certificate."
     )
     body = b""
     try:
         async with asyncio.timeout(_SECONDS):
-            reply = await upstream.send(ex, headers, fresh=True)
+            reply = await upstream.send(Request.of("GET", target, headers), fresh=True)
             try:
                 while reply.status == 200 and len(body) <= _MAX_BYTES:
                     if not (piece := await reply.read()):

@@ -7,7 +7,7 @@ import os
 from binascii import b2a_base64
 from collections.abc import Iterable, Mapping
 
-from gateway.model.exchange import Headers
+from gateway.model.message import Headers
 from gateway.model.rules import SignatureForm
 from gateway.policy.schema.identity import DIRECTORY_PATH
 from gateway.signing.keyring import Key

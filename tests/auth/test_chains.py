@@ -13,9 +13,10 @@ import sqlalchemy as sa
 
 from gateway.auth.grants import limits, records
 from gateway.auth.grants.terms import Terms, derive
+from gateway.model.call import Call, Door
 from gateway.model.caller import Caller
-from gateway.model.exchange import Door, Exchange, Headers
 from gateway.model.grant import Grant, in_force
+from gateway.model.message import Request
 from gateway.model.outcome import Refusal
 from gateway.model.target import Target
 from gateway.policy.load import parse_policy
@@ -46,9 +47,7 @@ def allowed(chain):
     for method, host in REQUESTS:
         target = Target.of("https", host, 443, "/")
         try:
-            limits.check(
-                Exchange(Caller("bot", grants=chain), Door.PROXY, method, target, Headers())
-            )
+            limits.check(Call(Caller("bot", grants=chain), Door.PROXY, Request.of(method, target)))
         except Refusal:
             continue
         passed.add((method, host))

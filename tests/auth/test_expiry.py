@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from gateway.app.wiring import runtime_of
+from gateway.app import lifecycle
 from gateway.auth import agents, leases
 from gateway.auth.grants import records
 from gateway.auth.grants.terms import Terms
@@ -63,30 +63,30 @@ def test_a_paused_run_keeps_its_session_and_a_killed_one_loses_it(make_gateway, 
 async def services(make_gateway):
     home = make_gateway(start=False).home
     with closing(open_store(home, None)) as store:
-        rt = runtime_of(home, PolicySource(home), store)
-        yield Services(rt)
-        await rt.stop()
+        g = Services(home, PolicySource(home), store, clock=Clock(lambda: time.time()))
+        await lifecycle.follow_changes(g)
+        yield g
+        await g.tasks.cancel_all()
 
 
 async def test_a_clock_jump_refuses_at_once_but_deletes_only_if_it_lasts(services, monkeypatch):
-    rt, ending = services.rt, services.grants.expiry
-    minted = await rt.store.write(agents.mint, "default", "test", 3600)
-    parent, limits = Caller("default", minted.id), rt.settings.grants
-    holder = await rt.store.write(records.create, parent, Terms(), limits, time.time())
+    ending = services.grants.expiry
+    minted = await services.store.write(agents.mint, "default", "test", 3600)
+    parent, limits = Caller("default", minted.id), services.policy.settings.grants
+    holder = await services.store.write(records.create, parent, Terms(), limits, time.time())
     grants = sessions.dump_grants(holder)
     owned = sessions.Record("ses_1", "work", "default", holder.principal, grants, 0, 0)
-    await rt.store.write(sessions.create, owned, 9, [])
-    await rt.changes.sync()
+    await services.store.write(sessions.create, owned, 9, [])
+    await services.changes.sync()
 
     async def sessions_left():
-        await rt.store.write(bump, records.TOPIC)
-        await rt.changes.sync()  # which tells each watcher of a grant that has ended
-        await asyncio.gather(*rt.tasks._running)
-        return len(await rt.store.read(sessions.every))
+        await services.store.write(bump, records.TOPIC)
+        await services.changes.sync()  # which tells each watcher of a grant that has ended
+        await asyncio.gather(*services.tasks._running)
+        return len(await services.store.read(sessions.every))
 
     true, step = time.time, 365 * 86400
     monkeypatch.setattr(time, "time", lambda: true() + step)
-    rt.clock = Clock(time.time)
     with pytest.raises(Refusal, match="expired"):
         services.callers.verify(holder)
     await ending.tend()

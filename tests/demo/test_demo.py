@@ -13,7 +13,7 @@ import pytest
 
 from gateway.demo import sites
 from gateway.home import Home
-from gateway.model.exchange import Headers
+from gateway.model.message import Headers
 from gateway.policy.load import load_policy
 from gateway.signing.keyfiles import KeyFile
 from gateway.signing.signatures import new_nonce, sign_request

@@ -5,13 +5,13 @@ from contextlib import closing
 import pytest
 from multidict import CIMultiDict
 
-from gateway.app.wiring import runtime_of
+from gateway.app.lifecycle import Lifecycle, follow_changes
 from gateway.browser.render import Rendered
-from gateway.fetch.service import FetchService
 from gateway.fetch.shapes import FetchRequest
 from gateway.model.body import nothing
+from gateway.model.call import Door
 from gateway.model.caller import Caller
-from gateway.model.exchange import Door, Exchange, Reply
+from gateway.model.message import Reply
 from gateway.model.outcome import OK, Outcome, Refusal, Verdict
 from gateway.policy.source import PolicySource
 from gateway.services import Services
@@ -21,18 +21,17 @@ from tests.fetch.extract.samples import ARTICLE, SHELL, WALL
 
 class Rig:
     def __init__(self, services):
-        self.rt, self.calls = services.rt, []
+        self.services, self.calls = services, []
         self.html, self.verdict = ARTICLE, OK
-        services.renderer = self
-        self._fetcher = FetchService(services)
+        services.fetching.renderer = self
+        self._fetcher = services.fetch
 
     async def render(self, caller, target, *, session, seconds, limit):
         self.calls.append((target.url, session, caller.may_pay))
         if isinstance(self.html, Refusal):
             raise self.html
-        ex = Exchange(caller, Door.PROXY, "GET", target, CIMultiDict())
         reply = Reply(200, "OK", CIMultiDict({"Content-Type": "text/html"}), nothing, self.verdict)
-        return Rendered(ex, reply, target, self.html)
+        return Rendered("", {}, reply, target, self.html)
 
     async def fetch(self, url, **fields):
         try:
@@ -46,12 +45,12 @@ class Rig:
 async def rig(make_gateway):
     home = make_gateway(start=False).home
     with closing(open_store(home, None)) as store:
-        rt = runtime_of(home, PolicySource(home), store)
-        made = Rig(Services(rt))
-        await rt.changes.sync()
+        g = Services(home, PolicySource(home), store)
+        made = Rig(g)
+        await follow_changes(g)
         yield made
-        await rt.stop()
-        rt.upstream.reset()
+        await Lifecycle(g).stop()
+        g.upstream.reset()
 
 
 async def test_what_each_mode_renders(rig, origin):

@@ -8,16 +8,16 @@ from functools import cache
 from types import SimpleNamespace
 from unittest.mock import patch
 
+from gateway.app.lifecycle import repeat
 from gateway.model.body import Body
+from gateway.model.call import Call, Door
 from gateway.model.caller import Caller
-from gateway.model.exchange import Door, Exchange, Headers, Reply
+from gateway.model.message import Headers, Reply, Request
 from gateway.model.outcome import Outcome, Refusal, Verdict, verdict_of_status
 from gateway.model.target import Target
-from gateway.net.ca import Authority
+from gateway.pacing import holds
 from gateway.policy.load import parse_policy
-from gateway.runtime import Runtime
 from gateway.services import Services
-from gateway.store.changes import Changes
 from gateway.store.database import StoreUnavailable
 from gateway.util.clock import Clock
 
@@ -68,14 +68,15 @@ class InlineStore:
         self._store.confirm()
 
 
-class _OnlyManners(Runtime):
-    def every(self, seconds, work):
-        if work.__module__.startswith("gateway.pacing"):
-            super().every(seconds, work)
+class FixedPolicy:
+    error = None
 
+    def __init__(self, text):
+        self.current, self.listeners = policy_of(text), []
 
-def _ours(hooks):
-    return [h for h in hooks if h.__module__.startswith(("gateway.pacing", "gateway.runtime"))]
+    @property
+    def settings(self):
+        return self.current.settings
 
 
 @dataclass
@@ -100,7 +101,7 @@ class Arrival:
 
 @dataclass
 class Result:
-    ex: Exchange
+    call: Call
     at: float
     reply: Reply | None = None
     refusal: Refusal | None = None
@@ -114,49 +115,53 @@ class Replica:
     def __init__(self, world, policy, shared):
         self.world = world
         self.store = InlineStore(world.store, shared)
-        self.policy = SimpleNamespace(current=policy_of(policy), listeners=[], error=None)
-        parts = (self.policy, self.store, Changes(self.store), Authority(world.home), world)
-        self.rt = _OnlyManners(world.home, *parts, clock=Clock(world.clock, world.steady))
-        self.services = Services(self.rt)
-        self.services.inspector.inspect = world.inspect
-        self.services.pipeline.recorders[:] = [self.services.loops.note]
-        self.pacer = self.services.pacer
+        self.policy, clock = FixedPolicy(policy), Clock(world.clock, world.steady)
+        self.services = g = Services(
+            world.home, self.policy, self.store, clock=clock, upstream=world
+        )
+        g.classify.inspect, g.classify.of_head = world.inspect, world.of_head
+        self.pacer, self.changes = g.pacer, g.changes
 
     async def start(self):
-        await self.rt.changes.sync()
-        for hook in _ours(self.rt.on_start):
-            await hook()
+        """Only pacing runs in the background, since other work uses threads."""
+        g = self.services
+        g.changes.subscribe(holds.TOPIC, g.pacer.backoff.reload)
+        await g.changes.sync()
+        await g.pacer.restore()
+        g.tasks.spawn(repeat(1, g.pacer.backoff.tend))
+        g.tasks.spawn(repeat(600, g.pacer.purge))
         return self
 
     async def stop(self):
-        self.rt.on_stop[:] = _ours(self.rt.on_stop)
-        await self.rt.stop()
+        for save in (self.pacer.save, self.pacer.backoff.tend):
+            await save()
+        await self.services.tasks.cancel_all()
 
     def set_policy(self, text):
         self.policy.current = policy_of(text)
 
-    def exchange(self, url, agent="default", headers=(), method="GET", body=None, door=Door.PROXY):
+    def call(self, url, agent="default", headers=(), method="GET", body=None, door=Door.PROXY):
         target = Target.parse(url if "://" in url else f"https://a.test{url}")
         body = None if body is None else Body.of(body)
-        return Exchange(Caller(agent), door, method, target, Headers(headers), body)
+        return Call(Caller(agent), door, Request.of(method, target, Headers(headers), body))
 
     async def get(self, url="/", agent="default", headers=(), *, after=0, **options):
         if after:
             await asyncio.sleep(after)
-        ex = self.exchange(url, agent, headers, **options)
+        call = self.call(url, agent, headers, **options)
         try:
-            async with self.services.pipeline.open(ex) as reply:
-                return Result(ex, self.world.now, reply)
+            async with self.services.pipeline.open(call) as reply:
+                return Result(call, self.world.now, reply)
         except Refusal as refusal:
             assert refusal.reason != "internal_error"
-            return Result(ex, self.world.now, refusal=refusal)
+            return Result(call, self.world.now, refusal=refusal)
 
     async def many(self, count, path="/{}", agent="default", headers=(), **options):
         calls = (self.get(path.format(n), agent, headers, **options) for n in range(count))
         return await asyncio.gather(*calls)
 
     def metric(self, name, **labels):
-        return self.rt.metrics.registry.get_sample_value(name, labels)
+        return self.services.metrics.registry.get_sample_value(name, labels)
 
 
 class World:
@@ -171,7 +176,6 @@ class World:
         self.skew = 0.0  # time that has passed unseen by the loop, as while a machine sleeps
         self.step = 0.0  # by how much the wall clock is wrong
         self._open = 0
-        self._outcomes = {}
 
     @property
     def now(self):
@@ -211,14 +215,14 @@ class World:
             self.loop.close()
         assert not faults
 
-    async def send(self, ex, headers, *, fresh=False):
+    async def send(self, request, transfer, caller, *, fresh=False):
         self._open += 1
-        ex.sent += 1
-        target = ex.target
-        self.seen.append(Arrival(self.now, ex.caller.agent, target.url, target.path, self._open))
+        transfer.attempts_sent += 1
+        target = request.target
+        self.seen.append(Arrival(self.now, caller.agent, target.url, target.path, self._open))
         try:
             page = self.pages.get(target.url) or self.pages.get(target.path) or self.pages["*"]
-            page = page(ex) if callable(page) else page
+            page = page(request) if callable(page) else page
             if isinstance(page, Refusal):
                 raise page
             await asyncio.sleep(page.takes)
@@ -226,15 +230,17 @@ class World:
             self._open -= 1
         headers = Headers({"Content-Type": page.type} if page.type else {}, **page.headers)
         source = Body.of(page.body.encode() if isinstance(page.body, str) else page.body).pieces()
-        self._outcomes[ex] = page.outcome
+        if page.outcome:
+            headers["Scripted"] = page.outcome.value
+        transfer.status = page.status
         return Reply(page.status, "", headers, lambda: anext(source, b""), paid=page.paid)
 
-    async def tunnel(self, ex):
-        return await self.send(ex, None)
+    async def inspect(self, call, reply):
+        return self.of_head(call.rules, reply)
 
-    async def inspect(self, ex, reply):
-        outcome = self._outcomes.pop(ex, None)  # a false asset is judged a second time
-        return Verdict(outcome, "scripted") if outcome else verdict_of_status(reply.status)
+    def of_head(self, _rules, head):
+        outcome = head.headers.get("Scripted")
+        return Verdict(Outcome(outcome), "scripted") if outcome else verdict_of_status(head.status)
 
 
 def busiest(times, interval):

@@ -1,8 +1,7 @@
 import asyncio
 import socket
 
-from gateway.model.caller import Caller
-from gateway.model.exchange import Door, Exchange, Headers
+from gateway.model.message import Request, Transfer
 from gateway.model.target import Target
 from gateway.net import heads
 from gateway.net.http1 import Http1Connection
@@ -16,12 +15,12 @@ async def test_a_close_that_comes_with_more_than_a_buffer_of_body_loses_none_of_
         transport, link = await asyncio.get_running_loop().create_connection(
             Http1Connection, sock=ours
         )
-        ex = Exchange(Caller("a"), Door.PROXY, "GET", Target.parse("http://a.test/"), Headers())
+        request, transfer = Request.of("GET", Target.parse("http://a.test/")), Transfer()
         theirs.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
-        _, payload = await link.exchange(ex, b"GET / HTTP/1.1\r\n\r\n", Limits(), expects=False)
+        _, payload = await link.exchange(request, transfer, b"GET / HTTP/1.1\r\n\r\n", Limits())
         link.data_received(heads.chunk(bytes(10_000)) * 25 + heads.chunk(b""))
         transport.close()
         await asyncio.sleep(0)
-        while await link.read_body(ex, payload, framed=True):
+        while await link.read_body(payload, framed=True):
             pass
-    assert ex.bytes_in == 250_000
+    assert transfer.bytes_in == 250_000

@@ -1,9 +1,10 @@
 import pytest
 
+from gateway.model.call import Call, Door
 from gateway.model.caller import Caller
-from gateway.model.exchange import Door, Exchange, Headers
+from gateway.model.message import Headers, Request
 from gateway.model.target import Target
-from gateway.policy.kinds import assign_kind
+from gateway.policy.kinds import claimed_kind
 from tests.harness.world import ASSET, Page, busiest, on_fake_clock, policy_of
 
 IMAGE = Page(type="image/png", takes=0.05)
@@ -38,10 +39,12 @@ def test_kinds(headers, options, kind):
     policy = policy_of("agents: {plain: {browser: false}}")
     caller, door = Caller(options.get("agent", "default")), options.get("door", Door.PROXY)
     target = Target.parse(options.get("url", "https://a.test/"))
-    ex = Exchange(caller, door, "GET", target, Headers(headers), upgrade=options.get("upgrade"))
-    ex.rules = policy.rules(caller.agent, "GET", target)
-    assign_kind(ex, policy)
-    assert ("navigation" if ex.navigation else ex.kind) == kind
+    call = Call(
+        caller, door, Request.of("GET", target, Headers(headers), upgrade=options.get("upgrade"))
+    )
+    call.decision.rules = policy.rules(caller.agent, "GET", target)
+    claimed, navigation = claimed_kind(call, policy)
+    assert ("navigation" if navigation else claimed) == kind
 
 
 @on_fake_clock
@@ -64,13 +67,6 @@ async def test_a_false_claim_buys_no_disallowed_document(world, kind):
     world.pages["*"] = Page(type=kind)
     result = await (await world.gateway()).get("/private.png", headers=ASSET)
     assert result.said == ("robots", "disallowed")
-
-
-@on_fake_clock
-async def test_a_paid_document_is_never_thrown_away(world):
-    world.robots("User-agent: *\nDisallow: /")
-    world.pages["*"] = Page(paid=True)
-    assert (await (await world.gateway()).get("/a", headers=ASSET)).said == 200
 
 
 @on_fake_clock

@@ -70,7 +70,7 @@ async def test_a_hold_survives_a_crash_until_the_operator_clears_it(world):
     assert (await gateway.get(after=100)).refusal.retry_after == 500
     with world.store.transaction() as conn:
         assert clear_holds(conn, world.clock(), Target.parse("https://www.a.test/"))
-    await gateway.rt.changes.sync()
+    await gateway.changes.sync()
     assert {result.at for result in await gateway.many(5)} == {100}
     assert (await (await world.gateway()).get()).said == 200
 

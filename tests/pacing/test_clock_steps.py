@@ -44,7 +44,7 @@ async def test_stored_holds_move_with_the_clock_once_for_all_replicas(world, ste
         await asyncio.sleep(10)
         assert left(world) == [pytest.approx(expected, abs=0.2)]
         for each in (gateway, other, await world.gateway(shared=True)):
-            await each.rt.changes.sync()
+            await each.changes.sync()
             assert (await each.get()).refusal.retry_after == pytest.approx(expected, abs=0.2)
         (shown,) = gateway.pacer.snapshot()[0]["holds"]
         assert shown["until"] - world.clock() == pytest.approx(expected, abs=0.2)

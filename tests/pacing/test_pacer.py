@@ -94,9 +94,9 @@ async def test_one_agents_long_downloads_leave_room_for_others(world):
 async def test_an_event_stream_does_not_keep_its_place(world):
     world.pages["/events"] = Page(type="text/event-stream")
     gateway = await world.gateway("defaults: {concurrency: 1, max_wait: 0s}")
-    async with gateway.services.pipeline.open(gateway.exchange("/events")):
+    async with gateway.services.pipeline.open(gateway.call("/events")):
         assert (await gateway.get()).said == 200
-    async with gateway.services.pipeline.open(gateway.exchange("/download")):
+    async with gateway.services.pipeline.open(gateway.call("/download")):
         assert (await gateway.get()).said == ("rate_limited", "concurrency")
 
 
@@ -146,7 +146,7 @@ async def test_report_mode_queues_but_does_not_refuse(world):
     gateway = await world.gateway("mode: report\ndefaults: {burst: 1, max_wait: 1s}")
     results = await gateway.many(3)
     assert [result.said for result in results] == [200] * 3
-    assert ["would_refuse" in result.ex.notes for result in results] == [False, False, True]
+    assert [bool(result.call.decision.waived) for result in results] == [False, False, True]
 
 
 @on_fake_clock
@@ -194,9 +194,9 @@ async def test_any_traffic_keeps_every_limit(world, seed):
     assert all(a.at - began[a.path] <= patience + grace for a in arrivals)
     sent = Counter(arrival.path for arrival in arrivals)
     for result in (call.result() for call in calls if not call.cancelled()):
-        assert sent[result.ex.target.path] == (result.said == 200)
+        assert sent[result.call.target.path] == (result.said == 200)
         assert result.said == 200 or result.refusal.retry_after > 0
-    assert not any(replica.pacer._queues.open or replica.pacer._turns for replica in fleet)
+    assert not any(replica.pacer._queues.open for replica in fleet)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -217,15 +217,17 @@ async def test_any_backlog_is_shared_evenly_and_no_turn_is_wasted(world, seed):
 @on_fake_clock
 async def test_fifty_thousand_sites_cost_no_more_each_and_are_forgotten(world):
     gateway = await world.gateway()
-    pacer, first = gateway.pacer, gateway.exchange("/")
-    await gateway.services.gate.admit(first, 0)
+    pacer, first = gateway.pacer, gateway.call("/")
+    await gateway.services.pipeline.explain(first, offline=True)
     costs = []
     for batch in range(50):
         began = time.thread_time()
         for number in range(1000):
             site = f"s{batch}-{number}.test"
-            first.target = first.target._replace(host=site, site=site)
-            (await pacer.admit(first))()
+            first.request = first.request._replace(
+                target=first.target._replace(host=site, site=site)
+            )
+            pacer.leave(await pacer.admit(first))
         costs.append(time.thread_time() - began)
     assert min(costs[-10:]) < 3 * min(costs[:10])
     assert not pacer._queues.open

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from gateway.model.exchange import Headers
+from gateway.model.message import Headers
 from gateway.pacing.rate_headers import LONGEST, quotas, retry_after
 from gateway.robots import signals
 

@@ -10,9 +10,10 @@ import pytest
 import sqlalchemy as sa
 
 from gateway.home import Home
+from gateway.model.call import Call, Door, new_id
 from gateway.model.caller import Caller
-from gateway.model.exchange import Door, Exchange, Headers, new_id
 from gateway.model.grant import Grant
+from gateway.model.message import Headers, Request
 from gateway.model.money import Money
 from gateway.model.outcome import OperatorError, Refusal
 from gateway.model.target import Target
@@ -32,10 +33,10 @@ def order(tmp_path):
 
     def make(*grants, path=None):
         target = Target.parse(f"https://a.test/{path or new_id()}?key=secret")
-        ex = Exchange(Caller("default", grants=grants), Door.PROXY, "GET", target, Headers())
+        call = Call(Caller("default", grants=grants), Door.PROXY, Request.of("GET", target))
         [offer] = offers.parse(402, target, Headers(asking()), b"")
         terms = (offer, offer.price, "", "0xpayer", f"0x{new_id()}")
-        return reservations.Order(ex, current, *terms, target.safe_url, {"size": 0})
+        return reservations.Order(call, current, *terms, target.safe_url, {"size": 0})
 
     return make
 
@@ -50,7 +51,7 @@ def send(store, order):
     payment = reserve(store, order).payment
     with store.transaction() as conn:
         reservations.commit(conn, order, payment.id, NOW)
-        ledger.release(conn, payment.id, order.ex.id, False, "test")
+        ledger.release(conn, payment.id, order.call.id, False, "test")
         return ledger.get(conn, payment.id)
 
 
@@ -99,7 +100,7 @@ def test_a_dead_replicas_reservation_is_freed_and_cannot_be_sent_late(store, ord
     stalled = order(path="same")
     payment = reserve(store, stalled).payment
     with store.transaction() as conn:
-        ledger.renew(conn, [stalled.ex.id], NOW + 20)
+        ledger.renew(conn, [stalled.call.id], NOW + 20)
     assert reserve(store, order(path="same"), NOW + 40).busy
     assert reserve(store, order(path="same"), NOW + 51).payment.id != payment.id
     with pytest.raises(Refusal, match="lapsed"), store.transaction() as conn:

@@ -7,7 +7,7 @@ import time
 import pytest
 from eth_utils import function_signature_to_4byte_selector, is_checksum_address
 
-from gateway.model.exchange import Headers
+from gateway.model.message import Headers
 from gateway.model.money import Money
 from gateway.model.networks import CHAINS
 from gateway.model.target import Target

@@ -6,6 +6,7 @@ import pytest
 
 from gateway.model.outcome import Outcome, Refusal
 from gateway.pacing.holds import clear_holds
+from gateway.pipeline.explanation import Explanation
 from tests.harness.world import Page, on_fake_clock
 
 RULES = "User-agent: *\nDisallow: /private\n"
@@ -22,7 +23,7 @@ async def test_a_refusal_quotes_the_rule_and_names_the_mend(world):
     gateway = await world.gateway()
     refused = await gateway.get("/private/a")
     assert "Line 2 of https://a.test/robots.txt says `Disallow: /private`" in refused.refusal.detail
-    assert (await gateway.get("/open")).ex.notes["robots"] == "allowed"
+    assert ("robots", "allowed") in (await gateway.get("/open")).call.trace.read_notes()
     assert [arrival.path for arrival in world.seen] == ["/robots.txt", "/open"]
     for verdict in ("allowed", "disallowed"):
         assert gateway.metric("doorstep_robots_verdicts_total", site="a.test", verdict=verdict) == 1
@@ -151,7 +152,7 @@ async def test_retry_after_for_the_file_holds_the_site_until_cleared(world, stat
     assert len(world.seen) == 1
     world.robots("")
     await gateway.store.write(clear_holds, world.clock())
-    await gateway.rt.changes.sync()
+    await gateway.changes.sync()
     assert (await gateway.get()).said == 200
 
 
@@ -164,7 +165,7 @@ async def test_report_and_ignore(world, policy, fetched):
     world.robots(RULES)
     result = await (await world.gateway(policy)).get("/private")
     assert (result.said, fetches(world)) == (200, fetched)
-    assert ("Disallow: /private" in result.ex.notes.get("would_refuse", "")) == fetched
+    assert ("Disallow: /private" in str(result.call.decision.waived)) == fetched
 
 
 @on_fake_clock
@@ -187,7 +188,7 @@ async def test_signals_from_file_and_headers_are_reported(world):
         "Doorstep-Signals": "ai-input=yes, ai-train=no, search=yes",
         "Doorstep-License": "https://a.test/l.xml",
     }
-    assert result.ex.signals["ai-train"] == "no"
+    assert result.call.decision.signals["ai-train"] == "no"
 
 
 @on_fake_clock
@@ -207,11 +208,11 @@ async def test_a_declared_purpose_that_the_site_refuses(world):
 async def test_asking_sends_no_page_and_takes_no_turn(world):
     world.robots(RULES + "Crawl-delay: 30")
     gateway = await world.gateway()
-    services, ex = gateway.services, gateway.exchange("/open")
-    await services.gate.admit(ex, 0)
-    await services.robots.check(ex, services.pipeline.open)
-    assert [gateway.pacer.outlook(ex).wait for _ in range(2)] == [0, 0]
+    services, ex = gateway.services, gateway.call("/open")
+    for stage in (services.admission, services.robots):
+        await stage.explain(ex, Explanation())
+    assert [gateway.pacer.forecast(ex).wait for _ in range(2)] == [0, 0]
     assert not world.arrivals()
     await gateway.get()
-    outlook = gateway.pacer.outlook(ex)
+    outlook = gateway.pacer.forecast(ex)
     assert (outlook.wait, outlook.refusal.reason) == (30, "crawl_delay")

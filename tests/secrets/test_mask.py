@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from websockets.frames import Frame, Opcode
 from websockets.protocol import Protocol, Side
 
-from gateway.model.exchange import Headers, Reply
+from gateway.model.message import Headers, Reply
 from gateway.secrets.frames import MaskedSocket
 from gateway.secrets.mask import Mask, Stream
 from gateway.secrets.replies import mask_body

@@ -3,12 +3,15 @@ import os
 import pytest
 
 from gateway.home import Home
+from gateway.model.call import Call, Door
 from gateway.model.caller import Caller
-from gateway.model.exchange import Door, Exchange, Headers
+from gateway.model.message import Headers, Request
 from gateway.model.target import Target
 from gateway.policy.faults import PolicyError
 from gateway.policy.load import checked, parse_policy
-from gateway.secrets import check_secrets, scope, scrub_environment, values
+from gateway.secrets import scope, values
+from gateway.secrets.environment import scrub_environment
+from gateway.secrets.values import check_secrets
 from tests.secrets.planted import CORE, KEY
 
 OAUTH = "name: x, token_url: 'https://id.test/token', client_id: me"
@@ -88,8 +91,8 @@ def test_a_file_as_people_save_it(saved, prefix, tmp_path):
 
 def chosen(entries, url="https://a.test/v1/x", method="GET", agent="one", headers=()):
     secrets = policy_of(*(f"header: X, env: A, {entry}" for entry in entries)).settings.secrets
-    ex = Exchange(Caller(agent), Door.PROXY, method, Target.parse(url), Headers(headers))
-    return [n for n, why in scope.choose(enumerate(secrets), ex) if not why]
+    call = Call(Caller(agent), Door.PROXY, Request.of(method, Target.parse(url), Headers(headers)))
+    return [n for n, why in scope.choose(enumerate(secrets), call) if not why]
 
 
 @pytest.mark.parametrize(

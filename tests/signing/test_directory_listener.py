@@ -3,8 +3,7 @@ import socket
 
 from gateway.policy.schema.identity import DIRECTORY_PATH
 from gateway.signing.directory_listener import serving_directory
-from gateway.signing.signer import SigningStage
-from tests.signing.verifying import bare_runtime
+from tests.signing.verifying import signing_parts
 
 REQUEST = f"GET {DIRECTORY_PATH} HTTP/1.1\r\nHost: bot.test\r\n\r\n".encode()
 
@@ -17,8 +16,11 @@ async def visit(sock, data):
 
 async def test_connections_are_capped(tmp_path):
     policy = "identity: {url: bot.test, directory_connections: 2}\nlimits: {head_timeout: 5m}"
-    rt, sock = bare_runtime(tmp_path, policy), socket.create_server(("127.0.0.1", 0))
-    async with serving_directory(rt, SigningStage(rt), sock, None):
+    (source, keys, _), sock = (
+        signing_parts(tmp_path, policy),
+        socket.create_server(("127.0.0.1", 0)),
+    )
+    async with serving_directory(source, keys, sock, None):
         visits = []
         for data, status in [(REQUEST, b"200"), (REQUEST, b"200"), (b"", b"503")]:
             visits.append(await visit(sock, data))
@@ -29,9 +31,9 @@ async def test_connections_are_capped(tmp_path):
 
 
 async def test_a_slow_or_malformed_visitor_is_dropped_and_not_logged(tmp_path, caplog):
-    rt = bare_runtime(tmp_path, "limits: {head_timeout: 1s}")
+    source, keys, _ = signing_parts(tmp_path, "limits: {head_timeout: 1s}")
     sock = socket.create_server(("127.0.0.1", 0))
-    async with serving_directory(rt, SigningStage(rt), sock, None):
+    async with serving_directory(source, keys, sock, None):
         for data in (REQUEST[:20], b"GET / HTTP/1.1\r\nno colon\r\n\r\n"):
             reader, writer = await visit(sock, data)
             assert b" 200 " not in await asyncio.wait_for(reader.read(), 60)

@@ -10,7 +10,7 @@ from http_message_signatures import HTTPMessageSigner, MappingKeyResolver, algor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.model.exchange import Headers
+from gateway.model.message import Headers
 from gateway.signing import signatures
 from gateway.signing.directory import Directory
 from gateway.signing.keyfiles import parse_private_key

@@ -14,9 +14,12 @@ from aiohttp import web
 from gateway.home import Home
 from gateway.policy.schema.identity import DIRECTORY_PATH
 from gateway.policy.source import PolicySource
-from gateway.runtime import Runtime
 from gateway.signing.directory import Directory
 from gateway.signing.keyfiles import KeyFile
+from gateway.signing.keys import Keys
+from gateway.signing.stage import SigningStage
+from gateway.util.clock import Clock
+from gateway.util.metrics import Metrics
 from tests.harness import wait_for
 
 LISTENER = ["--directory-listen", "127.0.0.1:0"]
@@ -55,11 +58,13 @@ def key_id(seen):
     return re.search(r'keyid="([^"]+)"', seen.headers["Signature-Input"])[1]
 
 
-def bare_runtime(folder, policy):
-    """Enough for a Signer, which needs no store, CA or network to sign."""
-    home = Home(folder).prepare()
+def signing_parts(folder, policy):
+    """The policy, the keys and the stage. Signing needs no store, CA or network."""
+    home, metrics = Home(folder).prepare(), Metrics(int, int)
     (home.policies / "test.yaml").write_text(policy)
-    return Runtime(home, PolicySource(home), None, None, None, None)
+    source = PolicySource(home)
+    keys = Keys(home, source, None, Clock(), metrics)
+    return source, keys, SigningStage(home, source, Clock(), metrics, keys)
 
 
 def key_file(gateway, agent=None):

@@ -12,11 +12,13 @@ from gateway.auth.expiry import Expiry
 from gateway.auth.grants import limits, records
 from gateway.auth.grants.terms import Terms
 from gateway.auth.refusals import unauthenticated, unknown_token
+from gateway.home import Home
 from gateway.model.caller import Caller
-from gateway.model.exchange import Door, Exchange
 from gateway.model.outcome import Refusal
-from gateway.runtime import Runtime
-from gateway.store.database import StoreUnavailable
+from gateway.policy.source import PolicySource
+from gateway.store.changes import Changes
+from gateway.store.database import Store, StoreUnavailable
+from gateway.util.clock import Clock
 
 if TYPE_CHECKING:
     from gateway.auth.grants.tokens import Claims, GrantKey
@@ -25,16 +27,18 @@ _NEW_GRANT = "Make a new grant with `doorstep grants create` or `doorstep run`."
 
 
 class Grants:
-    """Keeps in step through the store's `grants` topic."""
+    """The live grants, kept in step through the store's `grants` topic."""
 
-    def __init__(self, rt: Runtime) -> None:
-        self.expiry = Expiry(rt)
-        self._rt = rt
+    def __init__(
+        self, home: Home, policy: PolicySource, store: Store, changes: Changes, clock: Clock
+    ) -> None:
+        self.expiry = Expiry(home, store, clock)
+        self._home, self._policy, self._store, self._changes = home, policy, store, changes
+        self._clock = clock
         self._holders: dict[str, Caller] = {}  # of the grants that have not ended
         self._used_up: set[str] = set()
         self._key: GrantKey | None = None
         self._read: Callable[[str], Claims]
-        rt.changes.subscribe(records.TOPIC, self._reload)
 
     async def authenticate(self, token: str) -> Caller:
         """Who holds a token, or a Refusal with status 401. `verify` says if it has ended."""
@@ -52,37 +56,23 @@ class Grants:
         if caller := self._holders.get(claims.grant_id):
             return caller
         with suppress(StoreUnavailable):
-            await self._rt.changes.sync()  # it may have been made a moment ago
-            caller = await self._rt.store.read(records.holder, claims.grant_id)
+            await self._changes.sync()  # it may have been made a moment ago
+            caller = await self._store.read(records.holder, claims.grant_id)
         if caller:
             return caller
-        if claims.expires_at <= self._rt.clock.now():
+        if claims.expires_at <= self._clock.now():
             raise _expired(claims.grant_id, claims.expires_at)
         raise unknown_token()
 
     def verify(self, caller: Caller) -> None:
         """Refuse with status 401 if a grant of the chain has expired or been revoked. No I/O."""
-        now = self._rt.clock.now()
+        now = self._clock.now()
         for grant in caller.grants:
             if grant.expires_at <= now:
                 raise _expired(grant.id, grant.expires_at)
             if grant.id not in self._holders:
                 detail = f"The grant {grant.id} has been revoked, with all that was made from it."
                 raise unauthenticated("grant_revoked", detail, _NEW_GRANT)
-
-    def needs_sight(self, caller: Caller) -> bool:
-        """Whether the chain has a limit that a closed tunnel could not hold."""
-        return limits.needs_sight(caller.grants)
-
-    def admit(self, ex: Exchange) -> None:
-        """Refuse what the chain does not allow.
-
-        These refusals are raised, not given to `ex.refuse`: `mode: report` never loosens a grant.
-        """
-        if ex.door is Door.ROBOTS:  # the gateway's own request, which a site can redirect
-            limits.check_host(ex.caller.grants, ex.target.host)
-        else:
-            limits.check(ex)
 
     def check_quota(self, caller: Caller) -> None:
         """Refuse, with no I/O, if a quota of the chain is known to be used up."""
@@ -94,7 +84,7 @@ class Grants:
         """Count a request that is about to be sent against the chain's quotas, or refuse it."""
         if any(grant.requests for grant in caller.grants):
             try:
-                emptied = await self._rt.store.write(records.count_request, caller.grants)
+                emptied = await self._store.write(records.count_request, caller.grants)
             except Refusal as refusal:
                 if refusal.reason == "grant_quota" and refusal.rule:
                     self._used_up.add(refusal.rule)
@@ -103,11 +93,11 @@ class Grants:
 
     async def delegate(self, parent: Caller, terms: Terms) -> tuple[Caller, str]:
         """Make a narrower grant for a sub-agent. Returns its holder and its token."""
-        rt, key = self._rt, await self._open_key()
+        key = await self._open_key()
         if parent.token_id and self.expiry.is_leased(parent.token_id):
-            await rt.store.write(agents.renew, parent.token_id, leases.SECONDS)  # it may be late
-        made = await rt.store.write(
-            records.create, parent, terms, rt.settings.grants, rt.clock.now()
+            await self._store.write(agents.renew, parent.token_id, leases.SECONDS)  # it may be late
+        made = await self._store.write(
+            records.create, parent, terms, self._policy.settings.grants, self._clock.now()
         )
         return made, key.sign(made.grants[-1])
 
@@ -119,14 +109,12 @@ class Grants:
     def _load_key(self) -> "GrantKey":
         from gateway.auth.grants.tokens import GrantKey
 
-        key = GrantKey(self._rt.home)
+        key = GrantKey(self._home)
         self._read = lru_cache(4096)(key.read)
         return key
 
-    async def _reload(self) -> None:
-        self._holders = await self._rt.store.read(
-            records.holders, self._holders, self._rt.clock.now()
-        )
+    async def reload(self) -> None:
+        self._holders = await self._store.read(records.holders, self._holders, self._clock.now())
         self._used_up &= self._holders.keys()
 
 

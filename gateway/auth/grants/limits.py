@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gateway.auth.grants.terms import listed
-from gateway.model.exchange import Exchange
+from gateway.model.call import Call
 from gateway.model.grant import Grant
 from gateway.model.outcome import Outcome, Refusal
 
@@ -24,21 +24,21 @@ def check_host(chain: Sequence[Grant], host: str) -> None:
             raise _refusal(grant, "grant_host", detail, f"has `--allow {host}`")
 
 
-def check(ex: Exchange) -> None:
+def check(call: Call) -> None:
     """Refuse a request that is outside its caller's chain. Quotas are counted elsewhere."""
-    check_host(ex.caller.grants, ex.target.host)
-    for grant in ex.caller.grants:
+    check_host(call.caller.grants, call.target.host)
+    for grant in call.caller.grants:
         if grant.methods is not None:
-            for method in (ex.method, *ex.overrides()[0]):
+            for method in (call.method, *call.overrides()[0]):
                 if method not in grant.methods:
-                    shown = method if method == ex.method else "an override to another method"
+                    shown = method if method == call.method else "an override to another method"
                     detail = f"allows only {listed(sorted(grant.methods))}, not {shown}"
                     raise _refusal(grant, "grant_method", detail, "has that `--method`")
-        if ex.upgrade and grant.methods is not None and "POST" not in grant.methods:
+        if call.request.upgrade and grant.methods is not None and "POST" not in grant.methods:
             detail = "does not allow POST, and a WebSocket's messages can do as much"
             raise _refusal(grant, "grant_websocket", detail, "has `--method POST`")
-        if (ex.upgrade or ex.method == "CONNECT") and grant.requests is not None:
-            reason = "grant_websocket" if ex.upgrade else "grant_tunnel"
+        if (call.request.upgrade or call.method == "CONNECT") and grant.requests is not None:
+            reason = "grant_websocket" if call.request.upgrade else "grant_tunnel"
             detail = "has a quota, and what passes inside this connection could not be counted"
             raise _refusal(grant, reason, detail, "has no `--requests`")
 

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING
 from gateway.browser.actions.snapshot import Snapshots
 from gateway.browser.session import Session
 from gateway.browser.watch import Arrival, TabMonitor, browser_error, exchanges_of
-from gateway.model.exchange import Exchange, Headers
+from gateway.model.call import Call
+from gateway.model.message import Headers
 from gateway.model.outcome import Verdict
 from gateway.model.target import Target
 
@@ -35,7 +36,7 @@ class Driver:
         self.dialog: Dialog | None = None
         self.interrupted = asyncio.Event()  # a dialog is open, and its page answers nothing
         self.download: str | None = None
-        self.refused: list[Exchange] = []  # what the page asked for, and the gateway kept back
+        self.refused: list[Call] = []  # what the page asked for, and the gateway kept back
         self.judged: Verdict | None = None
         self.leaving = False  # the agent has asked to leave the page, so it is not asked again
         self._context = context = browser.contexts[0]
@@ -144,10 +145,14 @@ class Driver:
         if self.dialog and self.dialog.page is tab.page:
             self._closed(self.dialog)
 
-    def _noticed(self, ex: Exchange) -> None:
+    def _noticed(self, call: Call) -> None:
         # A tracker that the policy keeps out is no news; a form that did not go is.
-        if ex.refusal and (ex.method != "GET" or ex.refusal.approval_id) and len(self.refused) < 10:
-            self.refused.append(ex)
+        if (
+            call.decision.refusal
+            and (call.method != "GET" or call.decision.refusal.approval_id)
+            and len(self.refused) < 10
+        ):
+            self.refused.append(call)
 
     def _responded(self, response: "Response") -> None:
         if response.request.is_navigation_request():

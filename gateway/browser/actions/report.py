@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from gateway.browser.actions.driver import Driver
 from gateway.browser.actions.snapshot import Snapshot
 from gateway.browser.watch import not_loaded
-from gateway.model.exchange import Door, Exchange, Headers
 from gateway.model.outcome import OK, Outcome, Refusal, Verdict
 from gateway.model.problem import NOTES
 from gateway.model.shape import Described
 from gateway.model.target import Target
 from gateway.runtime import Runtime
-from gateway.walls.inspector import Inspector
+from gateway.walls.stage import ClassifyStage
 
 _JUDGED = 2**20
 _WITHHELD = (Outcome.WALL, Outcome.RATE_LIMITED, Outcome.PAYMENT)
@@ -98,11 +97,11 @@ class Look:
     title: str = ""
 
 
-async def look(rt: Runtime, inspector: Inspector, driver: Driver) -> Look:
+async def look(rt: Runtime, classify: ClassifyStage, driver: Driver) -> Look:
     """Judge the current tab as it now is. Raises a Refusal if none of it may be shown."""
     page, verdict = driver.page, OK
     if page.url.startswith(("http://", "https://")):
-        verdict = await _judge(rt, inspector, driver)
+        verdict = await _judge(rt, classify, driver)
     elif page.url.startswith("chrome-error:"):
         arrival = driver.tab.arrival
         if not arrival or "HTTP_RESPONSE_CODE" not in driver.tab.failure:
@@ -116,20 +115,21 @@ async def look(rt: Runtime, inspector: Inspector, driver: Driver) -> Look:
     return Look(verdict, snapshot, await page.title())
 
 
-async def _judge(rt: Runtime, inspector: Inspector, driver: Driver) -> Verdict:
+async def _judge(rt: Runtime, classify: ClassifyStage, driver: Driver) -> Verdict:
     arrival, caller = await driver.arrival(), driver.session.driver
-    if (loaded := driver.exchanges.get(arrival.request_id)) and loaded.refusal:
-        raise replace(loaded.refusal)
+    if (loaded := driver.exchanges.get(arrival.request_id)) and loaded.decision.refusal:
+        raise replace(loaded.decision.refusal)
     verdict = arrival.verdict
     if verdict.outcome in _GATEWAYS:
         detail = "The gateway refused this page. Navigate to it again for the details."
         raise Refusal(verdict.outcome, verdict.reason, detail)
     if verdict.outcome not in _WITHHELD and not driver.dialog and caller:
-        ex = Exchange(caller, Door.PROXY, "GET", Target.parse(arrival.url), Headers())
-        ex.rules = rt.policy.current.rules(caller.agent, "GET", ex.target)
-        ex.kind, reply = ex.rules.kind, arrival.reply()
+        target, reply = Target.parse(arrival.url), arrival.reply()
+        rules = rt.policy.current.rules(caller.agent, "GET", target)
         reply.verdict = driver.judged or verdict  # so that a wall is counted once
-        verdict = driver.judged = await inspector.judge(ex, reply, await driver.tab.html(_JUDGED))
+        verdict = driver.judged = await classify.judge(
+            rules, target, reply, await driver.tab.html(_JUDGED)
+        )
     if verdict.outcome in _WITHHELD:
         refusal = _withheld(verdict, arrival.status)
         if wait := arrival.reply().labels.get("Doorstep-Retry-After"):
@@ -159,14 +159,14 @@ def report(driver: Driver, seen: Look, changed: bool, offset: int, length: int) 
         notes.append("A dialog is open, and the page waits until you answer it with `dialog`.")
     refused = [
         Refused(
-            method=ex.method[:20],
-            url=clean(ex.target.safe_url, 300),
-            outcome=ex.refusal.outcome,
-            reason=ex.refusal.reason,
-            approval_id=ex.refusal.approval_id,
+            method=call.method[:20],
+            url=clean(call.target.safe_url, 300),
+            outcome=call.decision.refusal.outcome,
+            reason=call.decision.refusal.reason,
+            approval_id=call.decision.refusal.approval_id,
         )
-        for ex in driver.refused
-        if ex.refusal
+        for call in driver.refused
+        if call.decision.refusal
     ]
     if refused:
         notes.append(

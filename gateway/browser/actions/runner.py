@@ -17,7 +17,7 @@ from gateway.browser.traces import Trace
 from gateway.browser.watch import browser_error
 from gateway.model.outcome import Outcome, Refusal
 from gateway.runtime import Runtime
-from gateway.walls.inspector import Inspector
+from gateway.walls.stage import ClassifyStage
 
 T = TypeVar("T")
 _QUIET = 0.3
@@ -40,10 +40,10 @@ _CAUSES = {
 
 
 class Actions:
-    def __init__(self, rt: Runtime, pool: Pool, inspector: Inspector) -> None:
+    def __init__(self, rt: Runtime, pool: Pool, classify: ClassifyStage) -> None:
         self._rt = rt
         self._pool = pool
-        self._inspector = inspector
+        self._classify = classify
         self._drivers: dict[str, Driver] = {}
         self._untold: dict[str, Refusal] = {}  # why a session's tabs went between two actions
         self._connecting: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -143,7 +143,7 @@ class Actions:
             tab, arrival = driver.tab, driver.tab.arrival
             try:
                 async with driver.step("Read the page"):
-                    seen = await _until_dialog(driver, look(self._rt, self._inspector, driver))
+                    seen = await _until_dialog(driver, look(self._rt, self._classify, driver))
             except Refusal as refusal:
                 driver.refused.clear()
                 where = {"changed": changed, "url": driver.snapshots.clean(tab.page.url, 4096)}

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from gateway.approvals import tickets
 from gateway.approvals.model import ApprovalRequest, State, Ticket, TicketKind
 from gateway.browser.session import Session
-from gateway.model.exchange import new_id
+from gateway.model.call import new_id
 from gateway.model.target import Target
 from gateway.policy.schema.approvals import Approvals
 from gateway.runtime import Runtime

@@ -9,6 +9,7 @@ An approval whose sign-in was not kept is withdrawn, and nobody is told "done" b
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -25,10 +26,9 @@ from gateway.browser.handover.visit import Visit
 from gateway.browser.pool import Pool
 from gateway.browser.session import Session
 from gateway.browser.watch import browser_error
+from gateway.model.call import Call, Result
 from gateway.model.caller import Caller
-from gateway.model.exchange import Exchange
 from gateway.model.outcome import Refusal
-from gateway.pipeline.runner import Pipeline
 from gateway.runtime import Runtime
 from gateway.store.database import StoreUnavailable
 
@@ -55,17 +55,18 @@ class _HandOver:
 
 
 class HandOvers:
-    def __init__(self, rt: Runtime, pool: Pool, inbox: Inbox, pipeline: Pipeline) -> None:
+    def __init__(
+        self, rt: Runtime, pool: Pool, inbox: Inbox, end_cooldowns: Callable[[str, str], None]
+    ) -> None:
         self._rt = rt
         self._pool = pool
         self._inbox = inbox
-        self._loops = pipeline.loops
+        self._end_cooldowns = end_cooldowns  # of an agent on a site
         self._active: dict[str, _HandOver] = {}
         self._attending: set[asyncio.Task[None]] = set()
         self._places = Places()
         self._asking = asyncio.Lock()
         self._ended = rt.metrics.counter("handovers", "Hand-overs that ended.", "state")
-        pipeline.recorders.append(self._notice)
         rt.every(1, self._withdraw_orphans)
         rt.on_start.append(self._withdraw_unkept)
         rt.on_stop.append(self._stop)
@@ -162,14 +163,17 @@ class HandOvers:
         task.add_done_callback(self._attending.discard)
         return held
 
-    def _notice(self, ex: Exchange) -> None:
-        if not (ex.navigation and (session := self._pool.running.get(ex.caller.session or ""))):
+    def notice(self, call: Call, _result: Result) -> None:
+        if not (
+            call.decision.navigation
+            and (session := self._pool.running.get(call.caller.session or ""))
+        ):
             return
-        if ex.caller.person:
+        if call.caller.person:
             if (held := self._active.get(session.id)) and len(held.sites) < 100:
-                held.sites.add(ex.target.site)
+                held.sites.add(call.target.site)
         else:
-            self._places.note(session, ex)
+            self._places.note(session, call)
 
     async def _attend(self, held: _HandOver) -> None:
         session, state = held.session, State.WITHDRAWN
@@ -248,7 +252,7 @@ class HandOvers:
 
     def _cool(self, held: _HandOver) -> None:
         for site in held.sites:
-            self._loops.clear(held.ticket.agent, site)
+            self._end_cooldowns(held.ticket.agent, site)
 
     async def _locked_record(self, session_id: str, ticket: Ticket) -> records.Record | None:
         try:

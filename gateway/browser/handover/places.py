@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 from gateway.browser.session import Session
 from gateway.home import write_private
-from gateway.model.exchange import Exchange
+from gateway.model.call import Call
 from gateway.model.outcome import Refusal, bad_request
 from gateway.model.target import Target
 
@@ -58,18 +58,18 @@ class Places:
     def __init__(self) -> None:
         self._redirects: WeakKeyDictionary[Session, _Trail] = WeakKeyDictionary()
 
-    def note(self, session: Session, ex: Exchange) -> None:
-        if not session.sticky or ex.headers.get("Sec-Fetch-Dest") not in _WHOLE_TAB:
+    def note(self, session: Session, call: Call) -> None:
+        if not session.sticky or call.headers.get("Sec-Fetch-Dest") not in _WHOLE_TAB:
             return
         if trail := self._redirects.get(session):
             trail.tab = None  # after a form, its address is none to open again
-        if ex.method != "GET":
+        if call.method != "GET":
             return
         if not trail:
-            trail = self._redirects[session] = _Trail(Place(ex.target, ex.target))
+            trail = self._redirects[session] = _Trail(Place(call.target, call.target))
             session.on_save.append(lambda: _save(session, trail))
-        trail.place = Place(trail.place.wanted if trail.moving else ex.target, ex.target)
-        trail.moving = ex.upstream_status in (301, 302, 303, 307, 308)
+        trail.place = Place(trail.place.wanted if trail.moving else call.target, call.target)
+        trail.moving = call.transfer.status in (301, 302, 303, 307, 308)
 
     async def of(self, session: Session) -> Place:
         if trail := self._redirects.get(session):

@@ -6,7 +6,7 @@ from gateway.doors.mcp.results import answer, fields, untrusted
 from gateway.doors.mcp.tool import Call, Tool
 from gateway.doors.rest.fetch import FETCHER
 from gateway.fetch.shapes import CheckRequest, FetchRequest
-from gateway.model.exchange import Door
+from gateway.model.call import Door
 
 _SHOWN = {"outcome", "url", "format", "scope", "truncated", "next_offset", "signals", "labels"}
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from mcp import types
 
-from gateway.model.exchange import new_id
+from gateway.model.call import new_id
 from gateway.model.outcome import Outcome, Refusal
 from gateway.model.problem import problem
 

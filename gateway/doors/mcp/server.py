@@ -21,7 +21,7 @@ from gateway.doors.mcp import approval_tools, browser_tools, fetch_tools
 from gateway.doors.mcp.results import refused
 from gateway.doors.mcp.tool import Call, Tool
 from gateway.fetch.shapes import parse
-from gateway.model.exchange import new_id
+from gateway.model.call import new_id
 from gateway.model.mcp import INSTRUCTIONS
 from gateway.model.outcome import Refusal
 from gateway.pipeline.runner import internal_error

@@ -12,6 +12,7 @@ from functools import partial
 
 from aiohttp import web
 
+from gateway.auth.admission import AdmissionStage
 from gateway.doors.problems import problem_bytes
 from gateway.doors.proxy import tls
 from gateway.doors.proxy.connection import (
@@ -26,13 +27,17 @@ from gateway.doors.proxy.handler import RequestHandler
 from gateway.doors.proxy.limiter import ConnectionLimiter, Slot
 from gateway.doors.proxy.reading import mismatch, names_agree
 from gateway.doors.proxy.relay import pump
+from gateway.model.call import Call, Door
 from gateway.model.caller import Caller
-from gateway.model.exchange import Door, Exchange, Headers
+from gateway.model.message import Request
 from gateway.model.outcome import Refusal, bad_request
 from gateway.model.target import Target, split_authority
 from gateway.net.byte_stream import ByteStream
+from gateway.net.ca import Authority
+from gateway.pipeline.runner import Pipeline
 from gateway.policy.schema.limits import Limits
-from gateway.services import Services
+from gateway.util.metrics import Metrics
+from gateway.util.tasks import Tasks
 
 _CONNECT = b"CONNECT "
 _REQUEST_LINE = re.compile(rb"CONNECT ([!-~]+) HTTP/1\.[01]")
@@ -59,167 +64,171 @@ def parse_connect(head: bytes, limits: Limits) -> tuple[Target, str | None]:
 
 
 class Acceptor:
-    def __init__(self, services: Services, api: web.Server) -> None:
-        self._services = services
-        self._rt = services.rt
-        self.handler = RequestHandler(services, api)
-        self._server = web.Server(
-            self.handler, request_factory=partial(new_request, api), handler_cancellation=True
+    """Takes each new connection through CONNECT and TLS, and runs the tunnels."""
+
+    def __init__(
+        self,
+        handler: RequestHandler,
+        admission: AdmissionStage,
+        tunnels: Pipeline,
+        ca: Authority,
+        tasks: Tasks,
+        metrics: Metrics,
+    ) -> None:
+        self.handler, self._admission, self._tunnels = handler, admission, tunnels
+        self._policy, self._callers, self._ca, self._tasks = (
+            admission.policy,
+            admission.callers,
+            ca,
+            tasks,
         )
+        factory = partial(new_request, handler.api)
+        self._server = web.Server(handler, request_factory=factory, handler_cancellation=True)
         self.limiter = ConnectionLimiter()
-        self._tunnels: dict[ByteStream, Exchange] = {}
-        services.metrics.connections.set_function(self.limiter.__len__)
-        self._rt.policy.listeners.append(self._review_tunnels)
+        metrics.gauge("connections", "Open connections on the agents' port.").set_function(
+            self.limiter.__len__
+        )
 
     def protocol(self, caller: CallerSource | None = None) -> asyncio.Protocol:
         """For one new connection. With `caller`, it is a browser session's and needs no token."""
-        route = ConnectionInfo(caller, private=caller is not None)
-        return ByteStream(lambda pipe: self._rt.tasks.spawn(self._accept(pipe, route)))
+        info = ConnectionInfo(caller, private=caller is not None)
+        return ByteStream(lambda stream: self._tasks.spawn(self._accept(stream, info)))
 
     async def close_all(self) -> None:
         self.limiter.abort_rest()
         with suppress(TimeoutError):  # what has been written should still reach its client
             async with asyncio.timeout(2):
-                while self.limiter or self._services.pipeline.active:
+                while self.limiter or self._admission.open_calls:
                     await asyncio.sleep(0.01)
 
-    async def _accept(self, pipe: ByteStream, route: ConnectionInfo) -> None:
-        limits, slot = self._rt.settings.limits, None
+    async def _accept(self, stream: ByteStream, info: ConnectionInfo) -> None:
+        limits, slot = self._policy.settings.limits, None
         try:
-            slot = self.limiter.enter(pipe, limits.connections)
+            slot = self.limiter.enter(stream, limits.connections)
             try:
                 async with asyncio.timeout(limits.head_timeout):
-                    await self._read_connect(pipe, route, limits)
+                    await self._read_connect(stream, info, limits)
             except TimeoutError:
-                if pipe.buffer:
+                if stream.buffer:
                     raise head_too_slow(limits) from None
                 raise
-            if route.target and route.caller:
-                if caller := _caller_of(route):
+            if info.target and info.caller:
+                if caller := _caller_of(info):
                     self.limiter.name(slot, caller.agent, limits.connections)
-                await pipe.write(_ESTABLISHED)
-                if not await self._open(pipe, slot, route, route.target, limits):
+                await stream.write(_ESTABLISHED)
+                if not await self._open(stream, slot, info, info.target, limits):
                     return
-            self._serve(pipe, slot, route, limits)
+            self._serve(stream, slot, info, limits)
         except Refusal as refusal:
             self.handler.malformed(refusal)
-            await _send_last(pipe, problem_bytes(refusal))
+            await _send_last(stream, problem_bytes(refusal))
         except OSError:  # it left, fell silent or failed its handshake
-            pipe.transport.abort()
+            stream.transport.abort()
         except BaseException:
-            pipe.transport.abort()
+            stream.transport.abort()
             raise
         finally:
             if slot and not slot.connection:
                 self.limiter.leave(slot)
 
-    async def _read_connect(self, pipe: ByteStream, route: ConnectionInfo, limits: Limits) -> None:
-        """If the connection opens with CONNECT, authenticate it and fill in `route`."""
+    async def _read_connect(self, stream: ByteStream, info: ConnectionInfo, limits: Limits) -> None:
+        """If the connection opens with CONNECT, authenticate it and fill in `info`."""
         for challenge in range(1, _MAX_CHALLENGES + 1):
-            while len(pipe.buffer) < len(_CONNECT) and _CONNECT.startswith(pipe.buffer):
-                await pipe.more()
-            if not pipe.buffer.startswith(_CONNECT):
+            while len(stream.buffer) < len(_CONNECT) and _CONNECT.startswith(stream.buffer):
+                await stream.more()
+            if not stream.buffer.startswith(_CONNECT):
                 return
             searched = 0
-            while not (end := _HEAD_END.search(pipe.buffer, max(0, searched - 2))):
-                if (searched := len(pipe.buffer)) > limits.head_size:
+            while not (end := _HEAD_END.search(stream.buffer, max(0, searched - 2))):
+                if (searched := len(stream.buffer)) > limits.head_size:
                     raise head_too_large(limits)
-                await pipe.more()
-            head = pipe.take(end.end()).removesuffix(b"\r\n\r\n")
+                await stream.more()
+            head = stream.take(end.end()).removesuffix(b"\r\n\r\n")
             target, authorization = parse_connect(head, limits)
-            if not route.caller:
+            if not info.caller:
                 try:
                     caller = await self.handler.authenticate(authorization, "CONNECT", target)
                 except Refusal as refusal:
                     if challenge == _MAX_CHALLENGES:
                         raise
-                    await pipe.write(problem_bytes(refusal, close=False))
+                    await stream.write(problem_bytes(refusal, close=False))
                     continue
-                route.caller = partial(_same, caller)
-            route.target = target
+                info.caller = partial(_same, caller)
+            info.target = target
             return
 
     async def _open(
-        self, pipe: ByteStream, slot: Slot, route: ConnectionInfo, target: Target, limits: Limits
+        self, stream: ByteStream, slot: Slot, info: ConnectionInfo, target: Target, limits: Limits
     ) -> bool:
         """Set up what follows a CONNECT. False if it was a tunnel, which has now ended."""
         async with asyncio.timeout(limits.keep_alive):
-            if not pipe.buffer:
-                await pipe.more()
-        if pipe.buffer[0] != tls.HANDSHAKE:  # undici and WebSockets tunnel plain HTTP too
-            route.target = Target.of("http", target.host, target.port, "/")
+            if not stream.buffer:
+                await stream.more()
+        if stream.buffer[0] != tls.HANDSHAKE:  # undici and WebSockets tunnel plain HTTP too
+            info.target = Target.of("http", target.host, target.port, "/")
             return True
-        caller = _caller_of(route)
-        ex = caller and Exchange(caller, Door.PROXY, "CONNECT", target, Headers())
-        if ex and self._services.gate.tunnels(ex.caller, target.host):
+        caller = _caller_of(info)
+        call = caller and Call(caller, Door.PROXY, Request.of("CONNECT", target))
+        if call and self._admission.tunnels(call.caller, target.host):
             try:
-                await self._tunnel(pipe, slot, ex, limits)
+                await self._tunnel(stream, slot, call, limits)
                 return False
             except Refusal as refusal:
-                route.refused = (refusal, ex)
+                if call.transfer.attempts_sent:  # it was open, and a new policy has ended it
+                    raise ConnectionAbortedError from None
+                info.refused = (refusal, call)
         try:
-            context = self._rt.ca.context_for(target.host)
-            route.server_name = await tls.open_tls(pipe, context, limits.head_timeout)
+            context = self._ca.context_for(target.host)
+            info.server_name = await tls.open_tls(stream, context, limits.head_timeout)
         except ssl.SSLError as error:
-            if ex and not route.refused and "ALERT" in (error.reason or ""):
-                self.handler.record(ex, _distrusted())
+            if call and not info.refused and "ALERT" in (error.reason or ""):
+                self._tunnels.refused(call, _distrusted())
             raise
         return True
 
-    async def _tunnel(self, pipe: ByteStream, slot: Slot, ex: Exchange, limits: Limits) -> None:
+    async def _tunnel(self, stream: ByteStream, slot: Slot, call: Call, limits: Limits) -> None:
         async with asyncio.timeout(limits.head_timeout):
-            name = await tls.peek_server_name(pipe)
-        if not names_agree(ex.target, name):
-            self.handler.record(ex, refusal := mismatch("TLS server name", ex.target))
+            name = await tls.peek_server_name(stream)
+        if not names_agree(call.target, name):
+            self._tunnels.refused(call, refusal := mismatch("TLS server name", call.target))
             raise refusal
         task = asyncio.current_task()
         assert task
-        pipe.on_close = lambda _: task.cancel()  # a client that leaves frees its place in the queue
-        unwatch = self._services.callers.watch(ex.caller, pipe.transport.abort, on_pause=True)
-        self._tunnels[pipe] = ex
-        slot.tunnel, pipe.linger = True, limits.idle_timeout
+        stream.on_close = lambda _: (
+            task.cancel()
+        )  # a client that leaves frees its place in the queue
+        unwatch = self._callers.watch(call.caller, stream.transport.abort, on_pause=True)
+        slot.tunnel, stream.linger = True, limits.idle_timeout
         try:
-            async with self._services.pipeline.open(ex) as reply:
-                pipe.on_close = None
+            async with self._tunnels.open(call) as reply:
+                stream.on_close = None
                 assert reply.channel
-                await pump(ex, pipe, reply.channel, limits.idle_timeout)
-            await pipe.until_closed()
+                await pump(call, stream, reply.channel, limits.idle_timeout)
+            await stream.until_closed()
         finally:
-            slot.tunnel, pipe.on_close = False, None
-            del self._tunnels[pipe]
+            slot.tunnel, stream.on_close = False, None
             unwatch()
 
-    def _review_tunnels(self) -> None:
-        """Nothing inside a tunnel is judged, so a new policy must be able to end one."""
-        policy = self._rt.policy.current
-        for pipe, ex in list(self._tunnels.items()):
-            rules = policy.rules(ex.caller.agent, "CONNECT", ex.target)
-            allowed = rules.access == "allow" or rules.report_only
-            if not (allowed and self._services.gate.tunnels(ex.caller, ex.target.host)):
-                pipe.transport.abort()
-
-    def _serve(self, pipe: ByteStream, slot: Slot, route: ConnectionInfo, limits: Limits) -> None:
-        transport = pipe.transport
-        if pipe.closed or transport.is_closing():
+    def _serve(self, stream: ByteStream, slot: Slot, info: ConnectionInfo, limits: Limits) -> None:
+        transport = stream.transport
+        if stream.closed or transport.is_closing():
             raise ConnectionResetError
         charge = partial(self.limiter.charge, slot, limit=limits.connections)
-        connection = Connection(self._server, route, limits, self.handler.malformed, charge)
-        if route.caller and not route.private:
-            connection.on_close.append(
-                self._services.callers.watch(route.caller(), transport.abort)
-            )
+        connection = Connection(self._server, info, limits, self.handler.malformed, charge)
+        if info.caller and not info.private:
+            connection.on_close.append(self._callers.watch(info.caller(), transport.abort))
         slot.transport, slot.connection = transport, connection
         connection.on_close.append(partial(self.limiter.leave, slot))
-        early = pipe.take()
+        early = stream.take()
         transport.set_protocol(connection)
         connection.connection_made(transport)
         if early:
             connection.data_received(early)
 
 
-def _caller_of(route: ConnectionInfo) -> Caller | None:
+def _caller_of(info: ConnectionInfo) -> Caller | None:
     try:
-        return route.caller() if route.caller else None
+        return info.caller() if info.caller else None
     except Refusal:  # a session's caller is asked for again, and refused, inside
         return None
 
@@ -228,15 +237,15 @@ def _same(caller: Caller) -> Caller:
     return caller
 
 
-async def _send_last(pipe: ByteStream, reply: bytes) -> None:
+async def _send_last(stream: ByteStream, reply: bytes) -> None:
     """Closing over unread bytes resets the connection, so read on for a moment first."""
     with suppress(OSError):
         async with asyncio.timeout(1):
-            await pipe.write(reply)
-            if pipe.transport.can_write_eof():
-                pipe.transport.write_eof()
-            await pipe.until_closed()
-    pipe.close()
+            await stream.write(reply)
+            if stream.transport.can_write_eof():
+                stream.transport.write_eof()
+            await stream.until_closed()
+    stream.close()
 
 
 def _distrusted() -> Refusal:

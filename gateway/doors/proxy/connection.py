@@ -11,8 +11,8 @@ from aiohttp.http_exceptions import LineTooLong
 from yarl import URL
 
 from gateway.doors.problems import problem_bytes, problem_response
+from gateway.model.call import Call, new_id
 from gateway.model.caller import Caller
-from gateway.model.exchange import Exchange, new_id
 from gateway.model.outcome import Refusal, bad_request
 from gateway.model.target import Target
 from gateway.net.byte_stream import close_soon, cut_off, is_backlogged
@@ -30,7 +30,7 @@ class ConnectionInfo:
     caller: CallerSource | None = None  # set by CONNECT, or by a session's own listener
     target: Target | None = None  # the CONNECT's host and port, with the scheme spoken inside
     server_name: str | None = None
-    refused: tuple[Refusal, Exchange] | None = None  # a tunnel that could not be opened
+    refused: tuple[Refusal, Call] | None = None  # a tunnel that could not be opened
     private: bool = False  # a browser session's, which must not reach the API
 
 
@@ -60,7 +60,7 @@ class Connection(web.RequestHandler):
     def __init__(
         self,
         server: web.Server,
-        route: ConnectionInfo,
+        info: ConnectionInfo,
         limits: Limits,
         malformed: Callable[[Refusal], None],
         charge: Callable[[str], None],
@@ -76,7 +76,7 @@ class Connection(web.RequestHandler):
             max_headers=limits.head_fields,
             read_bufsize=64 * 1024,
         )
-        self.route = route
+        self.info = info
         self.limits = limits
         self.on_close: list[Callable[[], object]] = []
         self._malformed = malformed

@@ -18,6 +18,8 @@ _SEARCH = 32
 
 @dataclass(slots=True, eq=False)
 class Slot:
+    """One connection's place."""
+
     transport: asyncio.Transport
     connection: Connection | None = None  # once it speaks HTTP
     tunnel: bool = False
@@ -32,38 +34,40 @@ class Slot:
 
 
 class ConnectionLimiter:
+    """Counts connections by agent, and closes unused ones to make room."""
+
     def __init__(self) -> None:
-        self._seats: set[Slot] = set()
+        self._slots: set[Slot] = set()
         self._yielding: dict[Slot, None] = {}  # those that made no CONNECT, oldest first
         self._held: Counter[str] = Counter()
 
     def __len__(self) -> int:
-        return len(self._seats)
+        return len(self._slots)
 
-    def enter(self, pipe: ByteStream, limit: int) -> Slot:
+    def enter(self, stream: ByteStream, limit: int) -> Slot:
         most = _affordable(limit)
-        if len(self._seats) >= most and not self._make_room():
+        if len(self._slots) >= most and not self._make_room():
             raise _mended(overloaded("connections", most), most, limit)
-        slot = Slot(pipe.transport)
-        self._seats.add(slot)
+        slot = Slot(stream.transport)
+        self._slots.add(slot)
         self._yielding[slot] = None
         return slot
 
     def name(self, slot: Slot, agent: str, limit: int) -> None:
         """The connection is `agent`'s for life."""
         if slot not in self._yielding:
-            raise ConnectionAbortedError("its seat was taken")
+            raise ConnectionAbortedError("its slot was taken")
         self.charge(slot, agent, limit)
         del self._yielding[slot]
 
     def charge(self, slot: Slot, agent: str, limit: int) -> None:
         """Count the connection as `agent`'s, or refuse if that is more than its share."""
-        if slot.agent == agent or slot not in self._seats:
+        if slot.agent == agent or slot not in self._slots:
             return
         most = _affordable(limit)
         while True:
             try:
-                check_share("connections", most, len(self._seats), agent, self._held[agent] + 1)
+                check_share("connections", most, len(self._slots), agent, self._held[agent] + 1)
                 break
             except Refusal as refusal:
                 if not self._make_room(agent):
@@ -73,14 +77,14 @@ class ConnectionLimiter:
         self._held[agent] += 1
 
     def leave(self, slot: Slot) -> None:
-        self._seats.discard(slot)
+        self._slots.discard(slot)
         self._yielding.pop(slot, None)
         self._discharge(slot)
 
     def close_idle(self) -> int:
         """Close connections with nothing in progress. Returns how many others are left."""
         left = 0
-        for slot in self._seats:
+        for slot in self._slots:
             if slot.busy:
                 left += 1
             elif slot.connection:
@@ -88,7 +92,7 @@ class ConnectionLimiter:
         return left
 
     def abort_rest(self) -> None:
-        for slot in list(self._seats):
+        for slot in list(self._slots):
             if slot.busy or not slot.connection:
                 cut_off(slot.transport)
 

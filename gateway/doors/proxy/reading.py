@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import binascii
+from collections.abc import Callable
 
 from aiohttp import HttpVersion11, web
 from aiohttp.http import HttpProcessingError
@@ -10,10 +11,9 @@ from aiohttp.http import HttpProcessingError
 from gateway.doors.problems import badly_framed
 from gateway.doors.proxy.connection import ConnectionInfo
 from gateway.model.body import Body
-from gateway.model.caller import Caller
-from gateway.model.exchange import Door, Exchange
+from gateway.model.message import Request
 from gateway.model.outcome import Refusal, bad_request
-from gateway.model.shares import Lease, Shares
+from gateway.model.shares import Lease
 from gateway.model.target import DEFAULT_PORTS, Target, split_authority, split_url
 from gateway.net import heads
 
@@ -30,8 +30,8 @@ def proxy_token(authorization: str | None) -> str | None:
     return password or user
 
 
-def target_of(request: web.BaseRequest, route: ConnectionInfo) -> Target:
-    raw, inside = request.raw_path, route.target
+def target_of(request: web.BaseRequest, info: ConnectionInfo) -> Target:
+    raw, inside = request.raw_path, info.target
     if "#" in raw:  # servers differ on whether it ends the path
         raise bad_request("bad_url", "A request's target cannot hold '#'.")
     if inside and (raw.startswith("/") or (raw == "*" and request.method == "OPTIONS")):
@@ -62,22 +62,19 @@ def refuse_background(request: web.BaseRequest) -> None:
         raise bad_request("browser_background", detail, 403)
 
 
-def check_agreement(ex: Exchange, request: web.BaseRequest, route: ConnectionInfo) -> None:
+def check_agreement(target: Target, request: web.BaseRequest, info: ConnectionInfo) -> None:
     """Policy judges one host, so nothing in the request may steer a shared server to another."""
-    target, inside = ex.target, route.target
+    inside = info.target
     given, *more = request.headers.getall("Host", [""])
     if more:  # RFC 9112 §3.2
         raise bad_request("malformed_request", "The request has more than one Host header.")
-    agrees = bool(given) and _points_at(given, target, DEFAULT_PORTS[target.scheme])
     if inside:
         if (target.scheme, target.host, target.port) != (inside.scheme, inside.host, inside.port):
             raise mismatch("request's target", inside)
-        if given and not agrees:
+        if given and not _points_at(given, target, DEFAULT_PORTS[target.scheme]):
             raise mismatch("Host header", inside)
-        if not names_agree(inside, route.server_name):
+        if not names_agree(inside, info.server_name):
             raise mismatch("TLS server name", inside)
-    if not agrees or not given.isascii():  # RFC 9112 §3.2.2
-        ex.headers["Host"] = target.authority
 
 
 def _points_at(authority: str, target: Target, default_port: int) -> bool:
@@ -87,26 +84,34 @@ def _points_at(authority: str, target: Target, default_port: int) -> bool:
         return False
 
 
-def exchange_of(
-    request: web.BaseRequest, caller: Caller, target: Target, body_budget: Shares
-) -> Exchange:
-    ex = Exchange(caller, Door.PROXY, request.method, target, heads.end_to_end(request.raw_headers))
-    given = request.headers
+def request_of(request: web.BaseRequest, target: Target, lease: Callable[[], Lease]) -> Request:
+    """`lease` counts a body that has yet to arrive against its agent's share of memory."""
+    given, headers, body = request.headers, heads.end_to_end(request.raw_headers), None
+    host = given.get("Host", "")
+    usable = host and host.isascii() and _points_at(host, target, DEFAULT_PORTS[target.scheme])
+    if not usable:  # RFC 9112 §3.2.2
+        headers["Host"] = target.authority
     if "Transfer-Encoding" in given:
         if [value.strip().lower() for value in given.getall("Transfer-Encoding")] != ["chunked"]:
             raise bad_request("malformed_request", "Only `Transfer-Encoding: chunked` is relayed.")
         if request.version != HttpVersion11:  # RFC 9112 §6.1
             raise bad_request("malformed_request", "HTTP/1.0 has no Transfer-Encoding.")
-        ex.body = _streamed(request, None, body_budget.lease(caller.agent))
+        body = _streamed(request, None, lease())
     elif (length := request.content_length) is not None:
-        if request.content.is_eof():
-            ex.body = Body.of(request.content.read_nowait())
-        else:
-            ex.body = _streamed(request, length, body_budget.lease(caller.agent))
+        whole = request.content.is_eof()
+        body = (
+            Body.of(request.content.read_nowait()) if whole else _streamed(request, length, lease())
+        )
     # Any other protocol, such as h2c, would carry requests that the pipeline never sees.
-    if given.get("Upgrade", "").lower() == "websocket" and not request.body_exists:
-        ex.upgrade = given["Upgrade"] if "upgrade" in given.get("Connection", "").lower() else None
-    return ex
+    upgrade = given.get("Upgrade", "")
+    asked = upgrade.lower() == "websocket" and "upgrade" in given.get("Connection", "").lower()
+    return Request.of(
+        request.method,
+        target,
+        headers,
+        body,
+        upgrade if asked and not request.body_exists else None,
+    )
 
 
 def _streamed(request: web.BaseRequest, length: int | None, lease: Lease) -> Body:

@@ -6,7 +6,8 @@ from typing import Any
 from aiohttp import HttpVersion11, web
 
 from gateway.doors.problems import label
-from gateway.model.exchange import Channel, Exchange, Reply
+from gateway.model.call import Call
+from gateway.model.message import Channel, Reply
 from gateway.model.outcome import Refusal
 from gateway.model.rules import Kind
 from gateway.net import heads
@@ -27,34 +28,34 @@ class Sent(web.StreamResponse):
         return None
 
 
-def refuse_if_replaced(ex: Exchange, reply: Reply) -> None:
+def refuse_if_replaced(call: Call, reply: Reply) -> None:
     """A wall served as a success would pass for content, so plain clients get a refusal."""
     if (
-        reply.verdict.outcome in ex.rules.replace
+        reply.verdict.outcome in call.rules.replace
         and 200 <= reply.status < 300
-        and ex.rules.walls == "enforce"
-        and ex.kind is Kind.PAGE
-        and not (ex.navigation or reply.paid)
+        and call.rules.walls == "enforce"
+        and call.kind is Kind.PAGE
+        and not (call.decision.navigation or reply.paid)
     ):
-        ex.refuse(Refusal.by_site(reply.verdict, reply.status))
+        call.refuse(Refusal.by_site(reply.verdict, reply.status))
 
 
 async def relay(
-    request: web.BaseRequest, ex: Exchange, reply: Reply, idle: float, *, keep_alive: bool
+    request: web.BaseRequest, call: Call, reply: Reply, idle: float, *, keep_alive: bool
 ) -> Sent:
     transport, headers = request.transport, reply.headers.copy()
     if transport is None:
         raise ConnectionResetError
-    label(headers, reply.verdict, ex.id)
+    label(headers, reply.verdict, call.id)
     headers.update(reply.labels)
     status_line = f"HTTP/1.1 {reply.status} {reply.phrase}"
     if reply.channel:
-        headers["Connection"], headers["Upgrade"] = "Upgrade", ex.upgrade or ""
+        headers["Connection"], headers["Upgrade"] = "Upgrade", call.request.upgrade or ""
         transport.write(heads.serialise(status_line, headers))
-        await _websocket(request, ex, reply.channel, idle)
+        await _websocket(request, call, reply.channel, idle)
         return Sent(False)
 
-    empty = ex.method == "HEAD" or reply.status in (204, 304)
+    empty = call.method == "HEAD" or reply.status in (204, 304)
     unframed = not empty and "Content-Length" not in headers
     chunked = unframed and request.version == HttpVersion11
     # A client that was never told to continue may or may not send its body.
@@ -97,25 +98,25 @@ async def relay(
     return Sent(keep_alive)
 
 
-async def _websocket(request: web.BaseRequest, ex: Exchange, site: Channel, idle: float) -> None:
+async def _websocket(request: web.BaseRequest, call: Call, site: Channel, idle: float) -> None:
     protocol: Any = request.protocol
     client = ByteStream.take_over(protocol)
     client.on_close = None  # aiohttp would cancel us with the client's last frames unsent
     protocol.set_parser(client)
     request.writer.output_size += 1
     try:
-        await pump(ex, client, site, idle)
+        await pump(call, client, site, idle)
     finally:
         if client.closed:
             asyncio.get_running_loop().call_soon(protocol.connection_lost, None)
         client.on_close = protocol.connection_lost
 
 
-async def pump(ex: Exchange, client: ByteStream, site: Channel, idle: float) -> None:
+async def pump(call: Call, client: ByteStream, site: Channel, idle: float) -> None:
     counts = [0, 0]
     try:
         await splice(client, site, idle, counts)
     finally:
-        ex.bytes_out += counts[0]
-        ex.bytes_in += counts[1]
+        call.transfer.bytes_out += counts[0]
+        call.transfer.bytes_in += counts[1]
         client.close()

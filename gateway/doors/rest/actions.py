@@ -10,8 +10,9 @@ from gateway.doors.rest.api import caller_of
 from gateway.doors.rest.approvals import Approval
 from gateway.doors.rest.openapi import described
 from gateway.fetch.shapes import parse
+from gateway.model.call import new_id
 from gateway.model.caller import Caller
-from gateway.model.exchange import Headers, new_id
+from gateway.model.message import Headers
 from gateway.model.outcome import Verdict
 from gateway.services import Services
 

@@ -11,8 +11,9 @@ from gateway.auth.admission import check_share, overloaded
 from gateway.auth.refusals import Unauthenticated
 from gateway.doors.problems import badly_framed, label, problem_response
 from gateway.doors.proxy.connection import Connection
+from gateway.model.call import Call, Door, new_id
 from gateway.model.caller import Caller
-from gateway.model.exchange import Door, Exchange, Headers, new_id
+from gateway.model.message import Request
 from gateway.model.outcome import OK, Outcome, Refusal, bad_request, verdict_of_status
 from gateway.model.target import Target
 from gateway.pipeline.runner import internal_error
@@ -90,14 +91,13 @@ def api_app(services: Services) -> web.Application:
     return app
 
 
-def _recorded(services: Services, request: web.Request, refusal: Unauthenticated) -> Exchange:
+def _recorded(services: Services, request: web.Request, refusal: Unauthenticated) -> Call:
     """Put a refused token in the decision log, as the proxy does."""
     target = Target.parse(services.rt.replica.agents_url)._replace(raw=request.rel_url.raw_path)
     door = Door.MCP if request.path == "/mcp" else Door.FETCH
-    ex = Exchange(refusal.caller or Caller("-"), door, request.method, target, Headers())
-    ex.refusal, ex.verdict = refusal, refusal.verdict
-    services.pipeline.record(ex)
-    return ex
+    call = Call(refusal.caller or Caller("-"), door, Request.of(request.method, target))
+    services.pipeline.refused(call, refusal)
+    return call
 
 
 async def _label(_request: web.Request, response: web.StreamResponse) -> None:

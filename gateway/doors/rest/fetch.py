@@ -7,7 +7,8 @@ from gateway.doors.rest.api import caller_of
 from gateway.doors.rest.openapi import described
 from gateway.fetch.service import FetchService
 from gateway.fetch.shapes import Allowed, CheckRequest, Fetched, FetchRequest, parse
-from gateway.model.exchange import Door, Headers
+from gateway.model.call import Door
+from gateway.model.message import Headers
 from gateway.model.outcome import OK
 from gateway.services import Services
 
@@ -16,7 +17,7 @@ _SENT_AT_ONCE = 64 * 1024
 
 
 def mount(app: web.Application, services: Services) -> None:
-    fetcher = app[FETCHER] = FetchService(services)
+    fetcher = app[FETCHER] = services.fetch
 
     @described("fetch", body=FetchRequest, returns=Fetched)
     async def fetch(request: web.Request) -> web.Response:

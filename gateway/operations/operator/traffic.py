@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from gateway.model.exchange import Door
+from gateway.model.call import Door
 from gateway.model.target import Target
 from gateway.observe.search import Filter, newest_id, search
 from gateway.operations.operator import Operator

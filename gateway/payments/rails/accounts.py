@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from gateway.model.exchange import Headers
+from gateway.model.message import Headers
 from gateway.payments.model import Offer, Rail
 
 # BOLT 11: the amount is in the invoice's prefix, in bitcoin with a multiplier.

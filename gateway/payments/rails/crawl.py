@@ -2,7 +2,7 @@
 
 import re
 
-from gateway.model.exchange import Headers
+from gateway.model.message import Headers
 from gateway.model.money import Money
 from gateway.payments.model import Offer, Rail
 

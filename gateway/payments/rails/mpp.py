@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from gateway.model.exchange import Headers
+from gateway.model.message import Headers
 from gateway.payments.model import Offer, Rail
 from gateway.payments.rails import wire
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gateway.model.exchange import Headers
+from gateway.model.message import Headers
 from gateway.model.networks import BY_NAME, USDC_VERSION
 from gateway.payments.model import Offer, Rail
 from gateway.payments.rails import wire

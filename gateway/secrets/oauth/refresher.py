@@ -9,21 +9,21 @@ import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from gateway.model.exchange import Exchange
+from gateway.home import Home
+from gateway.model.call import Call
 from gateway.model.outcome import Outcome, Refusal
 from gateway.policy.schema.secrets import OAuth
+from gateway.policy.source import PolicySource
 from gateway.secrets.oauth import renewal
 from gateway.secrets.oauth.tokens import Tokens
-
-if TYPE_CHECKING:  # commands import this package, and need no database
-    from gateway.runtime import Runtime
+from gateway.util.clock import Clock
+from gateway.util.metrics import Metrics
+from gateway.util.tasks import Tasks
 
 log = logging.getLogger(__name__)
 _PAUSE = 5  # after a failure, before the server is asked again
 _REJECT_EVERY = 30  # an agent can provoke a 401 at will
-_MOST_IN_FLIGHT = 10_000
 
 
 @dataclass(eq=False)
@@ -36,54 +36,52 @@ class _State:
 
 
 class TokenRefresher:
-    def __init__(self, rt: "Runtime") -> None:
-        self._rt = rt
+    """Renews each OAuth token when it is due or has been turned down."""
+
+    def __init__(
+        self, home: Home, policy: PolicySource, clock: Clock, tasks: Tasks, metrics: Metrics
+    ) -> None:
+        self._home, self._policy, self._clock, self._tasks = home, policy, clock, tasks
         self._states: dict[str, _State] = defaultdict(_State)
-        self._sent: dict[str, tuple[_State, str]] = {}  # by request
         self._threads = ThreadPoolExecutor(16, "oauth")
-        self._renewals = rt.metrics.counter(
+        self._renewals = metrics.counter(
             "oauth_renewals_total",
             "Renewals of OAuth tokens: renewed, failed, or ended in need of a sign-in.",
             "name",
             "result",
         )
-        rt.on_stop.append(self._finish)
 
-    async def token(self, ex: Exchange, oauth: OAuth, secret: str | None, held: Tokens) -> str:
-        state, now = self._states[oauth.name], self._rt.clock.now()
+    async def token(self, call: Call, oauth: OAuth, secret: str | None, held: Tokens) -> str:
+        state, now = self._states[oauth.name], self._clock.now()
         renewable = bool(held.refresh) or oauth.grant == "client_credentials"
         if renewable and (not held.fresh(now) or held.access == state.rejected):
-            settings = self._rt.settings
+            settings = self._policy.settings
             job = renewal.Renewal(
-                self._rt.home, oauth, secret, settings.network, settings.limits, held
+                self._home, oauth, secret, settings.network, settings.limits, held
             )
             result = await asyncio.shield(self._share(state, job))
             if isinstance(result, Tokens):
                 held = result
-            elif not held.valid(self._rt.clock.now()):
-                raise _failed(ex, oauth, result)
+            elif not held.valid(self._clock.now()):
+                raise _failed(call, oauth, result)
         if not (held.access and held.valid(now)):
-            raise _sign_in(ex, oauth, "its token expired" if held.access else held.ended)
-        self._sent[ex.id] = (state, held.access)
-        if len(self._sent) > _MOST_IN_FLIGHT:  # requests that got no reply
-            del self._sent[next(iter(self._sent))]
+            raise _sign_in(call, oauth, "its token expired" if held.access else held.ended)
         return held.access
 
-    def answered(self, ex: Exchange, status: int) -> None:
-        """A token can be revoked before its time. The next request then gets a new one."""
-        if (sent := self._sent.pop(ex.id, None)) and status == 401:
-            state, now = sent[0], self._rt.clock.steady()
-            if now >= state.rejected_at + _REJECT_EVERY:
-                state.rejected, state.rejected_at = sent[1], now
+    def reject(self, oauth: OAuth, token: str) -> None:
+        """A token can be revoked before its time. After a 401 the next request gets a new one."""
+        state, now = self._states[oauth.name], self._clock.steady()
+        if now >= state.rejected_at + _REJECT_EVERY:
+            state.rejected, state.rejected_at = token, now
 
     def _share(self, state: _State, job: renewal.Renewal) -> asyncio.Task[Tokens | str]:
         """The renewal under way, or the one that just failed, or a new one."""
         if (
             state.work is None
             or job != state.job
-            or (state.work.done() and self._rt.clock.steady() >= state.retry_at)
+            or (state.work.done() and self._clock.steady() >= state.retry_at)
         ):
-            state.job, state.work = job, self._rt.tasks.spawn(self._renew(state, job))
+            state.job, state.work = job, self._tasks.spawn(self._renew(state, job))
         return state.work
 
     async def _renew(self, state: _State, job: renewal.Renewal) -> Tokens | str:
@@ -93,7 +91,7 @@ class TokenRefresher:
         if isinstance(result, Tokens) and not result.access and (own or result.refresh):
             result = "The authorization server gave no usable access token."
         if isinstance(result, str):
-            word, state.retry_at = "failed", self._rt.clock.steady() + _PAUSE
+            word, state.retry_at = "failed", self._clock.steady() + _PAUSE
             log.warning("The OAuth token %s was not renewed. %s", job.oauth.name, result)
         elif result.access:
             word, state.rejected, state.retry_at = "renewed", None, 0
@@ -103,7 +101,7 @@ class TokenRefresher:
         self._renewals.labels(job.oauth.name, word).inc()
         return result
 
-    async def _finish(self) -> None:
+    async def finish(self) -> None:
         """A container's processes end with the gateway, so it waits for a refresh."""
         if work := [state.work for state in self._states.values() if state.work]:
             await asyncio.wait(work)
@@ -121,16 +119,16 @@ def _in_a_process(job: renewal.Renewal) -> Tokens | str:
     return result
 
 
-def _failed(ex: Exchange, oauth: OAuth, cause: str) -> Refusal:
-    detail = f"No OAuth token ({oauth.name}) could be got for {ex.target.host}. {cause}"
+def _failed(call: Call, oauth: OAuth, cause: str) -> Refusal:
+    detail = f"No OAuth token ({oauth.name}) could be got for {call.target.host}. {cause}"
     return Refusal(Outcome.ERROR, "oauth_failed", detail, retry_after=_PAUSE)
 
 
-def _sign_in(ex: Exchange, oauth: OAuth, why: str) -> Refusal:
+def _sign_in(call: Call, oauth: OAuth, why: str) -> Refusal:
     return Refusal(
         Outcome.LOGIN,
         "oauth_sign_in",
-        f"{ex.target.host} needs the sign-in {oauth.name}, and {why}.",
+        f"{call.target.host} needs the sign-in {oauth.name}, and {why}.",
         f"Run `doorstep secrets login {oauth.name}`.",
         note="A person must sign in at the gateway. Tell your user to do as `mend` says, and "
         "repeat the request afterwards. Do not ask for a password or a token.",

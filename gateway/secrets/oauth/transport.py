@@ -14,8 +14,7 @@ from urllib.parse import urlencode
 
 from gateway import __version__
 from gateway.model.body import Body
-from gateway.model.caller import Caller
-from gateway.model.exchange import Door, Exchange, Headers
+from gateway.model.message import Headers, Request
 from gateway.model.outcome import OperatorError, Refusal
 from gateway.model.target import Target
 from gateway.net.upstream import Upstream
@@ -74,10 +73,9 @@ class Session:
     async def _post(self, target: Target, headers: Headers, body: bytes) -> TokenResponse:
         ours = {"Host": target.authority, "User-Agent": f"Doorstep/{__version__}"}
         headers = Headers([*ours.items(), *headers.items(), ("Connection", "close")])
-        ex = Exchange(Caller("-"), Door.PROXY, "POST", target, headers, Body.of(body))
         upstream, received = Upstream(lambda: self.settings), bytearray()
         async with asyncio.timeout(self.timeout):
-            reply = await upstream.send(ex, headers)
+            reply = await upstream.send(Request.of("POST", target, headers, Body.of(body)))
             upstream.reset()  # so that the connection is not kept
             with closing(reply):
                 while piece := await reply.read():

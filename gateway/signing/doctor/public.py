@@ -15,7 +15,7 @@ from http_message_signatures import (
     algorithms,
 )
 
-from gateway.model.exchange import Headers
+from gateway.model.message import Headers
 from gateway.model.rules import SignatureForm
 from gateway.signing.directory import DIRECTORY_TAG, MEDIA_TYPE, lifetime
 from gateway.signing.doctor import Finding, when

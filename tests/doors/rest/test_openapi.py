@@ -3,7 +3,7 @@ from contextlib import closing
 import jsonschema
 from aiohttp import web
 
-from gateway.app.wiring import agents_app, runtime_of
+from gateway.app.wiring import agents_app
 from gateway.doors.rest.openapi import undescribed
 from gateway.home import Home
 from gateway.policy.source import PolicySource
@@ -14,7 +14,7 @@ from gateway.store.opening import open_store
 async def test_every_route_is_described(tmp_path):
     home = Home(tmp_path).prepare()
     with closing(open_store(home, None)) as store:
-        app = agents_app(Services(runtime_of(home, PolicySource(home), store)))
+        app = agents_app(Services(home, PolicySource(home), store))
     assert undescribed(app) == []
 
     async def forgotten(_request):

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 
 from gateway.doors.console.backend import Backend
 from gateway.doors.console.replies import Strict, query_of
-from gateway.model.exchange import Door
+from gateway.model.call import Door
 from gateway.model.outcome import Outcome
 from gateway.model.rules import Kind
 from gateway.model.target import Target, as_url

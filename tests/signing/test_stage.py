@@ -6,13 +6,13 @@ import time
 
 import pytest
 
+from gateway.model.call import Call, Door
 from gateway.model.caller import Caller
-from gateway.model.exchange import Door, Exchange, Headers
+from gateway.model.message import Headers, Request
 from gateway.model.outcome import Refusal
 from gateway.model.target import Target
 from gateway.policy.schema.identity import DIRECTORY_PATH
-from gateway.signing.signer import SigningStage
-from tests.signing.verifying import LISTENER, ask_listener, bare_runtime, key_id
+from tests.signing.verifying import LISTENER, ask_listener, key_id, signing_parts
 
 POLICY = """
 identity: {url: "https://bot.test", name: ExampleAgent, contact: "https://example.com/agent"}
@@ -183,17 +183,20 @@ def test_the_listener_serves_nothing_else(signing):
     assert ask_listener(signing, method="HEAD").status_code == 200
 
 
-def sign_for_payment(tmp_path, policy, url, **extra):
-    rt = bare_runtime(tmp_path, policy)
-    target = Target.parse(url)
-    headers = Headers({"Host": target.authority, "crawler-exact-price": "USD 0.01", **extra})
-    ex = Exchange(Caller("default"), Door.PROXY, "GET", target, headers)
-    SigningStage(rt).sign(ex, headers, ["crawler-exact-price"])
-    return headers
+async def sign_for_payment(tmp_path, policy, url, **extra):
+    *_, stage = signing_parts(tmp_path, policy)
+    headers = Headers({"crawler-exact-price": "USD 0.01", **extra})
+    call = Call(Caller("default"), Door.PROXY, Request.of("GET", Target.parse(url), headers))
+    call.decision.cover = ["crawler-exact-price"]
+
+    async def sent(signed):
+        return signed.headers
+
+    return await stage.handle(call, sent)
 
 
-def test_a_demanded_header_is_covered(tmp_path):
-    headers = sign_for_payment(tmp_path, POLICY, "https://shop.test/")
+async def test_a_demanded_header_is_covered(tmp_path):
+    headers = await sign_for_payment(tmp_path, POLICY, "https://shop.test/")
     assert '"signature-agent" "crawler-exact-price");' in headers["Signature-Input"]
     assert headers["User-Agent"] == PRODUCT
 
@@ -208,6 +211,6 @@ def test_a_demanded_header_is_covered(tmp_path):
     ],
     ids=["unsigned", "plain", "already signed", "another host"],
 )
-def test_a_demanded_cover_that_cannot_be_given_refuses(tmp_path, policy, url, extra, says):
+async def test_a_demanded_cover_that_cannot_be_given_refuses(tmp_path, policy, url, extra, says):
     with pytest.raises(Refusal, match=says):
-        sign_for_payment(tmp_path, policy, url, **extra)
+        await sign_for_payment(tmp_path, policy, url, **extra)

@@ -1,0 +1,136 @@
+"""What the parts do at start, on a change, on a timer and at the end, each in its order."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+
+from gateway.app.memory import memory_trimmer
+from gateway.app.policy_trail import PolicyTrail
+from gateway.approvals import tickets
+from gateway.auth import agents
+from gateway.auth.grants import records as grants
+from gateway.fetch import purchases
+from gateway.pacing import holds
+from gateway.payments import ledger
+from gateway.services import Services
+from gateway.store.database import StoreUnavailable
+
+log = logging.getLogger(__name__)
+Hook = Callable[[], Awaitable[object]]
+
+
+async def follow_changes(g: Services) -> None:
+    """Load what is kept in memory from the store, and again whenever its topic changes."""
+    for topic, reload in (
+        (grants.TOPIC, g.grants.reload),
+        (agents.TOPIC, g.callers.reload),
+        (grants.TOPIC, g.callers.sweep),
+        (holds.TOPIC, g.pacer.backoff.reload),
+        (tickets.TOPIC, g.inbox.reload),
+        (tickets.TOPIC, g.notifier.wake),
+        (tickets.TOPIC, g.approval.review),
+        (ledger.TOPIC, g.payment.metrics.changed),
+        (purchases.TOPIC, g.purchases.measure),
+        *g.rt.topics,
+    ):
+        g.changes.subscribe(topic, reload)
+    await g.changes.sync()
+
+
+class Lifecycle:
+    """Starts, tends and stops a gateway's parts."""
+
+    def __init__(self, g: Services) -> None:
+        self._g = g
+        self._trail = PolicyTrail(g.home, g.policy, g.store)
+
+    async def start(self) -> None:
+        g = self._g
+        await follow_changes(g)
+        await self._trail.start()
+        await g.keys.start()
+        await g.signing.announce()
+        await g.pacer.restore()
+        await g.classify.warm_up()
+        await g.notifier.start()
+        await g.payment.start()
+        await g.payment.metrics.catch_up()
+        for hook in g.rt.on_start:
+            await hook()
+        g.policy.listeners += [
+            g.upstream.follow_policy,
+            lambda: g.secrets.vault.follow(g.policy.current),
+            g.approval.note_policy,
+            g.admission.review,
+            self._trail.note,
+            g.traffic.count_reload,
+        ]
+        g.tasks.spawn(g.policy.watch())
+        for seconds, work in (
+            (0.25, g.decisions.flush),
+            (0.4, g.traffic.probe_lag),
+            (1, g.callers.sweep),
+            (1, g.approval.review),
+            (1, g.keys.refresh),
+            (1, g.keys.follow),
+            (1, g.pacer.backoff.tend),
+            (1, g.payment.metrics.catch_up),
+            (1, self._trail.flush),
+            (2, g.secrets.look),
+            (2, memory_trimmer()),
+            (5, g.decisions.prune),
+            (5, g.grants.expiry.tend),
+            (5, g.upstream.sweep),
+            (ledger.LEASE / 3, g.payment.upkeep),
+            (30, g.inbox.sweep),
+            (30, g.purchases.tidy),
+            (30, g.fetching.tidy),
+            (60, g.payment.reconcile),
+            (600, g.pacer.purge),
+            *g.rt.timers,
+        ):
+            g.tasks.spawn(repeat(seconds, work))
+
+    async def catch_up(self) -> None:
+        """Apply every change so far, as a command asks before it returns."""
+        g = self._g
+        await g.changes.sync()
+        await g.policy.refresh()
+        await self._trail.flush()
+        await g.secrets.look()
+        await g.keys.refresh()
+        await g.approval.review()
+        await g.payment.metrics.catch_up()
+        await g.decisions.flush()
+
+    async def stop(self) -> None:
+        g = self._g
+        for step in (
+            g.fetching.readers.close,
+            g.purchases.save,
+            *reversed(g.rt.on_stop),
+            g.payment.stop,
+            g.pacer.save,
+            g.pacer.backoff.tend,
+            g.decisions.flush,
+            g.secrets.refresher.finish,
+            self._trail.flush,
+            g.tasks.cancel_all,
+        ):
+            try:
+                await step()
+            except StoreUnavailable as error:
+                log.error("A part could not save its state: %s", error.cause)
+            except Exception:
+                log.exception("A part failed to stop cleanly")
+
+
+async def repeat(seconds: float, work: Hook) -> None:
+    while True:
+        await asyncio.sleep(seconds)
+        try:
+            await work()
+        except StoreUnavailable as error:  # reported once, by the readiness check
+            log.debug("Background work waits for the store: %s", error.cause)
+        except Exception:
+            log.exception("Background work failed")

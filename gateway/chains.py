@@ -1,0 +1,39 @@
+"""The stages that each sort of request passes, in order. A reply comes back up the same list."""
+
+from typing import TYPE_CHECKING
+
+from gateway.pipeline.stage import Stage
+
+if TYPE_CHECKING:
+    from gateway.services import Services
+
+
+def requests(g: "Services") -> list[Stage]:
+    """For the proxy, browser sessions and fetch. `explain` and `check` walk it too."""
+    return [
+        g.admission,
+        g.kind,  # on the way back: a false asset waits for a page's turn
+        g.robots,  # on the way back: usage signals
+        g.loops,
+        g.approval,
+        g.stored_reply,  # a kept or bought page is answered here
+        g.quota,
+        g.payment,  # runs all that follows once more, to pay a price
+        g.classify,  # on the way back only
+        g.mask,  # on the way back only
+        g.pace,  # on the way back: holds and rate headers
+        g.recheck,
+        g.resend,
+        g.secrets,
+        g.credential,
+        g.signing,
+        g.dial,
+    ]
+
+
+def robots_txt(g: "Services") -> list[Stage]:
+    return [g.robots_admission, g.classify_head, g.robots_pace, g.resend, g.signing, g.dial]
+
+
+def tunnels(g: "Services") -> list[Stage]:
+    return [g.admission, g.pace, g.recheck, g.dial]

@@ -1,0 +1,189 @@
+"""One request on its way along the chain: what was asked, what is decided, and what to log."""
+
+import os
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple, TypeVar
+
+from gateway.model.caller import Caller
+from gateway.model.message import Headers, ReadHeaders, Reply, Request, Transfer
+from gateway.model.outcome import Refusal, Verdict
+from gateway.model.overrides import overrides
+from gateway.model.rules import Kind, Rules
+from gateway.model.target import Target
+
+AddPayment = Callable[[Headers], Awaitable[Sequence[str]]]
+"""Commits a payment and adds its credential. Returns the headers that a signature must cover."""
+
+T = TypeVar("T")
+_UNJUDGED = Rules()
+
+
+class Door(StrEnum):
+    """Where a call came from."""
+
+    PROXY = "proxy"
+    FETCH = "fetch"
+    MCP = "mcp"
+    ROBOTS = "robots"  # the gateway's own request for a robots.txt
+
+
+def new_id() -> str:
+    return os.urandom(10).hex()
+
+
+class Approval(NamedTuple):
+    """A person's word on which a request passed an `ask` rule."""
+
+    ticket: str | None = None  # which the request has used up
+    allowance: str | None = None
+    resent_for: str | None = None  # the payment ticket that lets a used one serve once more
+
+
+class Result(NamedTuple):
+    """How a call ended."""
+
+    verdict: Verdict
+    refusal: Refusal | None = None
+    complete: bool = False  # the door passed on the whole reply
+
+
+@dataclass(slots=True, eq=False)
+class Decision:
+    """What the stages have decided so far. Only the package that is named writes a field."""
+
+    # auth
+    rules: Rules = _UNJUDGED
+    kind: Kind = Kind.PAGE  # pacing makes a page of an asset whose reply is a document
+    navigation: bool = False  # a browser is loading a document that a person could see
+    body_methods: frozenset[str] = frozenset()  # overrides found in the body so far
+    ask_each: bool = False  # an override falls under another `ask` rule, so no allowance covers it
+    counted: bool = False  # against its grants' quotas
+    # robots
+    crawl_delay: float = 0.0
+    signals: dict[str, str] = field(default_factory=dict)  # the site's usage signals
+    # approvals
+    approval: Approval | None = None
+    # payments
+    add_payment: AddPayment | None = None  # set for the paid attempt
+    cover: Sequence[str] = ()
+    # pacing
+    false_asset: bool = False  # it was sent as an asset, and its reply is a document
+    prepaid: frozenset[str] = frozenset()  # the page's limits that it had waited for even so
+    # secrets
+    secret_host: bool = False  # its reply is masked, even if the policy drops the secret meanwhile
+    # pipeline
+    waived: Refusal | None = None  # the first that a `report` mode only logged
+    result: Result | None = None
+
+    @property
+    def refusal(self) -> Refusal | None:
+        return self.result.refusal if self.result else None
+
+    @property
+    def failed(self) -> bool:
+        """It was refused, cut off or given up by its client."""
+        return self.result is not None and not self.result.complete
+
+
+class Timings(NamedTuple):
+    """A call's seconds in all, in queues, and until its reply was ready."""
+
+    total: float
+    queued: float
+    to_head: float | None
+
+
+class Trace:
+    """Notes and times for the log and the metrics. Stages write it, and only `observe` reads it."""
+
+    __slots__ = ("_head_at", "_notes", "_queued", "_started")
+
+    def __init__(self) -> None:
+        self._started = time.perf_counter()
+        self._head_at: float | None = None
+        self._queued = 0.0
+        self._notes: dict[str, str | None] = {}
+
+    def note(self, name: str, text: str | None) -> None:
+        """None takes a note back."""
+        self._notes[name] = text
+
+    async def queued(self, wait: Awaitable[T]) -> T:
+        """Count the time that `wait` takes as spent in a queue."""
+        began = time.perf_counter()
+        try:
+            return await wait
+        finally:
+            self._queued += time.perf_counter() - began
+
+    def head_ready(self) -> None:
+        self._head_at = time.perf_counter()
+
+    def read_notes(self) -> tuple[tuple[str, str], ...]:
+        return tuple([(name, text) for name, text in self._notes.items() if text])
+
+    def read_timings(self) -> Timings:
+        to_head = self._head_at and self._head_at - self._started
+        return Timings(time.perf_counter() - self._started, self._queued, to_head)
+
+
+class Stored(NamedTuple):
+    """A reply that the door already holds. It is served if the stages before the cache agree."""
+
+    reply: Reply
+    approved: bool  # a person let through the request that it answered
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """A request with its caller, and all that the chain learns about it."""
+
+    caller: Caller
+    door: Door
+    request: Request
+    stored: Stored | None = None
+    id: str = field(default_factory=new_id)
+    decision: Decision = field(default_factory=Decision)
+    transfer: Transfer = field(default_factory=Transfer)
+    trace: Trace = field(default_factory=Trace)
+
+    @property
+    def method(self) -> str:
+        return self.request.method
+
+    @property
+    def headers(self) -> ReadHeaders:
+        return self.request.headers
+
+    @property
+    def kind(self) -> Kind:
+        return self.decision.kind
+
+    @property
+    def target(self) -> Target:
+        return self.request.target
+
+    @property
+    def rules(self) -> Rules:
+        return self.decision.rules
+
+    def with_headers(self, headers: Headers) -> "Call":
+        """The same call, for the rest of the chain to send with other headers."""
+        method, target, _, body, upgrade = self.request
+        request = Request.of(method, target, headers, body, upgrade)
+        shared = (self.decision, self.transfer, self.trace)
+        return Call(self.caller, self.door, request, self.stored, self.id, *shared)
+
+    def overrides(self) -> tuple[set[str], set[str]]:
+        """The other methods, and the other paths, that the site may read the request as."""
+        methods, paths = overrides(self.request.headers, self.request.target.query)
+        return (methods | self.decision.body_methods) - {self.request.method}, paths
+
+    def refuse(self, refusal: Refusal, *, enforce: bool = True) -> None:
+        """Refuse on the policy's behalf. Under `mode: report`, only remember it."""
+        if enforce and not self.rules.report_only:
+            raise refusal
+        self.decision.waived = self.decision.waived or refusal

@@ -1,0 +1,84 @@
+"""The stages that belong to no feature: answering from a stored reply, and sending."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from gateway.model.call import Call
+from gateway.model.message import Reply
+from gateway.model.outcome import Outcome, Refusal
+from gateway.net import guard
+from gateway.net.dial import fixed_address
+from gateway.net.upstream import StaleConnection, Upstream, is_repeatable
+from gateway.pipeline.explanation import Explanation
+from gateway.pipeline.stage import Rest, Stage
+from gateway.policy.source import PolicySource
+
+
+class StoredReplyStage(Stage):
+    """Answers with the reply that the door holds, now that the stages before it have agreed."""
+
+    async def handle(self, call: Call, rest: Rest) -> Reply:
+        return call.stored.reply if call.stored else await rest(call)
+
+
+class RecheckStage(Stage):
+    """Asks again for the caller's authority, which may have ended while the request was queued."""
+
+    def __init__(self, *checks: Callable[[Call], Awaitable[None]]) -> None:
+        self._checks = checks
+
+    async def handle(self, call: Call, rest: Rest) -> Reply:
+        for check in self._checks:
+            await check(call)
+        return await rest(call)
+
+
+class ResendStage(Stage):
+    """Repeats a request that met a closed connection (RFC 9112 §9.3.1), signed afresh."""
+
+    async def handle(self, call: Call, rest: Rest) -> Reply:
+        try:
+            return await rest(call)
+        except StaleConnection:
+            if not is_repeatable(call.request):
+                raise
+            return await rest(call)
+
+
+@dataclass(frozen=True)
+class DialStage(Stage):
+    """Sends the request, or opens the tunnel, through the address guard."""
+
+    policy: PolicySource
+    upstream: Upstream
+
+    async def handle(self, call: Call, rest: Rest) -> Reply:
+        paying = call.decision.add_payment is not None  # it must not meet a closed connection
+        if call.method == "CONNECT":
+            call.trace.note("inspected", "no")
+        return await self.upstream.send(call.request, call.transfer, call.caller, fresh=paying)
+
+    async def explain(self, call: Call, explanation: Explanation) -> None:
+        policy, target = self.policy.current, call.target
+        network = policy.settings.network
+        if explanation.offline and not fixed_address(target.host, network):
+            return explanation.unasked("guard", "The name is not looked up.")
+        try:
+            addresses = await self.upstream.dialer.permitted(
+                target, next(iter(network.proxy), None)
+            )
+        except Refusal as refusal:
+            if refusal.outcome is not Outcome.DENIED:  # it may resolve when it matters
+                return explanation.say("guard", "unknown", refusal.detail)
+            return explanation.refuse("guard", refusal, policy.where("network", "allow_private"))
+        if not addresses:
+            rule = policy.where("network", "proxy_resolves")
+            return explanation.say("guard", "skip", "The upstream proxy resolves the name.", rule)
+        address = guard.unmapped(addresses[0])
+        for n, opening in enumerate(network.allow_private):
+            if (sort := guard.reserved_as(address)) and not guard.judge(
+                target.host, address, target.port, [opening], None
+            ):
+                rule = policy.where("network", "allow_private", n)
+                return explanation.say("guard", "pass", f"{address} is {sort}, and allowed.", rule)
+        return explanation.say("guard", "pass", f"{address} is a public address.")

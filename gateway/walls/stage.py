@@ -1,0 +1,147 @@
+"""Classifying a reply on its way through."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gateway.model.body import Source
+from gateway.model.call import Call
+from gateway.model.message import Reply
+from gateway.model.outcome import Outcome, Refusal, Verdict, verdict_of_status
+from gateway.model.rules import Kind, Rules
+from gateway.model.target import Target
+from gateway.pipeline.stage import Rest, Stage
+from gateway.policy.schema.walls import Signature
+from gateway.policy.source import PolicySource
+from gateway.util.metrics import Metrics
+from gateway.util.tasks import Tasks
+from gateway.walls.classifier import Classifier, has_page, is_html, media_type
+from gateway.walls.phrases import phrasebook
+from gateway.walls.sample import Sample
+from gateway.walls.signatures import Head
+
+_ON_THE_LOOP = 8192  # a page of up to this size is judged in less time than a thread takes to start
+_UNTYPED = 65536
+
+
+class ClassifyStage(Stage):
+    """Gives each reply its verdict: content, a wall, a sign-in and so on."""
+
+    def __init__(self, policy: PolicySource, tasks: Tasks, metrics: Metrics) -> None:
+        self._policy, self._tasks, self._metrics = policy, tasks, metrics
+        self._own: Sequence[Signature] | None = None
+        self._current: Classifier
+        self._loading: asyncio.Task[object] | None = None
+        # Judging holds the GIL, so more threads would only take turns away from the loop.
+        self._threads = asyncio.Semaphore(2)
+        self._walls = metrics.counter(
+            "walls", "Replies that were walls, by who served them.", "vendor", "site"
+        )
+
+    async def handle(self, call: Call, rest: Rest) -> Reply:
+        with await rest(call) as reply:
+            reply.verdict = await self.inspect(call, reply)
+            note_evidence(call, reply.verdict)
+        return reply
+
+    async def inspect(self, call: Call, reply: Reply) -> Verdict:
+        """Judge from the head and a bounded start of the body, which is put back unchanged."""
+        head, target = Head(reply.status, reply.headers, call.target.host), call.target
+        if not _is_held(call, head):
+            verdict = self.of_head(call.rules, head)
+            return verdict if call.rules.walls == "ignore" else self._counted(target, verdict)
+        classifier = self._classifier()
+        if self._loading and not self._loading.done():
+            await asyncio.shield(self._loading)
+        settings = self._policy.settings.walls
+        sample = Sample(classifier, head, settings.hold_size)
+        await _hold(reply, sample, settings.hold_time)
+        if sample.plainly_content or len(sample) <= _ON_THE_LOOP:
+            return self._counted(target, sample.verdict())
+        async with self._threads:
+            return self._counted(target, await asyncio.to_thread(sample.verdict))
+
+    def of_head(self, rules: Rules, head: Head) -> Verdict:
+        if rules.walls == "ignore":
+            return verdict_of_status(head.status)
+        return self._classifier().of_head(head)
+
+    async def judge(self, rules: Rules, target: Target, reply: Reply, html: str) -> Verdict:
+        """Judge a whole decoded or rendered page, without stalling the loop."""
+        head = Head(reply.status, reply.headers, target.host)
+        if rules.walls == "ignore" or rules.kind is not Kind.PAGE:
+            return self.of_head(rules, head)
+        async with self._threads:
+            verdict = await asyncio.to_thread(self._classifier().of_page, head, html)
+        return verdict if reply.verdict.outcome is Outcome.WALL else self._counted(target, verdict)
+
+    def _classifier(self) -> Classifier:
+        own = self._policy.settings.walls.signatures
+        if own is not self._own:
+            self._own, self._current = own, Classifier(own)
+        return self._current
+
+    async def warm_up(self) -> None:
+        self._loading = self._tasks.spawn(asyncio.to_thread(phrasebook))
+
+    def _counted(self, target: Target, verdict: Verdict) -> Verdict:
+        if verdict.outcome is Outcome.WALL:
+            self._walls.labels(verdict.vendor or "unknown", self._metrics.site(target.site)).inc()
+        return verdict
+
+
+@dataclass(frozen=True)
+class ClassifyHeadStage(Stage):
+    """Judges robots.txt by its head alone, and counts no wall."""
+
+    classify: ClassifyStage
+
+    async def handle(self, call: Call, rest: Rest) -> Reply:
+        with await rest(call) as reply:
+            reply.verdict = self.classify.of_head(
+                call.rules, Head(reply.status, reply.headers, call.target.host)
+            )
+            note_evidence(call, reply.verdict)
+        return reply
+
+
+def note_evidence(call: Call, verdict: Verdict) -> None:
+    if verdict.outcome is Outcome.OK or verdict.evidence:
+        call.trace.note(
+            "evidence", None if verdict.outcome is Outcome.OK else "; ".join(verdict.evidence)
+        )
+
+
+def _is_held(call: Call, head: Head) -> bool:
+    if call.kind is not Kind.PAGE or call.rules.walls == "ignore" or call.method == "HEAD":
+        return False
+    if not has_page(head.status):
+        return False
+    if media_type(head):
+        return is_html(head)
+    # A browser would take this for a page.
+    length = head.headers.get("content-length", "0")
+    return length.isdecimal() and len(length) < 9 and int(length) <= _UNTYPED
+
+
+async def _hold(reply: Reply, sample: Sample, seconds: float) -> None:
+    held = []
+    try:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while sample.wants_more:
+                    held.append(await reply.read())
+                    await sample.add(held[-1])
+    except Refusal as cut_short:
+        # The client is owed what did arrive, and then the same break.
+        reply.source = _raising(cut_short)
+    finally:
+        reply.unread(b"".join(held))
+
+
+def _raising(refusal: Refusal) -> Source:
+    async def source() -> bytes:
+        raise refusal
+
+    return source
