@@ -122,7 +122,7 @@ class Services:
         self.pool = Pool(rt, self.callers)
         self.actions = Actions(rt, self.pool, self.classify)
         self.handovers = HandOvers(rt, self.pool, self.inbox, self.loops.clear)
-        self.controls = Controls(self.handovers)
+        self.controls = Controls(self.handovers, home, replica)
 
         self.decisions = DecisionLog(policy, store, clock, metrics, self.secrets.redact)
         self.traffic = TrafficMetrics(policy, changes, metrics)

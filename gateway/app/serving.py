@@ -16,12 +16,12 @@ import uvloop
 from aiohttp import web
 
 from gateway import instances
+from gateway.app.agents_port import agents_app
 from gateway.app.lifecycle import Lifecycle
 from gateway.app.listening import BACKLOG, Listener, listen, raise_descriptor_limit, server_context
 from gateway.app.operator_port import operator_app
 from gateway.app.replicas import join
 from gateway.app.store_watch import watch_store
-from gateway.app.wiring import agents_app
 from gateway.doors.proxy.acceptor import Acceptor
 from gateway.doors.proxy.handler import RequestHandler
 from gateway.home import Home

@@ -1,23 +1,19 @@
 """Passing a request on to the replica that holds its browser session."""
 
 import asyncio
-import hashlib
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
 
 import aiohttp
 from aiohttp import web
-from aiohttp.typedefs import Middleware
-from cryptography import x509
-from cryptography.hazmat.primitives.serialization import Encoding
+from aiohttp.typedefs import Handler, Middleware
 from yarl import URL
 
 from gateway.browser.errors import OwnedByPeer
-from gateway.runtime import Runtime
+from gateway.browser.handover.controls import PEER_PATH, Controls
+from gateway.browser.peers import reach_owner
+from gateway.model.replica import Replica
+from gateway.policy.source import PolicySource
 
-Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 _PASSED_ON = "Doorstep-Forwarded"
 _ASKED = ("Authorization", "Content-Type", "Accept", "Host")
@@ -34,8 +30,8 @@ def is_local(request: web.Request) -> bool:
     return not relayed and request.remote in ("127.0.0.1", "::1")
 
 
-def forwarding(rt: Runtime) -> Middleware:
-    """For every route whose handler lets `Elsewhere` through, having read with `request.read`."""
+def forwarding(replica: Replica, policy: PolicySource) -> Middleware:
+    """For every route whose handler lets `OwnedByPeer` through, having used `request.read`."""
 
     @web.middleware
     async def forward(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -44,43 +40,46 @@ def forwarding(rt: Runtime) -> Middleware:
         except OwnedByPeer as owned:
             if _PASSED_ON in request.headers:
                 raise
-            try:
-                return await _pass_on(rt, request, owned.peer_url)
-            except (aiohttp.ClientError, TimeoutError):
-                raise owned from None
+            limit = policy.settings.browser.max_message
+            async with reach_owner(owned, replica, request.rel_url.raw_path_qs) as (client, url):
+                return await _pass_on(request, client, url, limit)
 
     return forward
 
 
-async def _pass_on(rt: Runtime, request: web.Request, peer: str) -> web.StreamResponse:
+def mount_controls(app: web.Application, controls: Controls) -> None:
+    """Take the live view's orders from other replicas."""
+
+    async def serve(request: web.Request) -> web.Response:
+        if (answer := await controls.for_peer(await request.read())) is None:
+            raise web.HTTPNotFound
+        return web.Response(body=answer)
+
+    app.router.add_post(PEER_PATH, serve)
+
+
+async def _pass_on(
+    request: web.Request, client: aiohttp.ClientSession, url: URL, limit: int
+) -> web.StreamResponse:
     headers = {
         name: value
         for name, value in request.headers.items()
         if name.title() in _ASKED or name.lower().startswith("mcp-")
     }
     headers |= {_PASSED_ON: "1", "X-Forwarded-Proto": "https" if is_secure(request) else "http"}
-    url = URL(peer.rstrip("/") + request.rel_url.raw_path_qs, encoded=True)
-    async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(
-            ssl=pin(rt.replica.tls_cert) if rt.replica.tls_cert else True
-        ),
-        timeout=aiohttp.ClientTimeout(total=None, connect=5),
-        headers=headers,
-        auto_decompress=False,
-    ) as client:
-        limit = rt.settings.browser.max_message
-        near = web.WebSocketResponse(max_msg_size=limit, compress=False, timeout=2)
-        if near.can_prepare(request).ok:
-            # If the peer refuses, a plain request gets its reason.
-            with suppress(aiohttp.WSServerHandshakeError):
-                async with client.ws_connect(url, max_msg_size=0, heartbeat=30) as far:
-                    await near.prepare(request)
-                    await _join(near, far)
-                    return near
-        body = await request.read() or None
-        async with client.request(request.method, url, data=body, allow_redirects=False) as reply:
-            kept = [item for item in reply.headers.items() if item[0].lower() not in _NOT_RELAYED]
-            return web.Response(status=reply.status, headers=kept, body=await reply.read())
+    client.headers.update(headers)
+    near = web.WebSocketResponse(max_msg_size=limit, compress=False, timeout=2)
+    if near.can_prepare(request).ok:
+        # If the peer refuses, a plain request gets its reason.
+        with suppress(aiohttp.WSServerHandshakeError):
+            async with client.ws_connect(url, max_msg_size=0, heartbeat=30) as far:
+                await near.prepare(request)
+                await _join(near, far)
+                return near
+    body = await request.read() or None
+    async with client.request(request.method, url, data=body, allow_redirects=False) as reply:
+        kept = [item for item in reply.headers.items() if item[0].lower() not in _NOT_RELAYED]
+        return web.Response(status=reply.status, headers=kept, body=await reply.read())
 
 
 async def _join(near: Socket, far: Socket) -> None:
@@ -92,10 +91,3 @@ async def _join(near: Socket, far: Socket) -> None:
             await sink.close(code=aiohttp.WSCloseCode.GOING_AWAY, message=(why or "").encode())
 
     await asyncio.gather(pump(near, far), pump(far, near))
-
-
-@cache
-def pin(certificate: Path) -> aiohttp.Fingerprint:
-    """Replicas serve one certificate, whose names need not be their addresses."""
-    leaf = x509.load_pem_x509_certificates(certificate.read_bytes())[0]
-    return aiohttp.Fingerprint(hashlib.sha256(leaf.public_bytes(Encoding.DER)).digest())

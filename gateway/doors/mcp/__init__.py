@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from gateway.doors.rest.api import caller_of
 from gateway.model.outcome import bad_request
-from gateway.services import Services
+from gateway.operations.declaration import Operations
+from gateway.util.tasks import Tasks
 
 if TYPE_CHECKING:
-    from gateway.doors.mcp.server import Endpoint
+    from gateway.doors.mcp.server import McpEndpoint
 
 
-def mount(app: web.Application, services: Services) -> None:
-    endpoint: Endpoint | None = None
+def mount(app: web.Application, operations: Operations, tasks: Tasks) -> None:
+    endpoint: McpEndpoint | None = None
 
     async def handle(request: web.Request) -> web.Response:
         nonlocal endpoint
@@ -24,11 +24,11 @@ def mount(app: web.Application, services: Services) -> None:
             raise bad_request("bad_origin", "Pages of other origins may not call /mcp.", 403)
         if endpoint is None:
             await asyncio.to_thread(importlib.import_module, f"{__name__}.server")
-        from gateway.doors.mcp import server, tool
+        from gateway.doors.mcp import server
 
         if endpoint is None:
-            endpoint = server.Endpoint()
-            services.rt.tasks.spawn(endpoint.run())
-        return await endpoint.handle(tool.Call(services, caller_of(request), request))
+            endpoint = server.McpEndpoint(operations)
+            tasks.spawn(endpoint.run())
+        return await endpoint.handle(request)
 
     app.router.add_route("*", "/mcp", handle)

@@ -17,50 +17,33 @@ from starlette.types import Message
 
 from gateway import __version__
 from gateway.browser.errors import OwnedByPeer
-from gateway.doors.mcp import approval_tools, browser_tools, fetch_tools
-from gateway.doors.mcp.results import refused
-from gateway.doors.mcp.tool import Call, Tool
-from gateway.fetch.shapes import parse
+from gateway.doors.mcp.tools import McpTool, refused
+from gateway.doors.rest.api import hold_reply, invocation_of
 from gateway.model.call import new_id
 from gateway.model.mcp import INSTRUCTIONS
 from gateway.model.outcome import Refusal
+from gateway.operations.declaration import Operations
 from gateway.pipeline.runner import internal_error
 
-_LISTED: tuple[Tool[Any], ...] = (*fetch_tools.TOOLS, *approval_tools.TOOLS, *browser_tools.TOOLS)
-_TOOLS = {tool.name: tool for tool in _LISTED}
-_CALL = "doorstep.call"
+_REQUEST = "doorstep.request"
 _ELSEWHERE = web.RequestKey("elsewhere", OwnedByPeer)
 Context = ServerRequestContext[Any, Any]
 
 
-async def _list_tools(_context: Context, _params: object) -> types.ListToolsResult:
-    return types.ListToolsResult(tools=[tool.listing() for tool in _LISTED])
+class McpEndpoint:
+    """Offers each operation that declares a tool."""
 
-
-async def _call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
-    if not (tool := _TOOLS.get(params.name)):
-        raise MCPError(types.INVALID_PARAMS, f"No such tool. There are: {', '.join(_TOOLS)}.")
-    assert context.request
-    try:
-        arguments = parse(tool.arguments, params.arguments or {})
-        return await tool.run(context.request.scope[_CALL], arguments)
-    except Refusal as refusal:
-        if isinstance(refusal, OwnedByPeer):
-            context.request.scope[_CALL].request[_ELSEWHERE] = refusal
-        return refused(refusal)
-    except Exception:
-        return refused(internal_error(new_id()))
-
-
-class Endpoint:
-    def __init__(self) -> None:
+    def __init__(self, operations: Operations) -> None:
+        tools = [McpTool(each, each.tool) for each in operations if each.tool]
+        tools.sort(key=lambda tool: tool.declared.effect == "deletes")  # those come last
+        self._tools = {tool.declared.name: tool for tool in tools}
         logging.getLogger("mcp").setLevel(logging.WARNING)  # it logs every message at INFO
         server = Server(
             "doorstep",
             version=__version__,
             instructions=INSTRUCTIONS,
-            on_list_tools=_list_tools,
-            on_call_tool=_call_tool,
+            on_list_tools=self._list,
+            on_call_tool=self._call,
         )
         self._manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
         self._running = asyncio.Event()
@@ -70,8 +53,8 @@ class Endpoint:
             self._running.set()
             await asyncio.Future()
 
-    async def handle(self, call: Call) -> web.Response:
-        request, response, body = call.request, web.Response(), bytearray()
+    async def handle(self, request: web.Request) -> web.Response:
+        response, body = web.Response(), bytearray()
         inbound: asyncio.Queue[Message] = asyncio.Queue()
         inbound.put_nowait({"type": "http.request", "body": await request.read()})
 
@@ -88,7 +71,7 @@ class Endpoint:
             "path": request.path,
             "query_string": b"",
             "headers": [(name.lower(), value) for name, value in request.raw_headers],
-            _CALL: call,
+            _REQUEST: request,
         }
         await self._running.wait()
         await self._manager.handle_request(scope, inbound.get, send)
@@ -96,3 +79,25 @@ class Endpoint:
             raise request[_ELSEWHERE]
         response.body = bytes(body)
         return response
+
+    async def _list(self, _context: Context, _params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[tool.listing() for tool in self._tools.values()])
+
+    async def _call(
+        self, context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        if not (tool := self._tools.get(params.name)):
+            known = ", ".join(self._tools)
+            raise MCPError(types.INVALID_PARAMS, f"No such tool. There are: {known}.")
+        assert context.request
+        request: web.Request = context.request.scope[_REQUEST]
+        try:
+            result = await tool.call(invocation_of(request), params.arguments or {})
+            hold_reply(request, len(result.model_dump_json().encode()))
+            return result
+        except Refusal as refusal:
+            if isinstance(refusal, OwnedByPeer):
+                request[_ELSEWHERE] = refusal
+            return refused(refusal)
+        except Exception:
+            return refused(internal_error(new_id()))

@@ -4,31 +4,29 @@ from functools import partial
 
 from aiohttp import web
 
+from gateway.auth.callers import Callers
 from gateway.browser.cdp.relay import Client
-from gateway.doors.peers import is_local, is_secure
+from gateway.browser.pool import Pool
+from gateway.doors.peers import is_local
+from gateway.doors.rest.api import charge_connection, invocation_of
 from gateway.model.caller import Caller
 from gateway.model.outcome import Refusal, bad_request
-from gateway.services import Services
+from gateway.operations.sessions import cdp_url
+from gateway.policy.source import PolicySource
+from gateway.store.changes import Changes
 
 
-def cdp_url(request: web.Request, services: Services, caller: Caller, session_id: str) -> str:
-    """By the name and port that the agent used, so that it works through a port mapping."""
-    ticket = services.pool.tickets.issue(caller, session_id)
-    # `request.host` drops the port of a request that came through the proxy.
-    host = request.headers.get("Host") or request.host
-    return f"{'wss' if is_secure(request) else 'ws'}://{host}/cdp/{session_id}/{ticket}"
-
-
-def mount(app: web.Application, services: Services) -> None:
-    pool, callers = services.pool, services.callers
-
+def mount(
+    app: web.Application, pool: Pool, callers: Callers, changes: Changes, policy: PolicySource
+) -> None:
     async def holder(request: web.Request) -> Caller:
         caller = pool.tickets.redeem(request.match_info["ticket"], request.match_info["id"])
         try:
             callers.verify(caller)
         except Refusal:
-            await services.rt.changes.sync()  # another replica may have minted it a moment ago
+            await changes.sync()  # another replica may have minted it a moment ago
         pool.admit(caller)
+        charge_connection(request, caller)
         return caller
 
     async def connect(request: web.Request) -> web.StreamResponse:
@@ -36,7 +34,7 @@ def mount(app: web.Application, services: Services) -> None:
         async with pool.existing(caller, request.match_info["id"]) as session:
             if not web.WebSocketResponse().can_prepare(request).ok:
                 raise bad_request("not_websocket", "Open this address as a WebSocket.")
-            idle = services.rt.settings.limits.idle_timeout
+            idle = policy.settings.limits.idle_timeout
             client = Client(session.chromium, session.touch, local=is_local(request), patience=idle)
             ended = partial(client.drop, "The token has ended, or the agent is paused.")
             unwatch = callers.watch(caller, ended, on_pause=True)
@@ -56,7 +54,7 @@ def mount(app: web.Application, services: Services) -> None:
                 "Browser": about["product"],
                 "Protocol-Version": about["protocolVersion"],
                 "User-Agent": about["userAgent"],
-                "webSocketDebuggerUrl": cdp_url(request, services, caller, session.id),
+                "webSocketDebuggerUrl": cdp_url(pool, invocation_of(request, caller), session.id),
             }
         )
 

@@ -3,15 +3,24 @@ from contextlib import closing
 import jsonschema
 from aiohttp import web
 
-from gateway.app.wiring import agents_app
-from gateway.doors.rest.openapi import undescribed
+from gateway.app.agents_port import agents_app
 from gateway.home import Home
 from gateway.policy.source import PolicySource
 from gateway.services import Services
 from gateway.store.opening import open_store
 
 
-async def test_every_route_is_described(tmp_path):
+async def test_every_route_is_described(tmp_path, gateway):
+    paths = gateway.api().get("/v1/openapi.json").json()["paths"]
+
+    def undescribed(app):
+        routes = [(route.method, route.resource.canonical) for route in app.router.routes()]
+        return [
+            f"{method} {path}"
+            for method, path in routes
+            if path.startswith("/v1/") and method.lower() not in ("head", *paths.get(path, ()))
+        ]
+
     home = Home(tmp_path).prepare()
     with closing(open_store(home, None)) as store:
         app = agents_app(Services(home, PolicySource(home), store))

@@ -1,20 +1,20 @@
-"""`/v1/grants`: an agent hands part of its authority to a sub-agent, and takes it back."""
+"""An agent hands part of its authority to a sub-agent, and takes it back."""
 
 from typing import Literal
 
 import sqlalchemy as sa
-from aiohttp import web
-from pydantic import BaseModel
 
+from gateway.auth.callers import Callers
 from gateway.auth.grants import records
+from gateway.auth.grants.authority import Grants
 from gateway.auth.grants.terms import Terms
-from gateway.doors.rest.api import caller_of
-from gateway.doors.rest.openapi import described
-from gateway.fetch.shapes import parse
 from gateway.model.caller import Caller
 from gateway.model.outcome import Outcome, Refusal
 from gateway.model.shape import Described
-from gateway.services import Services
+from gateway.operations.declaration import Invocation, Operations
+from gateway.store.changes import Changes
+from gateway.store.database import Store
+from gateway.util.clock import Clock
 
 
 class _Terms(Described):
@@ -53,41 +53,35 @@ class GrantList(Described):
     """Its live descendants, oldest first."""
 
 
-def mount(app: web.Application, services: Services) -> None:
-    rt = services.rt
-
-    def reply(body: BaseModel) -> web.Response:
-        return web.json_response(body.model_dump(), headers={"Cache-Control": "no-store"})
-
-    @described("create_grant", body=Terms, returns=NewGrant)
-    async def create(request: web.Request) -> web.Response:
+def declare(
+    operations: Operations,
+    grants: Grants,
+    callers: Callers,
+    store: Store,
+    changes: Changes,
+    clock: Clock,
+) -> None:
+    @operations.declare("POST /v1/grants")
+    async def create_grant(who: Invocation, asked: Terms) -> NewGrant:
         """Make a grant for a sub-agent. It can only be narrower than the caller's authority."""
-        caller, terms = caller_of(request), parse(Terms, await request.read())
-        services.callers.check(caller)
-        made, token = await services.grants.delegate(caller, terms)
-        return reply(NewGrant(**records.terms_of(made), token=token))
+        callers.check(who.caller)
+        made, token = await grants.delegate(who.caller, asked)
+        return NewGrant(**records.terms_of(made), token=token)
 
-    @described("list_grants", returns=GrantList)
-    async def list_all(request: web.Request) -> web.Response:
+    @operations.declare("GET /v1/grants")
+    async def list_grants(who: Invocation) -> GrantList:
         """The caller's own grant, and the live grants made from it or from the caller's token."""
-        caller, now = caller_of(request), rt.clock.now()
-        rows = await rt.store.read(
-            records.listing, records.held_by(caller) & records.live(now), now
-        )
+        caller, now = who.caller, clock.now()
+        rows = await store.read(records.listing, records.held_by(caller) & records.live(now), now)
         found = {row["id"]: GrantInfo(**row) for row in rows}
         own = found.pop(caller.grants[-1].id, None) if caller.grants else None
-        return reply(GrantList(own=own, grants=list(found.values())))
+        return GrantList(own=own, grants=list(found.values()))
 
-    @described("revoke_grant", status=204)
-    async def revoke(request: web.Request) -> web.Response:
+    @operations.declare("DELETE /v1/grants/{id}")
+    async def revoke_grant(who: Invocation, grant_id: str) -> None:
         """End one of the caller's descendants, with its own, their connections and sessions."""
-        await rt.store.write(_revoke, caller_of(request), request.match_info["id"], rt.clock.now())
-        await rt.changes.sync()
-        return web.Response(status=204)
-
-    app.router.add_post("/v1/grants", create)
-    app.router.add_get("/v1/grants", list_all)
-    app.router.add_delete("/v1/grants/{id}", revoke)
+        await store.write(_revoke, who.caller, grant_id, clock.now())
+        await changes.sync()
 
 
 def _revoke(conn: sa.Connection, caller: Caller, grant_id: str, now: float) -> None:

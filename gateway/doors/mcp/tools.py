@@ -1,0 +1,75 @@
+"""An operation as an MCP tool."""
+
+from typing import Any
+
+from mcp import types
+
+from gateway.doors.problems import document_of
+from gateway.model.outcome import Outcome, Refusal
+from gateway.model.validation import parse
+from gateway.operations.declaration import Invocation, Operation, Tool
+from gateway.operations.tool_result import ToolResult, fields, plain
+
+_WAIT = (
+    "A person must approve this first. Tell your user, call wait_for_approval with "
+    "`approval_id`, and once it is approved repeat the same call."
+)
+_FOR_HTTP = {"type", "title", "status"}
+
+
+class McpTool:
+    """Lists and calls one operation's tool."""
+
+    def __init__(self, operation: Operation, tool: Tool) -> None:
+        self._operation, self.declared = operation, tool
+        self._arguments = tool.arguments or operation.input
+
+    def listing(self) -> types.Tool:
+        return types.Tool(
+            name=self.declared.name,
+            title=self.declared.title,
+            description=self.declared.description,
+            input_schema=_simplified(self._arguments.model_json_schema()),
+            annotations=types.ToolAnnotations(read_only_hint=self.declared.effect == "reads"),
+        )
+
+    async def call(self, who: Invocation, arguments: dict[str, Any]) -> types.CallToolResult:
+        asked = parse(self._arguments, arguments)
+        if self.declared.adapter:
+            return _result(await self.declared.adapter(who, asked))
+        return _result(plain((await self._operation.perform(who, asked)).model_dump(mode="json")))
+
+
+def refused(refusal: Refusal) -> types.CallToolResult:
+    document = document_of(refusal)
+    if refusal.outcome is Outcome.APPROVAL and refusal.approval_id:
+        document["note"] = _WAIT
+    rest = fields(document, document.keys() - _FOR_HTTP - {"note"})
+    return _result(ToolResult(f"{document['note']}\n\n{rest}", document, failed=True))
+
+
+def _result(result: ToolResult) -> types.CallToolResult:
+    content: list[types.ContentBlock] = [types.TextContent(type="text", text=result.text)]
+    if result.jpeg:
+        content.append(types.ImageContent(type="image", data=result.jpeg, mime_type="image/jpeg"))
+    return types.CallToolResult(
+        content=content, structured_content=result.data, is_error=result.failed
+    )
+
+
+def _simplified(schema: dict[str, Any]) -> dict[str, Any]:
+    """Give each optional argument one type: some models' tool schemas have no `anyOf` or null.
+
+    Nor `$ref`, so a list's items are spelled out in place.
+    """
+    parts = schema.pop("$defs", {})
+    for shape in schema.get("properties", {}).values():
+        shape.pop("title", None)
+        if name := shape.get("items", {}).get("$ref"):
+            shape["items"] = _simplified(parts[name.rpartition("/")[2]])
+        kinds = [kind for kind in shape.get("anyOf", ()) if kind != {"type": "null"}]
+        if len(kinds) == 1 and shape.get("default") is None:
+            del shape["anyOf"]
+            shape.pop("default", None)
+            shape.update(kinds[0])
+    return schema

@@ -1,0 +1,61 @@
+"""A route for each operation: its request becomes the input, and its output the reply."""
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from pydantic import BaseModel
+
+from gateway.doors.problems import label
+from gateway.doors.rest.api import hold_reply, invocation_of
+from gateway.model.message import Headers
+from gateway.model.validation import parse
+from gateway.operations.declaration import Operation, Operations, is_model
+
+FILE_TYPE = "application/octet-stream"
+
+
+def mount(app: web.Application, operations: Operations) -> None:
+    app.add_routes(web.route(each.method, each.path, _handler(each)) for each in operations)
+
+
+def _handler(operation: Operation) -> Handler:
+    names = operation.path_names
+
+    async def handle(request: web.Request) -> web.Response:
+        given: list[object] = [request.match_info[name] for name in names]
+        if operation.input:
+            given.append(await _input(operation, request))
+        return _reply(operation, request, await operation.perform(invocation_of(request), *given))
+
+    return handle
+
+
+async def _input(operation: Operation, request: web.Request) -> object:
+    if not is_model(operation.input):
+        return request.content.iter_any()
+    if operation.method == "GET":
+        return parse(operation.input, request.query)
+    body = (await request.read()).removeprefix(b"\xef\xbb\xbf").strip()
+    if operation.optional_body and not body:
+        body = b"{}"
+    return parse(operation.input, body, quote=operation.quote_fields)
+
+
+def _reply(operation: Operation, request: web.Request, output: object) -> web.Response:
+    if output is None:
+        return web.Response(status=204)
+    if isinstance(output, dict):
+        return web.json_response(output)
+    if not isinstance(output, BaseModel):
+        # Not a FileResponse, which would serve NAME.gz in the place of NAME.
+        inert = {"X-Content-Type-Options": "nosniff", "Content-Disposition": "attachment"}
+        return web.Response(body=output, content_type=FILE_TYPE, headers=inert)
+    headers = Headers()
+    if operation.labels:
+        verdict, request_id, more = operation.labels(output)
+        headers.update(more)
+        label(headers, verdict, request_id)
+    if operation.no_store:
+        headers["Cache-Control"] = "no-store"
+    response = web.json_response(text=output.model_dump_json(), headers=headers)
+    hold_reply(request, response.content_length or 0)
+    return response

@@ -1,0 +1,92 @@
+"""An agent looks at, or waits on, its own ticket."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from gateway.approvals.inbox import Inbox
+from gateway.approvals.model import State, TicketKind
+from gateway.auth.callers import Callers
+from gateway.browser.handover import HandOvers
+from gateway.model.outcome import Outcome, bad_request
+from gateway.model.shape import Described
+from gateway.model.validation import Strict
+from gateway.operations.declaration import Invocation, Operations, Tool
+from gateway.operations.tool_result import ToolResult, plain
+from gateway.policy.schema.values import parse_duration
+from gateway.policy.source import PolicySource
+
+_OUTCOMES = {State.APPROVED: Outcome.OK, State.PENDING: Outcome.APPROVAL}
+_AGAIN = "Nobody has decided yet. Tell your user, and call wait_for_approval again."
+
+
+def _seconds(given: object) -> float:
+    try:
+        return parse_duration(given or 0)
+    except ValueError:
+        raise bad_request("bad_wait", "`wait` must be seconds, such as 60.") from None
+
+
+class WaitQuery(Described):
+    wait: Annotated[float, BeforeValidator(_seconds)] = 0
+    """Seconds to wait for a decision. The reply comes as soon as there is one."""
+
+
+class Waiting(Strict):
+    approval_id: str = Field(max_length=200)
+    """From the error that said a person must approve."""
+    seconds: float = Field(45, ge=0)  # many hosts give up on a call after a minute
+    """The longest to wait. The answer comes as soon as a person decides."""
+
+
+class Approval(Described):
+    id: str
+    kind: TicketKind
+    state: State
+    summary: str
+    method: str
+    url: str
+    grants: list[str]
+    reason: str | None
+    """What the person who decided wrote."""
+    created_at: float
+    expires_at: float
+    """When a waiting ticket lapses, or the time by which an approval must be used."""
+    decided_at: float | None
+    note: str
+    """What a model should do next."""
+
+
+def declare(
+    operations: Operations,
+    inbox: Inbox,
+    handovers: HandOvers,
+    callers: Callers,
+    policy: PolicySource,
+) -> None:
+    async def as_tool(who: Invocation, asked: Waiting) -> ToolResult:
+        seconds = min(asked.seconds, policy.settings.approvals.max_wait)
+        ticket = await get_approval(who, asked.approval_id, WaitQuery.model_construct(wait=seconds))
+        outcome = _OUTCOMES.get(ticket.state, Outcome.DENIED)
+        data = {"outcome": outcome.value, **ticket.model_dump(mode="json")}
+        if outcome is Outcome.APPROVAL:
+            data["note"] = _AGAIN
+        return plain(data, failed=outcome is not Outcome.OK)
+
+    @operations.declare(
+        "GET /v1/approvals/{id}",
+        Tool(
+            "wait_for_approval",
+            "Wait for a person's decision",
+            "Wait until a person approves or denies the request behind an `approval_id`. Once it "
+            "is approved, repeat the call that asked for it.",
+            effect="reads",
+            arguments=Waiting,
+            adapter=as_tool,
+        ),
+    )
+    async def get_approval(who: Invocation, ticket_id: str, asked: WaitQuery) -> Approval:
+        """Look at one of your approvals, or wait for a person to decide it."""
+        ticket = await handovers.settled(await inbox.wait(who.caller, ticket_id, asked.wait))
+        callers.verify(who.caller)  # it may have been revoked while it waited
+        return Approval(**ticket.for_agent())

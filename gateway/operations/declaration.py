@@ -1,0 +1,105 @@
+"""How an agents' operation is declared. Routes, tools and the OpenAPI document derive from this.
+
+An operation's function takes the `Invocation`, then one string for each `{part}` of its path, then
+its input as `asked`. It returns its output, and raises a Refusal for any outcome but `ok`.
+"""
+
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from pydantic import BaseModel
+
+from gateway.model.call import Door
+from gateway.model.caller import Caller
+from gateway.model.outcome import Verdict
+from gateway.operations.tool_result import ToolResult
+
+Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """Who asks for an operation, and how they reached the gateway."""
+
+    caller: Caller
+    door: Door
+    socket_origin: str  # ws:// or wss://, with the host and port that the agent used
+
+
+class Labels(NamedTuple):
+    """What an output says about itself in an HTTP reply's headers."""
+
+    verdict: Verdict
+    request_id: str
+    headers: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Tool:
+    """How a model is offered an operation."""
+
+    name: str
+    title: str
+    description: str
+    effect: Literal["reads", "acts", "deletes"] = "acts"
+    # For a tool whose arguments or result are not the operation's own. They must come together.
+    arguments: type[BaseModel] | None = None
+    adapter: Callable[[Invocation, Any], Awaitable[ToolResult]] | None = None
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One thing that an agent can do."""
+
+    name: str
+    description: str  # its first paragraph is the summary
+    route: str  # such as "GET /v1/sessions/{id}"
+    perform: Callable[..., Awaitable[Any]]
+    input: Any  # a model (the query of a GET, or else the body), `AsyncIterable[bytes]` or None
+    output: Any  # a model, `dict`, `BinaryIO` or None
+    tool: Tool | None = None
+    optional_body: bool = False  # an empty body stands for `{}`
+    quote_fields: bool = True  # where a refusal names the body's faults
+    no_store: bool = True  # the reply's `Cache-Control`
+    labels: Callable[[Any], Labels] | None = None
+
+    def __post_init__(self) -> None:
+        if self.tool and not self.tool.adapter and (self.path_names or not is_model(self.input)):
+            raise TypeError(f"The tool {self.tool.name} needs `arguments` and an `adapter`.")
+
+    @property
+    def method(self) -> str:
+        return self.route.split()[0]
+
+    @property
+    def path(self) -> str:
+        return self.route.split()[1]
+
+    @property
+    def path_names(self) -> list[str]:
+        return re.findall(r"{(\w+)", self.path)
+
+
+class Operations(list[Operation]):
+    """The agents' operations, in the order in which they are listed."""
+
+    def declare(
+        self, route: str, tool: Tool | None = None, **options: Any
+    ) -> Callable[[Function], Function]:
+        """Add a function. Its name, docstring and annotations say the rest."""
+
+        def add(perform: Function) -> Function:
+            name, text = perform.__name__, inspect.getdoc(perform) or ""
+            types = inspect.get_annotations(perform)
+            shapes = types.get("asked"), types["return"]
+            self.append(Operation(name, text, route, perform, *shapes, tool, **options))
+            return perform
+
+        return add
+
+
+def is_model(shape: object) -> bool:
+    return isinstance(shape, type) and issubclass(shape, BaseModel)
