@@ -16,6 +16,8 @@ BACKLOG = 2048
 
 @dataclass(frozen=True)
 class Listener:
+    """A bound socket, and its TLS if it has any."""
+
     sock: socket.socket
     tls: ssl.SSLContext | None
 

@@ -39,6 +39,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Options:
+    """What `doorstep serve` was told."""
+
     listen: str
     admin_listen: str
     directory_listen: str | None = None

@@ -3,8 +3,6 @@
 import asyncio
 from contextlib import suppress
 
-from prometheus_client import Gauge
-
 from gateway.approvals import tickets
 from gateway.approvals.model import ApprovalRequest, State, Ticket, TicketKind
 from gateway.model.caller import Caller
@@ -16,6 +14,8 @@ from gateway.util.metrics import Metrics
 
 
 class Inbox:
+    """The waiting tickets, kept in step with the store."""
+
     def __init__(
         self,
         policy: PolicySource,
@@ -24,11 +24,10 @@ class Inbox:
         metrics: Metrics,
         draining: asyncio.Event,
     ) -> None:
-        self._policy, self._store, self._clock, self._metrics = policy, store, clock, metrics
-        self._draining = draining
+        self._policy, self._store, self._clock, self._draining = policy, store, clock, draining
         self._pending: list[Ticket] = []
         self._changed = asyncio.Event()
-        self._measure()
+        self._measure(metrics)
 
     @property
     def pending(self) -> list[Ticket]:
@@ -79,20 +78,10 @@ class Inbox:
     async def sweep(self) -> None:
         await self._store.write(tickets.sweep, self._policy.settings.approvals, self._clock.now())
 
-    def _measure(self) -> None:
-        registry = self._metrics.registry
-        count = Gauge(
-            "doorstep_approvals_pending",
-            "Tickets waiting for a person.",
-            ["kind"],
-            registry=registry,
-        )
-        age = Gauge(
-            "doorstep_approvals_oldest_age_seconds",
-            "How long the oldest waiting ticket has waited.",
-            ["kind"],
-            registry=registry,
-        )
+    def _measure(self, metrics: Metrics) -> None:
+        count = metrics.gauge("approvals_pending", "Tickets waiting for a person.", "kind")
+        oldest = "How long the oldest waiting ticket has waited."
+        age = metrics.gauge("approvals_oldest_age_seconds", oldest, "kind")
 
         def watch(kind: TicketKind) -> None:
             def ages() -> list[float]:

@@ -17,12 +17,16 @@ from gateway.model.outcome import Outcome, Refusal
 
 
 class TicketKind(StrEnum):
+    """What a ticket asks a person for."""
+
     PAYMENT = "payment"
     REQUEST = "request"
     HANDOVER = "handover"
 
 
 class State(StrEnum):
+    """Where a ticket stands."""
+
     PENDING = "pending"
     APPROVED = "approved"
     DENIED = "denied"
@@ -47,6 +51,8 @@ _HANDED_BACK = "The person has finished. Look at the page again and carry on."
 
 @dataclass(frozen=True, slots=True)
 class ApprovalRequest:
+    """A question for a person, from which a ticket is opened."""
+
     kind: TicketKind
     caller: Caller
     key: Sequence[object]  # all that the approval binds, beside the kind and the principal
@@ -86,6 +92,8 @@ class ApprovalRequest:
 
 @dataclass(frozen=True, slots=True)
 class Ticket:
+    """A stored question, with its answer once there is one."""
+
     id: str
     kind: TicketKind
     state: State

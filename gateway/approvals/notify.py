@@ -76,6 +76,8 @@ def claim(conn: sa.Connection, every: float, now: float) -> list[Ticket] | float
 
 
 class Notifier:
+    """Announces new tickets to each address in the policy."""
+
     def __init__(
         self,
         policy: PolicySource,

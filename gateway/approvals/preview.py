@@ -22,7 +22,7 @@ class RequestPreview:
 
     def __init__(self, home: Home, policy: PolicySource, redact: Callable[[str], str]) -> None:
         self._home, self._policy, self._redact = home, policy, redact
-        self._turn = asyncio.Lock()  # large bodies take turns, and leave the threads free
+        self._lock = asyncio.Lock()  # large bodies take turns, and leave the threads free
 
     def url(self, call: Call) -> str:
         origin = call.target.origin
@@ -30,7 +30,7 @@ class RequestPreview:
 
     async def view(self, call: Call, body: bytes, *, headers: bool) -> dict[str, Any]:
         """Show `headers` only where the approval binds them."""
-        async with self._turn:
+        async with self._lock:
             return await asyncio.to_thread(self._sealed_view, call, body, headers)
 
     def _sealed_view(self, call: Call, body: bytes, headers: bool) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from gateway.approvals import allowances, tickets
 from gateway.approvals.fingerprint import fingerprint
 from gateway.approvals.model import ApprovalRequest, State, Ticket, TicketKind
 from gateway.approvals.preview import RequestPreview
-from gateway.model.call import Approval, Call, Result
+from gateway.model.call import Call, Permission, Result
 from gateway.model.message import Reply
 from gateway.model.outcome import Outcome, Refusal
 from gateway.pipeline.explanation import Explanation
@@ -51,7 +51,7 @@ class ApprovalStage(Stage):
             decision.approval = None
             call.trace.note("rule_allowed_by", None)
         if call.stored and call.stored.approved:
-            decision.approval = Approval()
+            decision.approval = Permission()
         elif call.rules.access == "ask" and call.rules.report_only:
             call.refuse(_needed("A person would have to approve this request."))
         elif call.rules.access == "ask" and not decision.approval:
@@ -111,7 +111,7 @@ class ApprovalStage(Stage):
             ask = await _question(call, body, rule_id, allowances.covers(policy, call.rules))
             await uninterrupted(self._consult(call, ask, body, allowed))
         elif allowed:
-            _approve(call, Approval(allowance=allowed))
+            _approve(call, Permission(allowance=allowed))
         else:
             raise _too_large(limit)
 
@@ -143,7 +143,7 @@ def _allowance_of(call: Call) -> str | None:
     return call.decision.approval.allowance if call.decision.approval else None
 
 
-def _approve(call: Call, approval: Approval) -> None:
+def _approve(call: Call, approval: Permission) -> None:
     call.decision.approval = approval
     call.trace.note("request_approval", approval.ticket)
     call.trace.note("resent_for_payment", approval.resent_for)
@@ -206,14 +206,14 @@ def _allowance(
 
 def _under_allowance(
     conn: sa.Connection, ask: ApprovalRequest, _limits: Approvals, now: float
-) -> Ticket | Approval | None:
+) -> Ticket | Permission | None:
     """A denial outranks the allowance, and the request uses up the ticket that it had."""
     lock(conn, tickets.TOPIC)
     exact, request = tickets.current(conn, ask, now), ask.details["request_sha256"]
     if exact and exact.state is State.DENIED:
         return exact
     if exact and tickets.consume(conn, exact.id, now):
-        return Approval(exact.id)
+        return Permission(exact.id)
     like = tickets.standing(conn, ask.caller.agent, ask.method, ask.site, now)
     if denial := allowances.denial(like, request):
         return denial
@@ -221,19 +221,19 @@ def _under_allowance(
     alike = [t for t in own if t.details.get("request_sha256") == request]
     for ticket in [exact] if exact else alike:
         if tickets.consume(conn, ticket.id, now):
-            return Approval(ticket.id)
+            return Permission(ticket.id)
         tickets.withdraw(conn, ticket.id, "The request was sent under an allowed rule.", now)
-    return Approval()
+    return Permission()
 
 
 def _answer(
     conn: sa.Connection, ask: ApprovalRequest, limits: Approvals, now: float
-) -> Ticket | Approval | None:
+) -> Ticket | Permission | None:
     """The word on which it may pass, the ticket in its way, or None if a view is needed."""
     lock(conn, tickets.TOPIC)
     ticket = tickets.current(conn, ask, now)
     if ticket:
-        return Approval(ticket.id) if tickets.consume(conn, ticket.id, now) else ticket
+        return Permission(ticket.id) if tickets.consume(conn, ticket.id, now) else ticket
     # The request was approved and sent, and the site named a price. Approving that payment lets
     # the same request go once more.
     sent = sa.select(_c.id).where(_c.binding == ask.binding, _c.state == State.USED.value)
@@ -243,12 +243,12 @@ def _answer(
         if payment.state is State.APPROVED and payment.follows:
             conn.execute(approvals.update().where(_c.id == payment.id).values(follows=None))
             tickets.record(conn, "resent", payment, request_approval=payment.follows)
-            return Approval(payment.follows, resent_for=payment.id)
+            return Permission(payment.follows, resent_for=payment.id)
     tickets.check_room(conn, ask.caller.agent, limits, now)
     return None if ask.view is None else tickets.obtain(conn, ask, limits, now)
 
 
-def _give_back(conn: sa.Connection, approval: Approval, now: float) -> None:
+def _give_back(conn: sa.Connection, approval: Permission, now: float) -> None:
     lock(conn, tickets.TOPIC)
     if approval.resent_for:
         conn.execute(

@@ -29,6 +29,8 @@ _NAMES = [field.name for field in fields(Ticket)]
 
 
 class UnknownTicket(OperatorError):
+    """No ticket has that id."""
+
     def __init__(self, ticket_id: str) -> None:
         super().__init__(
             f"There is no approval {visible(ticket_id[:60])}. `doorstep approvals list` shows them."
@@ -36,6 +38,8 @@ class UnknownTicket(OperatorError):
 
 
 class AlreadyDecided(OperatorError):
+    """The ticket is no longer waiting."""
+
     def __init__(self, ticket: Ticket) -> None:
         by = f", decided by {ticket.decided_by}" if ticket.decided_by else ""
         super().__init__(f"{ticket.id} is no longer waiting: it is {ticket.state}{by}.")

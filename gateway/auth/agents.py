@@ -30,6 +30,8 @@ KEEP_ENDED_SECONDS = 86400  # so that a caller is told why its token stopped wor
 
 @dataclass(frozen=True)
 class Minted:
+    """A new token, in clear for the only time."""
+
     id: str
     agent: str
     token: str

@@ -5,6 +5,8 @@ from gateway.model.outcome import Outcome, Refusal
 
 
 class Unauthenticated(Refusal):
+    """A refusal with status 401."""
+
     caller: Caller | None = None  # for the log, where the token is genuine but has ended
 
 

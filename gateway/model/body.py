@@ -15,6 +15,8 @@ async def nothing() -> bytes:
 
 
 class Body:
+    """The pieces of a request's body, and as many of them as were kept."""
+
     __slots__ = ("_kept", "_lost", "_room", "_shelf", "_source", "length")
 
     def __init__(

@@ -34,7 +34,7 @@ def new_id() -> str:
     return os.urandom(10).hex()
 
 
-class Approval(NamedTuple):
+class Permission(NamedTuple):
     """A person's word on which a request passed an `ask` rule."""
 
     ticket: str | None = None  # which the request has used up
@@ -65,7 +65,7 @@ class Decision:
     crawl_delay: float = 0.0
     signals: dict[str, str] = field(default_factory=dict)  # the site's usage signals
     # approvals
-    approval: Approval | None = None
+    approval: Permission | None = None
     # payments
     add_payment: AddPayment | None = None  # set for the paid attempt
     cover: Sequence[str] = ()

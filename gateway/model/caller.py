@@ -7,6 +7,8 @@ from gateway.model.grant import Grant
 
 @dataclass(frozen=True, slots=True)
 class Caller:
+    """An agent, with the token, grants and session that it calls under."""
+
     agent: str
     token_id: str | None = None  # the agent token behind the call, if there is one
     grants: tuple[Grant, ...] = ()  # root first; every one of them limits the call

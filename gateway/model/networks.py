@@ -11,6 +11,8 @@ USDC_VERSION = "2"  # of every contract's EIP-712 domain
 
 @dataclass(frozen=True, slots=True)
 class Chain:
+    """One EVM network."""
+
     name: str  # as in policy and x402 v1
     id: int  # EIP-155
     usdc: str

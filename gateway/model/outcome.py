@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 
 class Outcome(StrEnum):
+    """What became of a request, in one word."""
+
     OK = "ok"
     WALL = "wall"
     LOGIN = "login"

@@ -15,6 +15,8 @@ Purpose = Literal["ai-input", "ai-train", "search"]
 
 
 class Kind(StrEnum):
+    """The sort of traffic, which decides the checks that apply."""
+
     PAGE = "page"
     ASSET = "asset"
     API = "api"

@@ -29,4 +29,6 @@ def _docstrings(cls: type[Any]) -> dict[str, str]:
 
 
 class Described(BaseModel):
+    """A model whose schema is built on first use."""
+
     model_config = ConfigDict(defer_build=True, json_schema_extra=_describe)

@@ -26,6 +26,8 @@ _SAFE_IN_TARGET = "%/?:@!$&'()*+,;=[]\\|^{}`~"
 
 
 class Target(NamedTuple):
+    """A normalised address. Make one with `of` or `parse`."""
+
     scheme: str
     host: str  # lower-case ASCII, or an IP address in its canonical form without brackets
     port: int

@@ -4,7 +4,7 @@ import asyncio
 
 from aiolimiter import AsyncLimiter
 
-from gateway.pacing.buckets import Limit
+from gateway.pacing.buckets import RateLimit
 from gateway.pacing.queues import WaitTooLong
 
 
@@ -14,9 +14,9 @@ class AgentRate:
     def __init__(self, agent: str, per_second: float) -> None:
         self.per_second = per_second
         size = max(1.0, per_second)  # a second's worth may go at once
-        self._limit = Limit(f"overall {agent}", 1 / per_second, int(size))
+        self._limit = RateLimit(f"overall {agent}", 1 / per_second, int(size))
         self._limiter = AsyncLimiter(size, size / per_second)
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._waiting = 0
         self._last = 0.0
 
@@ -28,7 +28,7 @@ class AgentRate:
                 raise WaitTooLong(wait, self._limit)
         self._waiting += 1
         try:
-            async with self._turn:
+            async with self._lock:
                 await limiter.acquire()
                 self._last = loop.time()
         finally:

@@ -46,6 +46,8 @@ class TrustScore:
 
 
 class AssetTrust:
+    """Each agent's score on each site."""
+
     def __init__(self) -> None:
         self._records: TTLCache[tuple[str, str], TrustScore] = TTLCache(_MOST)
 

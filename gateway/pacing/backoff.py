@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from gateway.model.call import Call
 from gateway.model.message import TIME_LEFT, Reply
 from gateway.pacing import rate_headers
-from gateway.pacing.buckets import Limit
+from gateway.pacing.buckets import RateLimit
 from gateway.pacing.holds import Hold, HoldKey
 from gateway.pacing.rate_headers import Quota
 from gateway.pacing.stored_holds import StoredHolds
@@ -38,6 +38,8 @@ class _BackoffState:
 
 
 class Backoff:
+    """The holds in force, and the slower pace that follows each."""
+
     def __init__(
         self,
         policy: PolicySource,
@@ -71,7 +73,7 @@ class Backoff:
         now = self._clock.steady()
         return [s.hold for _, s in self._standings.items(now) if s.hold and s.hold.until > now]
 
-    def slowed(self, key: HoldKey, usual: float, now: float) -> Limit | None:
+    def slowed(self, key: HoldKey, usual: float, now: float) -> RateLimit | None:
         """The wider gap, with no burst, that `key` keeps for now in place of the `usual` one."""
         standing = self._standings.get(key, now)
         if standing is None:
@@ -79,7 +81,7 @@ class Backoff:
         gap = standing.gap if now < standing.gap_until else 0.0
         if steps := standing.easing:
             gap = max(gap, usual * (1 + steps / _STEPS), 0.5 * 0.6 ** (_STEPS - steps))
-        return Limit(f"slowed {' '.join(key)}", gap, 1) if gap else None
+        return RateLimit(f"slowed {' '.join(key)}", gap, 1) if gap else None
 
     async def learn(self, call: Call, reply: Reply, key: HoldKey, sent: float) -> None:
         """Take in the reply to a request that left at `sent`, and store any hold."""

@@ -11,7 +11,9 @@ from gateway.util.ttl_cache import TTLCache
 _MOST = 200_000
 
 
-class Limit(NamedTuple):
+class RateLimit(NamedTuple):
+    """One rate, with its burst."""
+
     key: str  # its kind, then whose it is
     interval: float
     burst: int
@@ -22,26 +24,28 @@ class Limit(NamedTuple):
 
 
 class Bucket(NamedTuple):
+    """How much of a limit's burst was in use at one moment."""
+
     level: float = 0.0
     at: float = 0.0
     expires: float = 0.0  # when it will be empty
 
-    def level_at(self, limit: Limit, now: float) -> float:
+    def level_at(self, limit: RateLimit, now: float) -> float:
         return max(0.0, self.level - max(0.0, now - self.at) / limit.interval)
 
-    def wait(self, limit: Limit, now: float, ahead: int = 0) -> float:
+    def wait(self, limit: RateLimit, now: float, ahead: int = 0) -> float:
         """Seconds until a request may go, when `ahead` others go first."""
         return max(0.0, (self.level_at(limit, now) + ahead + 1 - limit.burst) * limit.interval)
 
-    def add(self, limit: Limit, now: float, count: float) -> "Bucket":
+    def add(self, limit: RateLimit, now: float, count: float) -> "Bucket":
         level = max(0.0, self.level_at(limit, now) + count)
         return Bucket(level, now, now + level * limit.interval)
 
-    def restart(self, limit: Limit, now: float) -> "Bucket":
+    def restart(self, limit: RateLimit, now: float) -> "Bucket":
         """Count the gap from now, as if the last request had only just gone."""
         return self.add(limit, now, max(0.0, 1 - self.level_at(limit, now)))
 
-    def refund(self, limit: Limit, now: float) -> "Bucket":
+    def refund(self, limit: RateLimit, now: float) -> "Bucket":
         return self.add(limit, now, -1)
 
 
@@ -49,10 +53,12 @@ EMPTY = Bucket()
 
 
 class Buckets:
+    """The buckets that are not yet empty."""
+
     def __init__(self) -> None:
         self.kept: TTLCache[str, Bucket] = TTLCache(_MOST)
 
-    def get(self, limit: Limit, now: float) -> Bucket:
+    def get(self, limit: RateLimit, now: float) -> Bucket:
         bucket = self.kept.get(limit.key, now) or EMPTY
         if bucket.at > now:  # saved before a restart, by a clock that has been set back since
             bucket = bucket.add(limit, now, 0)
@@ -62,5 +68,5 @@ class Buckets:
     def put(self, key: str, bucket: Bucket, now: float) -> None:
         self.kept.put(key, bucket, now, bucket.expires)
 
-    def take(self, limit: Limit, now: float) -> None:
+    def take(self, limit: RateLimit, now: float) -> None:
         self.put(limit.key, self.get(limit, now).add(limit, now, 1), now)

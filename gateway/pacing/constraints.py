@@ -5,7 +5,7 @@ import math
 from gateway.model.call import Call
 from gateway.model.outcome import Outcome, Refusal
 from gateway.model.rules import Kind, Pace
-from gateway.pacing.buckets import Limit
+from gateway.pacing.buckets import RateLimit
 from gateway.pacing.credentials import fingerprint
 from gateway.pacing.holds import Hold, HoldKey
 from gateway.pacing.queues import Constraints, WaitTooLong
@@ -50,23 +50,23 @@ def robots_constraints(call: Call) -> Constraints:
     return Constraints(limits, rules.concurrency, (HoldKey("site", site),), None, rules.max_wait)
 
 
-def page_limits(call: Call) -> tuple[Limit, ...]:
+def page_limits(call: Call) -> tuple[RateLimit, ...]:
     limits = _limit("rate", call.target.site, call.rules.pace)
     if call.rules.agent_pace:
         limits += _limit("agent", f"{call.target.site} {call.caller.agent}", call.rules.agent_pace)
     if call.decision.crawl_delay > 0:
-        limits += (Limit(f"delay {call.target.authority}", call.decision.crawl_delay, 1),)
+        limits += (RateLimit(f"delay {call.target.authority}", call.decision.crawl_delay, 1),)
     return limits
 
 
-def _limit(kind: str, whose: str, pace: Pace | None) -> tuple[Limit, ...]:
+def _limit(kind: str, whose: str, pace: Pace | None) -> tuple[RateLimit, ...]:
     if pace is None or pace.per_second == math.inf:
         return ()
-    return (Limit(f"{kind} {whose} {pace.scope}", 1 / pace.per_second, pace.burst),)
+    return (RateLimit(f"{kind} {whose} {pace.scope}", 1 / pace.per_second, pace.burst),)
 
 
-def refusal_of(call: Call, late: WaitTooLong, now: float) -> Refusal:
-    cause, site = late.cause, call.target.site
+def refusal_of(call: Call, too_long: WaitTooLong, now: float) -> Refusal:
+    cause, site = too_long.cause, call.target.site
     if isinstance(cause, Hold):
         left = max(0.0, cause.until - now)
         return Refusal(
@@ -87,7 +87,7 @@ def refusal_of(call: Call, late: WaitTooLong, now: float) -> Refusal:
     else:
         reason, name, key = _LIMITS[cause.kind]
         detail = (
-            f"A turn at {site} is {late.wait:.1f} s away, which would mean waiting {longer}. "
+            f"A turn at {site} is {too_long.wait:.1f} s away, which would mean waiting {longer}. "
             f"The limit is {name}: {rate_text(cause.interval)}."
         )
     if call.decision.false_asset:
@@ -98,7 +98,7 @@ def refusal_of(call: Call, late: WaitTooLong, now: float) -> Refusal:
         detail,
         f"Send fewer at once, or raise {f'`{key}` or ' if key else ''}`max_wait` in the policy.",
         rule=None if reason == "agent_rate" else call.rules.sources.get(key or "max_wait"),
-        retry_after=late.wait or 1,
+        retry_after=too_long.wait or 1,
     )
 
 

@@ -29,6 +29,8 @@ _WHY = {
 
 
 class HoldKey(NamedTuple):
+    """The traffic that a hold stops."""
+
     scope: str  # `site` (pages and assets), `assets` or `api`
     place: str  # the site; for `api`, the host
     credential: str = ""  # a fingerprint
@@ -36,6 +38,8 @@ class HoldKey(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Hold:
+    """A time for which a site is left alone, at its own wish."""
+
     scope: str
     place: str
     credential: str

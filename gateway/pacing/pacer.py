@@ -11,7 +11,7 @@ from gateway.model.rules import Kind, Pace
 from gateway.pacing import holds, shared_pace
 from gateway.pacing.agent_rates import AgentRate
 from gateway.pacing.assets import AssetTrust, is_document
-from gateway.pacing.buckets import Bucket, Limit
+from gateway.pacing.buckets import Bucket, RateLimit
 from gateway.pacing.constraints import constraints_of, page_limits, refusal_of, robots_constraints
 from gateway.pacing.holds import Hold
 from gateway.pacing.queues import Constraints, FairQueues, SiteQueue, WaitTooLong
@@ -36,7 +36,9 @@ class Turn:
     sent: float = 0.0
     queues: list[SiteQueue] = field(default_factory=list)
     claim: SiteQueue | None = None  # an asset's place among those whose reply is still unseen
-    prepaid: tuple[Limit, ...] = ()  # the page's limits, where a doubted asset has waited for them
+    prepaid: tuple[
+        RateLimit, ...
+    ] = ()  # the page's limits, where a doubted asset has waited for them
 
 
 class Forecast(NamedTuple):
@@ -173,7 +175,7 @@ class Pacer:
             self._refuse(call, late, constraints)
             return None
 
-    async def _pass(self, call: Call, limits: tuple[Limit, ...], began: float) -> bool:
+    async def _pass(self, call: Call, limits: tuple[RateLimit, ...], began: float) -> bool:
         """Wait in the queue for pages, without taking a place among those in flight."""
         pages = (holds.HoldKey("site", call.target.site),)
         constraints = Constraints(limits, holds=pages, max_wait=call.rules.max_wait)

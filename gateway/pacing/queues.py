@@ -2,8 +2,8 @@
 
 Invariants:
 - A turn is taken as the request is sent, never reserved, so leaving the queue costs nothing.
-- Within a lane agents take turns, and each agent's like requests keep their order.
-- A request that cannot go holds up only those with the same terms.
+- Within a `SiteQueue`, or lane, agents take turns, and each agent's like requests keep their order.
+- A request that cannot go holds up only those with the same constraints.
 - A lane exists only while it has requests waiting or in flight.
 - With a shared store, the buckets here are a lower bound and the store has the last word.
 """
@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from gateway.pacing import shared_pace
 from gateway.pacing.backoff import Backoff
-from gateway.pacing.buckets import EMPTY, Buckets, Limit
+from gateway.pacing.buckets import EMPTY, Buckets, RateLimit
 from gateway.pacing.holds import Hold, HoldKey
 from gateway.policy.source import PolicySource
 from gateway.store.database import Store, StoreUnavailable
@@ -33,7 +33,7 @@ _COURTESY = 0.03
 class Constraints(NamedTuple):
     """What a request waits for."""
 
-    limits: tuple[Limit, ...] = ()
+    limits: tuple[RateLimit, ...] = ()
     concurrency: int | None = None
     holds: tuple[HoldKey, ...] = ()
     slowed_by: HoldKey | None = None
@@ -46,16 +46,18 @@ class WaitTooLong(Exception):
     """The turn is `wait` seconds away, which is too long. With no cause, the lane is full."""
 
     wait: float
-    cause: Limit | Hold | None
+    cause: RateLimit | Hold | None
 
 
 class _Waiter(NamedTuple):
-    turn: asyncio.Future[Exception | None]
+    answer: asyncio.Future[Exception | None]
     deadline: float
 
 
 @dataclass(slots=True, eq=False)
 class SiteQueue:
+    """One sort of request to one site: those that wait, and those in flight."""
+
     site: str
     name: str
     in_flight: int = 0
@@ -101,6 +103,8 @@ class SiteQueue:
 
 
 class FairQueues:
+    """Every site's queues, in which agents take turns."""
+
     def __init__(
         self, policy: PolicySource, store: Store, clock: Clock, tasks: Tasks, metrics: Metrics
     ) -> None:
@@ -132,12 +136,12 @@ class FairQueues:
         lane.queues.setdefault(agent, {}).setdefault(constraints, deque()).append(waiter)
         self._serve(lane)
         try:
-            refusal = await asyncio.shield(waiter.turn)
+            refusal = await asyncio.shield(waiter.answer)
         except asyncio.CancelledError:
-            if not waiter.turn.done():
+            if not waiter.answer.done():
                 lane.remove(agent, constraints, waiter, served=False)
                 self._serve(lane)
-            elif waiter.turn.result() is None:
+            elif waiter.answer.result() is None:
                 self.leave(lane, agent)
             raise
         if refusal:
@@ -156,7 +160,7 @@ class FairQueues:
             *self._wait(constraints, self._limits(constraints, now), now, lane, agent)
         )
 
-    def adjust(self, site: str, limits: tuple[Limit, ...], change: shared_pace.Change) -> None:
+    def adjust(self, site: str, limits: tuple[RateLimit, ...], change: shared_pace.Change) -> None:
         now = self._clock.steady()
         for limit in limits:
             self.buckets.put(limit.key, change(self.buckets.get(limit, now), limit, now), now)
@@ -165,7 +169,7 @@ class FairQueues:
         else:
             self.review(site)
 
-    def began_slowing(self, limit: Limit, sent: float) -> None:
+    def began_slowing(self, limit: RateLimit, sent: float) -> None:
         """Count the first wider gap from the request whose reply asked for it."""
         now = self._clock.steady()
         if self.buckets.get(limit, now) is EMPTY:
@@ -180,7 +184,7 @@ class FairQueues:
     def queued(self) -> int:
         return sum(lane.queued for lane in self._waiting)
 
-    def _limits(self, constraints: Constraints, now: float) -> tuple[Limit, ...]:
+    def _limits(self, constraints: Constraints, now: float) -> tuple[RateLimit, ...]:
         usual = constraints.limits[0].interval if constraints.limits else 0.0
         slowed = (
             self.backoff.slowed(constraints.slowed_by, usual, now)
@@ -192,15 +196,15 @@ class FairQueues:
     def _wait(
         self,
         constraints: Constraints,
-        limits: tuple[Limit, ...],
+        limits: tuple[RateLimit, ...],
         now: float,
         lane: SiteQueue | None = None,
         agent: str = "",
-    ) -> tuple[float, Limit | Hold | None]:
+    ) -> tuple[float, RateLimit | Hold | None]:
         """The time to a turn: at the head of the queue, or for a newcomer to `lane`."""
         hold = self.backoff.hold(constraints.holds, now)
         held = hold.until - now if hold else 0.0
-        longest: tuple[float, Limit | Hold | None] = held, hold
+        longest: tuple[float, RateLimit | Hold | None] = held, hold
         for limit in limits:
             ahead = _ahead(lane, agent, limit, constraints) if lane and lane.queues else 0
             wait = held + self.buckets.get(limit, now).wait(limit, now + held, ahead)
@@ -261,11 +265,11 @@ class FairQueues:
         waiter = queue[0]
         lane.remove(agent, constraints, waiter, served=refusal is None)
         lane.fly(agent, int(refusal is None))
-        waiter.turn.set_result(refusal)
+        waiter.answer.set_result(refusal)
         return True
 
     async def _ask(
-        self, lane: SiteQueue, agent: str, constraints: Constraints, limits: tuple[Limit, ...]
+        self, lane: SiteQueue, agent: str, constraints: Constraints, limits: tuple[RateLimit, ...]
     ) -> None:
         stored = self.backoff.stored
         queued = len(lane.queues.get(agent, {}).get(constraints, ()))
@@ -296,7 +300,7 @@ class FairQueues:
         self._serve(lane)
 
     async def _adjust_shared(
-        self, site: str, limits: tuple[Limit, ...], change: shared_pace.Change
+        self, site: str, limits: tuple[RateLimit, ...], change: shared_pace.Change
     ) -> None:
         try:
             await self._store.write(
@@ -307,7 +311,7 @@ class FairQueues:
         self.review(site)
 
 
-def _ahead(lane: SiteQueue, agent: str, limit: Limit, constraints: Constraints) -> int:
+def _ahead(lane: SiteQueue, agent: str, limit: RateLimit, constraints: Constraints) -> int:
     """How many requests under `limit` would go before one that `agent` adds now."""
     counts = {
         name: sum(

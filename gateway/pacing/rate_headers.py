@@ -27,6 +27,8 @@ _FAMILIES = tuple(
 
 
 class Quota(NamedTuple):
+    """What a site says is left of its rate limit."""
+
     remaining: int
     reset: float  # seconds from now
     limit: int | None = None

@@ -9,17 +9,19 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from gateway.pacing.buckets import EMPTY, Bucket, Limit
+from gateway.pacing.buckets import EMPTY, Bucket, RateLimit
 from gateway.pacing.holds import Hold, HoldKey, find_holds
 from gateway.store.database import lock, upsert
 from gateway.store.tables.manners import pace
 
-Change = Callable[[Bucket, Limit, float], Bucket]
-Clock = Callable[[], float]
+Change = Callable[[Bucket, RateLimit, float], Bucket]
+Now = Callable[[], float]
 _GRAIN = 1e-6  # seconds; less than this is rounding
 
 
-class Answer(NamedTuple):
+class Allotment(NamedTuple):
+    """What the store allows a replica to send now."""
+
     granted: int
     levels: list[float]  # of each limit, afterwards
     holds: list[Hold]
@@ -28,11 +30,11 @@ class Answer(NamedTuple):
 def take(
     conn: sa.Connection,
     site: str,
-    limits: Sequence[Limit],
+    limits: Sequence[RateLimit],
     keys: Sequence[HoldKey],
     wanted: int,
-    clock: Clock,
-) -> Answer:
+    clock: Now,
+) -> Allotment:
     """Grant up to `wanted` requests that may go now."""
     holds = [hold for hold in find_holds(conn, keys) if not hold.cleared and hold.until > clock()]
     now, buckets = _locked(conn, site, limits, clock)
@@ -45,11 +47,11 @@ def take(
     # A bucket drains from its `at`, which lies ahead once the clock has been set back.
     if granted or any(bucket.at > now for bucket in buckets.values()):
         save(conn, after)
-    return Answer(granted, [after[limit.key].level for limit in limits], holds)
+    return Allotment(granted, [after[limit.key].level for limit in limits], holds)
 
 
 def adjust(
-    conn: sa.Connection, site: str, limits: Sequence[Limit], change: Change, clock: Clock
+    conn: sa.Connection, site: str, limits: Sequence[RateLimit], change: Change, clock: Now
 ) -> None:
     now, buckets = _locked(conn, site, limits, clock)
     save(conn, {limit.key: change(bucket, limit, now) for limit, bucket in buckets.items()})
@@ -70,22 +72,22 @@ def load(conn: sa.Connection) -> dict[str, Bucket]:
     return {row.key: Bucket(*row[1:]) for row in conn.execute(pace.select())}
 
 
-def purge(conn: sa.Connection, clock: Clock) -> None:
+def purge(conn: sa.Connection, clock: Now) -> None:
     # Skipping rows in use means never waiting on a `take`, which could deadlock.
     drained = sa.select(pace.c.key).where(pace.c.expires < store_time(conn, clock))
     conn.execute(pace.delete().where(pace.c.key.in_(drained.with_for_update(skip_locked=True))))
 
 
 def _locked(
-    conn: sa.Connection, site: str, limits: Sequence[Limit], clock: Clock
-) -> tuple[float, dict[Limit, Bucket]]:
+    conn: sa.Connection, site: str, limits: Sequence[RateLimit], clock: Now
+) -> tuple[float, dict[RateLimit, Bucket]]:
     lock(conn, f"pace {site}")
     rows = conn.execute(pace.select().where(pace.c.key.in_([limit.key for limit in limits])))
     stored = {row.key: Bucket(*row[1:]) for row in rows}
     return store_time(conn, clock), {limit: stored.get(limit.key, EMPTY) for limit in limits}
 
 
-def store_time(conn: sa.Connection, clock: Clock) -> float:
+def store_time(conn: sa.Connection, clock: Now) -> float:
     if conn.dialect.name != "postgresql":
         return clock()
     return float(conn.execute(sa.text("SELECT extract(epoch FROM clock_timestamp())")).scalar_one())

@@ -29,7 +29,7 @@ class StoredHolds:
         self._offset: float | None = None  # of the store's clock from the steady one
         self._read = 0  # the last version that was read
         self._written = 0
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     def now(self) -> float:
         """The time by which stored holds are judged."""
@@ -41,19 +41,19 @@ class StoredHolds:
         return [moved(hold, min(-offset, now + _STEP - hold.since)) for hold in stored]
 
     async def save(self, placed: Iterable[Hold]) -> None:
-        async with self._turn:
+        async with self._lock:
             offset = await self._align()
             self._written = await self._store.write(_save, [moved(h, offset) for h in placed])
 
     async def changed(self) -> list[Hold]:
         """Those that have changed since the last call."""
-        async with self._turn:
+        async with self._lock:
             await self._align()
             self._read, found = await self._store.read(holds.changed_holds, self._read)
             return self.steadied(found)
 
     async def follow_clock(self) -> None:
-        async with self._turn:
+        async with self._lock:
             await self._align()
 
     async def _align(self) -> float:

@@ -14,6 +14,8 @@ _LENGTH_BYTES = {126: 2, 127: 8}
 
 
 class MaskedSocket:
+    """A WebSocket whose incoming messages are masked."""
+
     def __init__(self, site: Channel, mask: Mask, on_echo: Callable[[], None]) -> None:
         self._site = site
         self._messages, self._controls = Stream(mask, on_echo), Stream(mask, on_echo)

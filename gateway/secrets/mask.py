@@ -9,6 +9,8 @@ from gateway.secrets.spellings import DISTINCTIVE, forms_of
 
 
 class Mask:
+    """Finds a set of values in any spelling, and overwrites them."""
+
     def __init__(self, values: Iterable[str]) -> None:
         values = set(values)
         self.distinctive = all(len(value) >= DISTINCTIVE for value in values)

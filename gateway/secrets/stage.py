@@ -13,7 +13,7 @@ from gateway.policy.source import PolicySource
 from gateway.secrets import replies, scope
 from gateway.secrets.oauth.refresher import TokenRefresher
 from gateway.secrets.oauth.tokens import Tokens
-from gateway.secrets.vault import Entry, Vault
+from gateway.secrets.vault import Vault, VaultEntry
 from gateway.util.clock import Clock
 from gateway.util.metrics import Metrics
 from gateway.util.tasks import Tasks
@@ -79,12 +79,12 @@ class SecretsStage(Stage):
         """Read every secret's file again, for `redact`. A request looks at its own."""
         self.vault.look(self.vault.entries)
 
-    def _choose(self, call: Call) -> Iterator[tuple[Entry, str | None]]:
+    def _choose(self, call: Call) -> Iterator[tuple[VaultEntry, str | None]]:
         entries = self.vault.of_host.get(call.target.host, {})
         for n, why in scope.choose(((n, entry.secret) for n, entry in entries.items()), call):
             yield entries[n], why
 
-    async def _value(self, entry: Entry, call: Call) -> str:
+    async def _value(self, entry: VaultEntry, call: Call) -> str:
         for kept in (entry.given, entry.tokens):
             if kept and kept.fault:
                 self._uses.labels("missing").inc()

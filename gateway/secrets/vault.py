@@ -46,7 +46,7 @@ class Watched(Generic[T]):
         return self.value != before
 
 
-class Entry:
+class VaultEntry:
     """One secret of the policy."""
 
     def __init__(self, secret: Secret, rule: str | None, home: Home) -> None:
@@ -76,12 +76,14 @@ class Entry:
 
 
 class Vault:
+    """The policy's secrets by host, with a mask for each host."""
+
     def __init__(self, home: Home, policy: Policy) -> None:
         self._home = home
         self._policy: Policy | None = None
         self._known: dict[str, list[str]] = {}
-        self.entries: list[Entry] = []
-        self.of_host: dict[str, dict[int, Entry]] = {}
+        self.entries: list[VaultEntry] = []
+        self.of_host: dict[str, dict[int, VaultEntry]] = {}
         self.masks: dict[str, Mask] = {}
         self.retired = Mask(())  # of hosts that no longer have a secret
         self.everything = Mask(())
@@ -93,10 +95,10 @@ class Vault:
             return
         self._policy = policy
         self.entries = [
-            Entry(secret, policy.where("secrets", n), self._home)
+            VaultEntry(secret, policy.where("secrets", n), self._home)
             for n, secret in enumerate(policy.settings.secrets)
         ]
-        of_host: dict[str, dict[int, Entry]] = defaultdict(dict)
+        of_host: dict[str, dict[int, VaultEntry]] = defaultdict(dict)
         for n, entry in enumerate(self.entries):
             entry.look()
             for host in entry.secret.hosts:
@@ -104,7 +106,7 @@ class Vault:
         self.of_host = dict(of_host)
         self._rebuild()
 
-    def look(self, entries: Iterable[Entry]) -> None:
+    def look(self, entries: Iterable[VaultEntry]) -> None:
         if sum(entry.look() for entry in entries):
             self._rebuild()
 

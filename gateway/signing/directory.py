@@ -17,6 +17,8 @@ _BACKDATE = 60
 
 @dataclass(frozen=True, slots=True)
 class Directory:
+    """The directory's body and signed headers."""
+
     body: str
     headers: dict[str, str]
     expires: int

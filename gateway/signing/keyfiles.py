@@ -26,6 +26,8 @@ _FORMAT = 1
 
 @dataclass(frozen=True, slots=True)
 class KeyFile:
+    """One identity's file of keys."""
+
     path: Path
     identity: Identity
     agent: str | None = None  # an agent that names this identity; None for the gateway's own

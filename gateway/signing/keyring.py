@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from gateway.model.outcome import OperatorError
 from gateway.policy.schema.identity import Identity
 
-Stage = Literal["new", "published", "active", "retiring"]
+KeyStage = Literal["new", "published", "active", "retiring"]
 TEST_KEY = "poqkLGiymh_W0uP6PZFw-dvez3QJT5SolqXBCW38r0U"  # RFC 9421 prints its private half
 _SETTLE = 3  # seconds for every replica's listener to read a changed ring
 
@@ -36,6 +36,8 @@ def thumbprint(x: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Key:
+    """One Ed25519 key, and when it begins to sign."""
+
     private: Ed25519PrivateKey = field(repr=False, compare=False)
     x: str
     id: str
@@ -59,6 +61,8 @@ class Key:
 
 @dataclass(frozen=True, slots=True)
 class Ring:
+    """One identity's keys, oldest first."""
+
     keys: tuple[Key, ...]
     directory_expires: int | None = None  # of the published directory, as far as is known
     cached_until: int = 0  # until then a verifier may hold a directory without the coming key
@@ -76,7 +80,7 @@ class Ring:
     def coming(self, now: float) -> Key | None:
         return None if self.keys[-1] is self.active(now) else self.keys[-1]
 
-    def stage(self, key: Key, now: float) -> Stage:
+    def stage(self, key: Key, now: float) -> KeyStage:
         active = self.active(now)
         if key.id == active.id:
             return "active"

@@ -26,6 +26,8 @@ _EXPIRY_LOOK = 3600  # and otherwise, to follow the expiry of a static copy
 
 
 class Keys(Collector):
+    """Every identity's ring, and the metrics of their expiry."""
+
     def __init__(
         self, home: Home, policy: PolicySource, upstream: Upstream, clock: Clock, metrics: Metrics
     ) -> None:

@@ -32,6 +32,8 @@ class Unpublished(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Published:
+    """The directory as it was found."""
+
     url: str
     headers: Headers
     body: bytes

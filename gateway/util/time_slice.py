@@ -13,6 +13,8 @@ _turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDict
 
 
 class TimeSlice:
+    """One job's share of the event loop."""
+
     __slots__ = ("_ends",)
 
     def __init__(self) -> None:

@@ -6,7 +6,7 @@ import pytest
 
 from gateway.model.outcome import Outcome
 from gateway.pacing import shared_pace
-from gateway.pacing.buckets import Bucket, Limit
+from gateway.pacing.buckets import Bucket, RateLimit
 from gateway.pacing.holds import list_holds
 from tests.harness.world import Page, on_fake_clock
 
@@ -83,7 +83,7 @@ async def test_a_cool_down_and_robots_txt_keep_their_time(world, step):
 
 
 def test_a_shared_bucket_drains_after_the_databases_clock_is_set_back(store):
-    limit = Limit("pages a.test", 3600, 1)
+    limit = RateLimit("pages a.test", 3600, 1)
     with store.transaction() as conn:
         now = shared_pace.store_time(conn, lambda: 1e9)
         shared_pace.save(conn, {limit.key: Bucket(1, now + 7200, now + 10800)})

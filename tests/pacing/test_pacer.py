@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from gateway.pacing.buckets import Buckets, Limit
+from gateway.pacing.buckets import Buckets, RateLimit
 from tests.harness.world import Page, busiest, on_fake_clock
 
 SLACK = 1e-3  # of a request, for rounding
@@ -237,5 +237,5 @@ async def test_fifty_thousand_sites_cost_no_more_each_and_are_forgotten(world):
 def test_drained_buckets_make_way():
     buckets = Buckets()
     for number in range(5000):
-        buckets.take(Limit(f"rate {number}", 1, 5), now=number / 100)
+        buckets.take(RateLimit(f"rate {number}", 1, 5), now=number / 100)
     assert len(buckets.kept) <= 102

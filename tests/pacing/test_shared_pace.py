@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from gateway.model.target import Target
 from gateway.pacing import holds, shared_pace
-from gateway.pacing.buckets import Bucket, Limit
+from gateway.pacing.buckets import Bucket, RateLimit
 from gateway.pacing.holds import Hold
 from tests.harness.world import Page, busiest, on_fake_clock
 
-LIMIT = Limit("rate a.test ", 3600, 5)
+LIMIT = RateLimit("rate a.test ", 3600, 5)
 HOLD = Hold("site", "a.test", "", "a.test", "status_429", "default", 1, 100, 200)
 
 

@@ -64,6 +64,8 @@ class Terms(Section):
 
 
 class OperatorTerms(Terms):
+    """The terms that only the operator may set."""
+
     # Approvals show the person as a fact, so an agent cannot state one.
     person: Prose | None = None
 

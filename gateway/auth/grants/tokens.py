@@ -22,11 +22,15 @@ _ALGORITHM = "HS256"  # only gateways verify, and they share the key
 
 @dataclass(frozen=True, slots=True)
 class Claims:
+    """What a grant's token says."""
+
     grant_id: str
     expires_at: int
 
 
 class GrantKey:
+    """Signs and verifies grants' tokens."""
+
     def __init__(self, home: Home) -> None:
         stored = home.key_file(KEY_FILE, _new_key)
         try:

@@ -57,6 +57,8 @@ def new_request(api: web.Server, message: RawRequestMessage, *rest: Any) -> web.
 
 
 class Connection(web.RequestHandler):
+    """One client's connection, once it speaks HTTP."""
+
     def __init__(
         self,
         server: web.Server,

@@ -116,7 +116,7 @@ def request_of(request: web.BaseRequest, target: Target, lease: Callable[[], Lea
 
 def _streamed(request: web.BaseRequest, length: int | None, lease: Lease) -> Body:
     waiting = request.headers.get("Expect", "").lower() == "100-continue"
-    turn = asyncio.Lock()  # an upload that was just cancelled may not have let go yet
+    lock = asyncio.Lock()  # an upload that was just cancelled may not have let go yet
 
     async def read() -> bytes:
         nonlocal waiting
@@ -125,7 +125,7 @@ def _streamed(request: web.BaseRequest, length: int | None, lease: Lease) -> Bod
             waiting = False
             request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         try:
-            async with turn:
+            async with lock:
                 return await request.content.readany()
         except (web.RequestPayloadError, HttpProcessingError):
             raise badly_framed() from None

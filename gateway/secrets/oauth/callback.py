@@ -32,7 +32,7 @@ def await_return(redirect_url: str, state: str, ready: Callable[[], None], secon
     """Listen at `redirect_url`, and give the address that comes with this sign-in's `state`."""
     arrived: queue.Queue[str] = queue.Queue()
 
-    class Handler(BaseHTTPRequestHandler):
+    class _Handler(BaseHTTPRequestHandler):
         timeout = 10
 
         def do_GET(self) -> None:
@@ -50,7 +50,7 @@ def await_return(redirect_url: str, state: str, ready: Callable[[], None], secon
 
     port = urlsplit(redirect_url).port or 80
     try:
-        server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
+        server = ThreadingHTTPServer(("127.0.0.1", port), _Handler)
     except OSError as error:
         raise OperatorError(
             f"Cannot listen on port {port} for the browser's return: {error.strerror}. "

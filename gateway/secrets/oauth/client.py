@@ -14,7 +14,7 @@ from authlib.oauth2.rfc8628 import DEVICE_CODE_GRANT_TYPE
 from gateway.policy.schema import Settings
 from gateway.policy.schema.secrets import OAuth
 from gateway.secrets.oauth.tokens import Tokens
-from gateway.secrets.oauth.transport import ServerFault, Session
+from gateway.secrets.oauth.transport import ServerFault, TokenSession
 
 _ADVICE = {
     "invalid_client": " Check client_id, client_secret and client_auth.",
@@ -25,9 +25,11 @@ _ADVICE = {
 
 
 class Client:
+    """One authorization server, as Authlib speaks to it."""
+
     def __init__(self, oauth: OAuth, secret: str | None, settings: Settings) -> None:
         self._oauth = oauth
-        self._session = Session(settings, oauth.timeout)
+        self._session = TokenSession(settings, oauth.timeout)
         self._method = f"client_secret_{oauth.client_auth}" if secret else "none"
         self._client: OAuth2Client[Any, Any] = OAuth2Client(
             self._session,

@@ -29,6 +29,8 @@ _SIGN_IN_AGAIN = {
 
 @dataclass(frozen=True)
 class Renewal:
+    """All that one renewal of a token needs."""
+
     home: Home
     oauth: OAuth
     secret: str | None = field(repr=False)

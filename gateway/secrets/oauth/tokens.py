@@ -18,6 +18,8 @@ from gateway.policy.schema.secrets import OAuth
 
 
 class Tokens(Described):
+    """An access token, with its refresh token and lifetime."""
+
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
 
     format: Literal["doorstep-oauth-1"] = "doorstep-oauth-1"
@@ -57,6 +59,8 @@ def turn(home: Home, name: str, seconds: float) -> Iterator[None]:
 
 
 class TokenFile:
+    """Where one sign-in's tokens are kept."""
+
     def __init__(self, home: Home, oauth: OAuth) -> None:
         self.path = token_path(home, oauth.name)
         own = oauth.grant == "client_credentials"

@@ -33,6 +33,8 @@ class ServerFault(OperatorError):
 
 @dataclass
 class TokenResponse:
+    """A reply in the shape that Authlib reads."""
+
     status_code: int
     body: bytes
 
@@ -53,7 +55,9 @@ class TokenResponse:
 
 
 @dataclass
-class Session:
+class TokenSession:
+    """The HTTP session that Authlib posts with."""
+
     settings: Settings
     timeout: float
 
