@@ -7,15 +7,16 @@ from typing import Annotated
 import typer
 
 from gateway.auth.agents import EVERYONE
-from gateway.cli.common import JsonOption, show
-from gateway.cli.installation import Commands, Installation
+from gateway.cli.commands import Commands
+from gateway.cli.common import JsonOption, flag, show
+from gateway.cli.installation import Installation
 from gateway.model.outcome import OperatorError
 from gateway.operations.operator import agents
 
 app = Commands(help="Agents, their tokens and the pause switch.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(metavar="NAME")]
-Someone = Annotated[str | None, typer.Argument(metavar="[NAME]", show_default=False)]
-Everyone = Annotated[bool, typer.Option("--all", help="Every agent.")]
+Someone = Annotated[str | None, typer.Argument(metavar="[NAME]")]
+Everyone = Annotated[bool, flag("--all", "Every agent.")]
 
 
 @app.command("list")

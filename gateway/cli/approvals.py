@@ -8,24 +8,18 @@ import typer
 
 from gateway.approvals.model import State, Ticket, TicketKind
 from gateway.approvals.notify import send
-from gateway.cli.common import (
-    HomeOption,
-    JsonOption,
-    load_policy,
-    locate,
-    plain,
-    seconds,
-    show,
-    when,
-)
-from gateway.cli.installation import Commands, Installation
+from gateway.cli.commands import Commands
+from gateway.cli.common import JsonOption, flag, option, plain, seconds, show, when
+from gateway.cli.in_force import policy_in_force
+from gateway.cli.installation import Installation
 from gateway.cli.running import operator_call
+from gateway.home import Home
 from gateway.model.outcome import OperatorError
 from gateway.operations.operator import approvals
 
 app = Commands(help="The inbox: decisions that wait for a person.", no_args_is_help=True)
 Id = Annotated[str, typer.Argument(metavar="ID")]
-Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Shown to the agent.")]
+Reason = Annotated[str | None, option("TEXT", "Shown to the agent.")]
 _LISTED_BODY = 64 * 1024
 _LISTED_CLOSED = 200
 
@@ -33,14 +27,13 @@ _LISTED_CLOSED = 200
 @app.command("list")
 def list_tickets(
     here: Installation,
-    everything: Annotated[bool, typer.Option("--all", help="Recently closed ones too.")] = False,
+    everything: Annotated[bool, flag("--all", "Recently closed ones too.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """List the tickets that wait, oldest first."""
     with here.reading() as conn:
-        pending, closed = approvals.listing(
-            conn, by := here.operator(), _LISTED_CLOSED * everything
-        )
+        by = here.operator()
+        pending, closed = approvals.listing(conn, by, _LISTED_CLOSED if everything else 0)
         rows = []
         for ticket in [*reversed(closed), *pending]:
             rows.append(ticket.for_operator())
@@ -118,10 +111,10 @@ def approve(
     reason: Reason = None,
     allow_for: Annotated[
         str | None,
-        typer.Option(
+        option(
+            "TIME",
+            "Also let this agent past the request's rule for a time, such as 15m.",
             "--allow-for",
-            metavar="TIME",
-            help="Also let this agent past the request's rule for a time, such as 15m.",
         ),
     ] = None,
 ) -> None:
@@ -169,9 +162,9 @@ def revoke(here: Installation, ticket_id: Id) -> None:
 
 
 @app.command("test-notify")
-def try_notifications(home: HomeOption = None) -> None:
+def try_notifications(home: Home) -> None:
     """Send a test message to each address in approvals.notify."""
-    addresses = load_policy(locate(home)).settings.approvals.notify
+    addresses = policy_in_force(home).settings.approvals.notify
     if not addresses:
         raise OperatorError("The policy has no approvals.notify.")
     failed = 0

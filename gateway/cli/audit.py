@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli.common import JsonOption, show
+from gateway.cli.commands import Commands
+from gateway.cli.common import JsonOption, option, show
 from gateway.cli.format_log import summary
-from gateway.cli.installation import Commands, Installation
+from gateway.cli.installation import Installation
 from gateway.model.outcome import OperatorError
 from gateway.store import audit
 
@@ -24,7 +25,7 @@ _BLIND_SPOT = (
 def verify(
     here: Installation,
     head: Annotated[
-        str | None, typer.Option(metavar="HASH", help="An earlier head, which you kept elsewhere.")
+        str | None, option("HASH", "An earlier head, which you kept elsewhere.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -55,14 +56,9 @@ def verify(
 def list_records(
     here: Installation,
     event: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="A kind such as `grant`, or one such as `grant.revoked`."
-        ),
+        str | None, option("NAME", "A kind such as `grant`, or one such as `grant.revoked`.")
     ] = None,
-    grant: Annotated[
-        str | None, typer.Option(metavar="ID", help="Only this grant and its descendants.")
-    ] = None,
+    grant: Annotated[str | None, option("ID", "Only this grant and its descendants.")] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="How many records.")] = 100,
     as_json: JsonOption = False,
 ) -> None:

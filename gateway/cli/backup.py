@@ -1,23 +1,23 @@
-"""`doorstep backup`."""
+"""`doorstep backup`, `restore` and `new-store`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gateway.cli.installation import Commands, Installation
+from gateway.cli.commands import Commands
+from gateway.cli.common import HomeOption
+from gateway.cli.installation import Installation
 from gateway.cli.running import sync
 from gateway.home import Home
 from gateway.model.outcome import OperatorError
 
 app = Commands()
+Archive = Annotated[Path, typer.Argument(metavar="FILE.tar.gz")]
 
 
 @app.command()
-def backup(
-    here: Installation,
-    archive: Annotated[Path, typer.Argument(metavar="FILE.tar.gz", show_default=False)],
-) -> None:
+def backup(here: Installation, archive: Archive) -> None:
     """Copy a home, even while it runs, into one archive."""
     from gateway.store.backup import back_up
 
@@ -28,3 +28,29 @@ def backup(
     with here.store() as opened:
         back_up(found, opened, archive)
     print(f"Wrote {archive}. It holds your keys and wallet: keep it encrypted.")
+
+
+@app.command()
+def restore(archive: Archive, folder: HomeOption = None) -> None:
+    """Make a new home from a backup."""
+    from gateway.store import backup as archives
+
+    found = Home.locate(folder)
+    archives.restore(archive, found)
+    print(
+        f"Restored {found.root}. It knows nothing that happened after the backup: "
+        "revoke again what you revoked since, and allow in budgets for what was spent."
+    )
+
+
+@app.command()
+def new_store(here: Installation) -> None:
+    """Start afresh after the database was lost. Keys and policies stay; budgets start again."""
+    from gateway.store.opening import start_afresh
+
+    if remains := start_afresh(here.home, here.store_url):
+        print(f"What was left of the old database is in {remains}.")
+    print(
+        "The home has an empty database. Every budget starts from nothing, no agent is paused, "
+        "and agents need new tokens."
+    )

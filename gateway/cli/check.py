@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gateway.cli.common import HomeOption, JsonOption, plain
+from gateway.cli.common import HomeOption, JsonOption, flag, plain
 from gateway.cli.in_force import secret_faults
 from gateway.home import Home
 from gateway.model.outcome import OperatorError
@@ -26,9 +26,7 @@ def check(
         list[Path] | None,
         typer.Argument(metavar="[PATH]...", help="Files or folders, in place of the home's."),
     ] = None,
-    schema: Annotated[
-        bool, typer.Option("--schema", help="Print the JSON Schema for editors instead.")
-    ] = False,
+    schema: Annotated[bool, flag("--schema", "Print the JSON Schema for editors instead.")] = False,
     as_json: JsonOption = False,
     home: HomeOption = None,
 ) -> None:

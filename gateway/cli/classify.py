@@ -9,8 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from gateway.cli.access import ActAsOption, access, post_fetch
+from gateway.cli.commands import Commands
 from gateway.cli.common import JsonOption, plain
-from gateway.cli.installation import Commands, Installation
+from gateway.cli.installation import Installation
 from gateway.model.outcome import OperatorError
 from gateway.policy.schema.values import parse_host
 
@@ -27,8 +28,7 @@ def classify(
         typer.Argument(metavar="FILE|URL", help="A saved page or `curl -i` output; - for stdin."),
     ],
     status: Annotated[
-        int | None,
-        typer.Option(min=200, max=999, help="A file's status.", show_default="200"),
+        int | None, typer.Option(min=200, max=999, help="A file's status.", show_default="200")
     ] = None,
     header: Annotated[
         list[str] | None,

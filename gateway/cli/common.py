@@ -5,19 +5,24 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from gateway.home import Home
 from gateway.model.outcome import OperatorError
 
-if TYPE_CHECKING:
-    from gateway.policy.policy import Policy
+
+def option(metavar: str, text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, **more)
+
+
+def flag(name: str, text: str) -> Any:
+    return typer.Option(name, help=text)
+
 
 HomeOption = Annotated[
-    Path | None,
-    typer.Option("--home", metavar="DIR", help="The home; also DOORSTEP_HOME.", show_default=False),
+    Path | None, typer.Option("--home", metavar="DIR", help="The home; also DOORSTEP_HOME.")
 ]
 StoreOption = Annotated[
     str | None,
@@ -28,19 +33,13 @@ StoreOption = Annotated[
         help="A postgresql:// address, in place of the home's SQLite file.",
     ),
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-AgentOption = Annotated[str, typer.Option("--agent", metavar="NAME", help="The agent to act as.")]
+JsonOption = Annotated[bool, flag("--json", "Print JSON.")]
+Launch = Annotated[bool, flag("--open/--no-open", "Open it in this machine's browser.")]
+AgentOption = Annotated[str, option("NAME", "The agent to act as.", "--agent")]
 
 
-def locate(home: Path | None) -> Home:
+def locate(home: HomeOption = None) -> Home:
     return Home.locate(home).prepare()
-
-
-def load_policy(home: Home) -> "Policy":
-    """The policy in force. Whether its secrets can be found is for the gateway to say."""
-    from gateway.cli.in_force import policy_in_force
-
-    return policy_in_force(home)
 
 
 def seconds(option: str, text: str) -> float:

@@ -6,9 +6,9 @@ import webbrowser
 from contextlib import suppress
 from typing import Annotated
 
-import typer
-
-from gateway.cli.installation import Commands, Installation
+from gateway.cli.commands import Commands
+from gateway.cli.common import Launch, flag, option
+from gateway.cli.installation import Installation
 from gateway.cli.running import find
 from gateway.doors.console import signin
 from gateway.model.outcome import OperatorError
@@ -30,14 +30,11 @@ def sign_in_link(here: Installation, name: str | None = None) -> str:
 def console(
     here: Installation,
     name: Annotated[
-        str | None,
-        typer.Option("--as", metavar="NAME", help="The name on your decisions; else your login."),
+        str | None, option("NAME", "The name on your decisions; else your login.", "--as")
     ] = None,
-    launch: Annotated[
-        bool, typer.Option("--open/--no-open", help="Open it in this machine's browser.")
-    ] = True,
+    launch: Launch = True,
     sign_out: Annotated[
-        bool, typer.Option("--sign-out-all", help="End every sign-in and unused link instead.")
+        bool, flag("--sign-out-all", "End every sign-in and unused link instead.")
     ] = False,
 ) -> None:
     """Print a link that signs one browser in to the console, and open it."""
@@ -50,11 +47,13 @@ def console(
     link = sign_in_link(here, name)
     print(f"This link signs one browser in, within {minutes} minutes:", file=sys.stderr)
     print(link)
-    if launch and sys.stdout.isatty() and has_desktop():
-        # A link of its own, so that the printed one is still good for another browser.
+    if launch:
+        open_in_browser(here, name)
+
+
+def open_in_browser(here: Installation, name: str | None = None) -> None:
+    """With a link of its own, so that a printed one is still good for another browser."""
+    # Without a desktop, `webbrowser` would take over the terminal with a text browser.
+    desktop = sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+    if desktop and sys.stdout.isatty():
         webbrowser.open(sign_in_link(here, name))
-
-
-def has_desktop() -> bool:
-    """Without one, `webbrowser` would take over the terminal with a text browser."""
-    return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))

@@ -9,13 +9,13 @@ import socket
 import sys
 import tempfile
 import threading
-import webbrowser
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from gateway.cli.common import Launch, flag
 from gateway.cli.installation import Installation
 
 app = typer.Typer()
@@ -24,12 +24,8 @@ _AGENT = "demo"
 
 @app.command()
 def demo(
-    wait: Annotated[
-        bool, typer.Option("--wait/--no-wait", help="Keep the console open until Ctrl-C.")
-    ] = True,
-    launch: Annotated[
-        bool, typer.Option("--open/--no-open", help="Open it in this machine's browser.")
-    ] = True,
+    wait: Annotated[bool, flag("--wait/--no-wait", "Keep the console open until Ctrl-C.")] = True,
+    launch: Launch = True,
 ) -> None:
     """Drive a real gateway through a few sites on loopback, and leave a payment to approve.
 
@@ -61,7 +57,7 @@ async def _show(stack: AsyncExitStack, wait: bool, launch: bool) -> None:
     import yaml
 
     from gateway.auth import agents
-    from gateway.cli.console import has_desktop, sign_in_link
+    from gateway.cli.console import open_in_browser, sign_in_link
     from gateway.cli.temporary import a_gateway
     from gateway.demo import sites, tour
     from gateway.signing.keyfiles import KeyFile
@@ -92,9 +88,8 @@ async def _show(stack: AsyncExitStack, wait: bool, launch: bool) -> None:
     screen.say("Or from another terminal:")
     screen.to_copy(f"{command} approvals approve {approval}")
     screen.say("Ctrl-C ends the demo and removes its home.", "dim")
-    if launch and sys.stdout.isatty() and has_desktop():
-        # With a link of its own, and in a thread: some browsers return only when they close.
-        threading.Thread(target=webbrowser.open, args=[sign_in_link(here)], daemon=True).start()
+    if launch:  # in a thread: some browsers return only when they close
+        threading.Thread(target=open_in_browser, args=[here], daemon=True).start()
     await guide.finish(approval)
     screen.say("The console stays open until Ctrl-C, with each decision and its reason. Try:")
     screen.to_copy(f"{command} log")

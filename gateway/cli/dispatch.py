@@ -39,6 +39,7 @@ COMMANDS = {
     "restore": "Make a home from a backup.",
     "new-store": "Start afresh after the database was lost.",
 }
+_MODULES = {"restore": "backup", "new-store": "backup"}  # any other has one of its own name
 _GLOBAL = {"--home": "DOORSTEP_HOME", "--store": "DOORSTEP_STORE"}
 
 
@@ -69,7 +70,7 @@ def _take_global_options(args: list[str]) -> list[str]:
 
 
 def _app(chosen: str) -> typer.Typer:
-    """Every command is listed, but only the `chosen` one is more than a name."""
+    """The `chosen` command alone, or else the list of them all."""
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,
@@ -90,12 +91,12 @@ def _app(chosen: str) -> typer.Typer:
             print(f"doorstep {__version__}")
             raise typer.Exit
 
-    for name, text in COMMANDS.items():
-        if name == chosen:
-            own = importlib.import_module(f"gateway.cli.{name.replace('-', '_')}").app
-            # Without a name, a module's one command stands for itself and not in a group.
-            app.add_typer(own, name=name if len(own.registered_commands) > 1 else None)
-        else:
+    if chosen in COMMANDS:
+        own = importlib.import_module(f"gateway.cli.{_MODULES.get(chosen, chosen)}").app
+        # A module with a help text is a group. The commands of any other stand for themselves.
+        app.add_typer(own, name=chosen if isinstance(own.info.help, str) else None)
+    else:
+        for name, text in COMMANDS.items():
             app.command(name, short_help=text)(lambda: None)
     return app
 

@@ -3,8 +3,9 @@
 import json
 import shlex
 
+from gateway.cli.commands import Commands
 from gateway.cli.common import AgentOption, JsonOption, say
-from gateway.cli.installation import Commands, Installation
+from gateway.cli.installation import Installation
 from gateway.instances import running
 
 app = Commands()
@@ -16,8 +17,7 @@ def env(here: Installation, agent: AgentOption = "default", as_json: JsonOption 
 
     Use it as: eval "$(doorstep env)"
     """
-    from gateway.cli.environment import USUAL_URL, client_variables, ensure_agent
-    from gateway.cli.variables import check_variables
+    from gateway.cli.environment import USUAL_URL, check_variables, client_variables, ensure_agent
     from gateway.operations.operator import agents
     from gateway.policy.indexes import learn_indexes
 

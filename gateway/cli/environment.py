@@ -12,12 +12,11 @@ from sqlalchemy import Connection
 
 from gateway.auth import agents, leases
 from gateway.auth.grants.terms import OperatorTerms
-from gateway.cli.common import say
+from gateway.cli.common import plain, say
 from gateway.cli.installation import Installation
-from gateway.cli.running import sync
-from gateway.cli.variables import check_variables
+from gateway.cli.running import operator_call, sync
 from gateway.home import Home
-from gateway.instances import Instance
+from gateway.instances import Instance, running
 from gateway.model.caller import Caller
 from gateway.model.outcome import OperatorError
 from gateway.net.ca import Authority
@@ -25,6 +24,9 @@ from gateway.net.dial import public_roots
 from gateway.operations.operator import grants
 from gateway.operations.operator.agents import ensure
 from gateway.policy.files import policy_paths
+from gateway.policy.policy import Policy
+from gateway.secrets import values
+from gateway.secrets.environment import scrub_environment
 from gateway.store.database import StoreUnavailable
 
 USUAL_URL = "http://127.0.0.1:8402"
@@ -47,6 +49,35 @@ _CA = (
 def ensure_agent(conn: Connection, here: Installation, name: str) -> None:
     if ensure(conn, here.operator(), here.policy, name):
         say(f"made the agent {name!r}, with no rules of its own.")
+
+
+def check_variables(home: Home, policy: Policy, agent: str) -> None:
+    """Whether the running gateway would send the `env:` secrets that this command was given.
+
+    A temporary gateway has the environment of the command that started it, and no other's.
+    """
+    own = (each for each in policy.settings.secrets if not each.agents or agent in each.agents)
+    sources = {
+        source.env: source
+        for source in map(values.source_of, own)
+        # A command under `doorstep run` has the placeholder, which stands for the gateway's value.
+        if source and source.env and os.environ.get(source.env) != values.PLACEHOLDER
+    }
+    if not sources or not (instance := next(iter(running(home)), None)):
+        return
+    ours = {name: values.fingerprint(name, home) for name in sources}
+    differing = operator_call(home, instance, "POST", "/api/policy/variables", ours)["differing"]
+    # Whoever runs `doorstep serve` gives it keys so that commands need none.
+    if not (names := [name for name in differing if instance.temporary or os.environ.get(name)]):
+        return
+    what = plain(" and ".join(values.describe(sources[name]) for name in names))
+    if instance.temporary:
+        raise OperatorError(
+            f"Another command started the gateway that runs now (process {instance.pid}), with "
+            f"another value in {what}. That value would be sent for this command too. Wait for "
+            "the other to end, set the same value, or give this command its own --home."
+        )
+    say(f"`doorstep serve` has another value in {what}, and sends its own.")
 
 
 @contextmanager
@@ -85,8 +116,6 @@ def child_environment(
     here: Installation, agent: str, ours: dict[str, str], *, granted: bool
 ) -> dict[str, str]:
     """This process's environment with `ours` over it, and without what is the operator's."""
-    from gateway.secrets.environment import scrub_environment
-
     # Every DOORSTEP_ variable is the operator's: the store's password, the wallet's passphrase.
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("DOORSTEP_")}
     kept = scrub_environment(inherited, here.policy, here.home, agent)

@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 from gateway.cli.access import ActAsOption, access, post_fetch
-from gateway.cli.common import JsonOption, plain, say
-from gateway.cli.installation import Commands, Installation
+from gateway.cli.commands import Commands
+from gateway.cli.common import JsonOption, flag, option, plain, say
+from gateway.cli.installation import Installation
 from gateway.model.target import as_url
 
 app = Commands()
@@ -22,20 +23,16 @@ Render = Literal["auto", "always", "never"]
 @app.command()
 def fetch(
     here: Installation,
-    url: Annotated[str, typer.Argument(metavar="URL", show_default=False)],
+    url: Annotated[str, typer.Argument(metavar="URL")],
     format: Annotated[Format, typer.Option(help="How to give an HTML page.")] = "markdown",
     render: Annotated[Render, typer.Option(help="When to use a browser.")] = "auto",
-    session: Annotated[
-        str | None, typer.Option(metavar="ID|NAME", help="Use this browser session's sign-in.")
-    ] = None,
-    whole_page: Annotated[bool, typer.Option("--whole-page", help="Keep menus too.")] = False,
+    session: Annotated[str | None, option("ID|NAME", "Use this browser session's sign-in.")] = None,
+    whole_page: Annotated[bool, flag("--whole-page", "Keep menus too.")] = False,
     max_chars: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Print one slice, not all the text.")
     ] = None,
     offset: Annotated[int, typer.Option(metavar="N", min=0, help="Where to start.")] = 0,
-    partial: Annotated[
-        bool, typer.Option("--partial", help="Take the part that came of a paid page.")
-    ] = False,
+    partial: Annotated[bool, flag("--partial", "Take the part that came of a paid page.")] = False,
     as_json: JsonOption = False,
     agent: ActAsOption = None,
 ) -> None:

@@ -1,46 +1,30 @@
 """The options that describe a grant, for `grants create` and `run`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-import typer
-
+from gateway.cli.common import option
 from gateway.model.outcome import OperatorError
 
 if TYPE_CHECKING:
     from gateway.auth.grants.terms import OperatorTerms
 
 _OPTIONS = {"hosts": "allow", "methods": "method", "sessions": "session"}
-
-
-def _option(name: str, metavar: str, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, show_default=False)
-
-
-Allow = Annotated[
-    list[str] | None, _option("--allow", "HOST", "Only this host and its subdomains. Repeatable.")
-]
-Method = Annotated[list[str] | None, _option("--method", "METHOD", "Only this one. Repeatable.")]
-Budget = Annotated[
-    str | None, _option("--budget", "AMOUNT", "The most it may pay, such as 'USD 1'. Else nothing.")
-]
-Requests = Annotated[int | None, _option("--requests", "N", "The most requests it may make.")]
-Ttl = Annotated[str | None, _option("--ttl", "TIME", "How long it lasts, such as 10m.")]
-Intent = Annotated[str | None, _option("--intent", "TEXT", "The task in words.")]
-Person = Annotated[str | None, _option("--person", "NAME", "Whom it acts for. By default, you.")]
-Session = Annotated[
-    list[str] | None, _option("--session", "ID|NAME", "A browser session it may open. Repeatable.")
-]
+Many = list[str] | None
 
 
 def terms_from(
-    allow: Allow,
-    method: Method,
-    budget: Budget,
-    requests: Requests,
-    ttl: Ttl,
-    intent: Intent,
-    person: Person,
-    session: Session,
+    allow: Annotated[Many, option("HOST", "Only this host and its subdomains. Repeatable.")] = None,
+    method: Annotated[Many, option("METHOD", "Only this one. Repeatable.", "--method")] = None,
+    budget: Annotated[
+        str | None, option("AMOUNT", "The most it may pay, such as 'USD 1'. Else nothing.")
+    ] = None,
+    requests: Annotated[int | None, option("N", "The most requests it may make.")] = None,
+    ttl: Annotated[str | None, option("TIME", "How long it lasts, such as 10m.")] = None,
+    intent: Annotated[str | None, option("TEXT", "The task in words.")] = None,
+    person: Annotated[str | None, option("NAME", "Whom it acts for. By default, you.")] = None,
+    session: Annotated[
+        Many, option("ID|NAME", "A browser session it may open. Repeatable.")
+    ] = None,
 ) -> "OperatorTerms":
     """`model_fields_set` of the result says which were given."""
     from pydantic import ValidationError
@@ -54,8 +38,8 @@ def terms_from(
         return OperatorTerms.model_validate(given)
     except ValidationError as error:
         fault = error.errors()[0]
-        option = _OPTIONS.get(name := str(fault["loc"][0]), name)
-        raise OperatorError(f"--{option}: {fault['msg'].removeprefix('Value error, ')}.") from None
+        named = _OPTIONS.get(name := str(fault["loc"][0]), name)
+        raise OperatorError(f"--{named}: {fault['msg'].removeprefix('Value error, ')}.") from None
 
 
 def _split(values: list[str] | None) -> list[str] | None:

@@ -8,10 +8,11 @@ import typer
 
 from gateway.auth import agents
 from gateway.auth.grants import records
-from gateway.cli import grant_options as option
-from gateway.cli.common import JsonOption, plain, show
+from gateway.auth.grants.terms import OperatorTerms
+from gateway.cli.commands import Commands
+from gateway.cli.common import JsonOption, flag, option, plain, show
 from gateway.cli.format_log import summary
-from gateway.cli.installation import Commands, Installation
+from gateway.cli.installation import Installation
 from gateway.model.caller import Caller
 from gateway.model.outcome import OperatorError
 from gateway.operations.operator import grants
@@ -23,28 +24,16 @@ _COLUMNS = "id parent agent state expires_at hosts methods spent requests intent
 @app.command()
 def create(
     here: Installation,
-    allow: option.Allow = None,
-    method: option.Method = None,
-    budget: option.Budget = None,
-    requests: option.Requests = None,
-    ttl: option.Ttl = None,
-    intent: option.Intent = None,
-    person: option.Person = None,
-    session: option.Session = None,
-    agent: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The agent whose rules apply too.")
-    ] = None,
-    parent: Annotated[
-        str | None, typer.Option(metavar="ID", help="Make it a child of this grant.")
-    ] = None,
+    terms: OperatorTerms,
+    agent: Annotated[str | None, option("NAME", "The agent whose rules apply too.")] = None,
+    parent: Annotated[str | None, option("ID", "Make it a child of this grant.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Make a grant and print its token, which is shown this once."""
     from gateway.auth.grants.tokens import GrantKey
     from gateway.cli.environment import ensure_agent
 
-    terms = option.terms_from(allow, method, budget, requests, ttl, intent, person, session)
-    if parent is not None and (agent or person):
+    if parent is not None and (agent or terms.person):
         raise OperatorError("A child has its parent's agent and person; leave those options out.")
     policy, key = here.policy, GrantKey(here.home)
     with here.changing() as conn:
@@ -66,7 +55,7 @@ def create(
 @app.command("list")
 def list_grants(
     here: Installation,
-    ended: Annotated[bool, typer.Option("--all", help="Expired and revoked ones too.")] = False,
+    ended: Annotated[bool, flag("--all", "Expired and revoked ones too.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """List live grants, with what each has used."""

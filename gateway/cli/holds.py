@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from gateway.cli.common import JsonOption, show
-from gateway.cli.installation import Commands, Installation
+from gateway.cli.commands import Commands
+from gateway.cli.common import JsonOption, flag, option, show
+from gateway.cli.installation import Installation
 from gateway.model.outcome import OperatorError, Refusal
 from gateway.model.target import Target, as_url
 from gateway.operations.operator import traffic
@@ -36,14 +37,12 @@ def clear(
             metavar="[SITE]", help="A site, host or address. Leave it out to lift every hold."
         ),
     ] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Lift every hold.")] = False,
+    everything: Annotated[bool, flag("--all", "Lift every hold.")] = False,
     scope: Annotated[
         Literal["site", "assets", "api"] | None,
         typer.Option(help="Lift only the one hold that is listed on SITE with this scope."),
     ] = None,
-    credential: Annotated[
-        str, typer.Option(metavar="ID", help="With --scope api: the credential, as listed.")
-    ] = "",
+    credential: Annotated[str, option("ID", "With --scope api: the credential, as listed.")] = "",
 ) -> None:
     """Lift holds before their time. The sites asked for them, so do this with a reason."""
     if site is not None and everything:

@@ -17,6 +17,7 @@ from gateway.policy.policy import Policy
 
 
 def policy_in_force(home: Home) -> Policy:
+    """Whether its secrets can be found is for the gateway to say."""
     if not (said := _ask_gateway(home)):
         return load_policy(home)
     if said["error"]:

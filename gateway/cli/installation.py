@@ -1,32 +1,25 @@
 """A command's way into the home, the store and the policy."""
 
 import getpass
-import inspect
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import cached_property, wraps
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING
 
-import typer
-
-from gateway.cli.common import HomeOption, StoreOption, load_policy, locate
+from gateway.cli.common import locate
 from gateway.cli.running import sync
 from gateway.home import Home
-from gateway.operations.operator import Operator
+from gateway.operations.operator import Operator, P, T, Work
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
     from gateway.policy.policy import Policy
     from gateway.store.database import Store
-
-P = ParamSpec("P")
-T = TypeVar("T")
-Work = Callable[Concatenate["Connection", Operator, P], T]
 
 
 @dataclass(frozen=True)
@@ -42,7 +35,9 @@ class Installation:
 
     @cached_property
     def policy(self) -> "Policy":
-        return load_policy(self.home)
+        from gateway.cli.in_force import policy_in_force
+
+        return policy_in_force(self.home)
 
     def operator(self) -> Operator:
         try:
@@ -77,23 +72,3 @@ class Installation:
     def write(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         with self.changing() as conn:
             return work(conn, self.operator(), *args, **kwargs)
-
-
-class Commands(typer.Typer):
-    """A command that takes an `Installation` first gets `--home` and `--store` as options."""
-
-    def command(self, *args: Any, **kwargs: Any) -> Callable[[Callable[..., None]], Any]:
-        register = super().command(*args, **kwargs)
-
-        def add(command: Callable[..., None]) -> Callable[..., None]:
-            def run(home: HomeOption = None, store: StoreOption = None, **given: Any) -> None:
-                command(Installation(home, store), **given)
-
-            first, *own = inspect.signature(command).parameters.values()
-            if first.annotation is not Installation:
-                return register(command)
-            *shared, _ = inspect.signature(run).parameters.values()
-            run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-            return register(wraps(command)(run))
-
-        return add

@@ -9,7 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-from gateway.cli.common import HomeOption, JsonOption, load_policy, locate, plain, show, when
+from gateway.cli.commands import Commands
+from gateway.cli.common import JsonOption, flag, option, plain, show, when
+from gateway.cli.in_force import policy_in_force
 from gateway.cli.running import sync
 from gateway.home import Home
 from gateway.model.outcome import OperatorError
@@ -19,45 +21,40 @@ from gateway.signing.export import export as write_export
 from gateway.signing.keyfiles import KeyFile, parse_private_key
 from gateway.signing.keyring import TEST_KEY, Key, Ring
 
-app = typer.Typer(help="Signing keys and their directory.", no_args_is_help=True)
-Agent = Annotated[
-    str | None, typer.Option("--agent", metavar="NAME", help="An agent with its own identity.url.")
-]
-AtOnce = Annotated[
-    bool, typer.Option("--now", help="Sign with it at once, and erase every other key.")
-]
+app = Commands(help="Signing keys and their directory.", no_args_is_help=True)
+Agent = Annotated[str | None, option("NAME", "An agent with its own identity.url.", "--agent")]
+AtOnce = Annotated[bool, flag("--now", "Sign with it at once, and erase every other key.")]
 _MAX_KEY_BYTES = 64 * 1024
 
 
 @app.command("list")
-def list_keys(agent: Agent = None, as_json: JsonOption = False, home: HomeOption = None) -> None:
+def list_keys(home: Home, agent: Agent = None, as_json: JsonOption = False) -> None:
     """List the signing keys, each with its stage and what happens to it next."""
-    found, now = locate(home), time.time()
-    files = [_file(found, agent)] if agent else KeyFile.every(found, load_policy(found))
+    now = time.time()
+    files = [_file(home, agent)] if agent else KeyFile.every(home, policy_in_force(home))
     rows = [row for file in files for row in _rows(file, file.open(now), now)]
     show(rows, ["id", "identity", "stage", "created_at", "next"], as_json)
 
 
 @app.command()
-def directory(agent: Agent = None, as_json: JsonOption = False, home: HomeOption = None) -> None:
+def directory(home: Home, agent: Agent = None, as_json: JsonOption = False) -> None:
     """Print the public keys as a JSON Web Key Set."""
-    file, now = _file(locate(home), agent), time.time()
+    file, now = _file(home, agent), time.time()
     print(key_set(file.open(now).current(file.identity, now).keys))
 
 
 @app.command()
 def export(
+    home: Home,
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="It may be a site's own.")],
     agent: Agent = None,
     as_json: JsonOption = False,
-    home: HomeOption = None,
 ) -> None:
     """Write the signed directory and its headers, for a static host."""
-    found, now = locate(home), time.time()
-    file = _file(found, agent)
+    file, now = _file(home, agent), time.time()
     if not file.identity.url:
         raise OperatorError(
-            f"The directory is signed for its host: first set identity.url in {found.policies}."
+            f"The directory is signed for its host: first set identity.url in {home.policies}."
         )
     signed = Directory.of(file, file.open(now), now)
     files = write_export(signed, folder.expanduser())
@@ -68,7 +65,7 @@ def export(
             ring, directory_expires=min(ring.directory_expires or signed.expires, signed.expires)
         ),
     )
-    sync(found)
+    sync(home)
     url = file.identity.url + DIRECTORY_PATH
     if as_json:
         made = {"url": url, "expires_at": signed.expires, "headers": signed.headers, "files": files}
@@ -81,20 +78,19 @@ def export(
 
 @app.command()
 def rotate(
+    home: Home,
     at_once: AtOnce = False,
     published: Annotated[
-        bool, typer.Option("--published", help="Vouch that the directory now lists the new key.")
+        bool, flag("--published", "Vouch that the directory now lists the new key.")
     ] = False,
-    cancel: Annotated[bool, typer.Option("--cancel", help="Give up a rotation.")] = False,
+    cancel: Annotated[bool, flag("--cancel", "Give up a rotation.")] = False,
     agent: Agent = None,
     as_json: JsonOption = False,
-    home: HomeOption = None,
 ) -> None:
     """Make a new key. It signs once it is published and verifiers' caches have expired."""
     if at_once + published + cancel > 1:
         raise OperatorError("Give only one of --now, --published and --cancel.")
-    found, now = locate(home), time.time()
-    file = _file(found, agent)
+    file, now = _file(home, agent), time.time()
 
     def how(ring: Ring) -> Ring:
         if cancel:
@@ -104,11 +100,12 @@ def rotate(
         key = Key.generate(now)
         return ring.only_with(key, now) if at_once else ring.add(key, now)
 
-    _report(found, file, file.change(now, how), now, as_json)
+    _report(home, file, file.change(now, how), now, as_json)
 
 
 @app.command("import")
 def import_key(
+    home: Home,
     source: Annotated[
         typer.FileBinaryRead,
         typer.Argument(metavar="FILE", help="PEM or JWK; - is standard input."),
@@ -116,11 +113,9 @@ def import_key(
     at_once: AtOnce = False,
     agent: Agent = None,
     as_json: JsonOption = False,
-    home: HomeOption = None,
 ) -> None:
     """Rotate to an Ed25519 private key that you already have."""
-    found, now = locate(home), time.time()
-    file = _file(found, agent)
+    file, now = _file(home, agent), time.time()
     try:
         if len(data := source.read(_MAX_KEY_BYTES + 1)) > _MAX_KEY_BYTES:
             raise ValueError("it is far too large to be a key")
@@ -136,13 +131,13 @@ def import_key(
         added = ring.add(key, now)
         return added if file.identity.url else added.schedule(int(now))  # nothing is signed yet
 
-    _report(found, file, file.change(now, how, first=key), now, as_json)
+    _report(home, file, file.change(now, how, first=key), now, as_json)
     if key.id == TEST_KEY:
         print("Warning: this is RFC 9421's test key, with which anyone can sign.", file=sys.stderr)
 
 
 def _file(home: Home, agent: str | None) -> KeyFile:
-    file = KeyFile.of(home, load_policy(home), agent)
+    file = KeyFile.of(home, policy_in_force(home), agent)
     if agent not in (None, "default") and not file.agent:
         raise OperatorError(
             f"The policy gives {agent!r} no identity.url of its own. "

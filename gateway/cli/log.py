@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gateway.cli.common import seconds
+from gateway.cli.commands import Commands
+from gateway.cli.common import flag, option, seconds
 from gateway.cli.format_log import line
-from gateway.cli.installation import Commands, Installation
+from gateway.cli.installation import Installation
 from gateway.cli.running import sync
 from gateway.model.call import Door
 from gateway.model.outcome import Outcome
@@ -25,32 +26,28 @@ _ALL = 2**31 - 1
 _POLL_SECONDS = 0.25
 
 
-def _text(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=False)
-
-
 @app.command()
 def log(
     here: Installation,
-    agent: Annotated[str | None, _text("NAME", "Only this agent's requests.")] = None,
-    site: Annotated[str | None, _text("HOST", "Only requests to this host's site.")] = None,
+    agent: Annotated[str | None, option("NAME", "Only this agent's requests.")] = None,
+    site: Annotated[str | None, option("HOST", "Only requests to this host's site.")] = None,
     outcome: Annotated[Outcome | None, typer.Option(help="Only this outcome.")] = None,
     kind: Annotated[Kind | None, typer.Option(help="Only this kind of traffic.")] = None,
     door: Annotated[Door | None, typer.Option(help="`robots` shows the gateway's own.")] = None,
     request: Annotated[
-        str | None, _text("ID", "The request with this Doorstep-Request-Id.")
+        str | None, option("ID", "The request with this Doorstep-Request-Id.")
     ] = None,
     grant: Annotated[
-        str | None, _text("ID", "This task's grants, requests, approvals and payments.")
+        str | None, option("ID", "This task's grants, requests, approvals and payments.")
     ] = None,
-    since: Annotated[str | None, _text("AGE", "No older than this, such as 10m or 2h.")] = None,
+    since: Annotated[str | None, option("AGE", "No older than this, such as 10m or 2h.")] = None,
     limit: Annotated[
         int | None,
         typer.Option("--limit", "-n", min=0, help="How many: 100, or with --grant all of them."),
     ] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for new records.")] = False,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print a JSON array; with --follow, an object a line.")
+        bool, flag("--json", "Print a JSON array; with --follow, an object a line.")
     ] = False,
 ) -> None:
     """Read the decision log, oldest first."""

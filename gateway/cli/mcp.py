@@ -1,9 +1,12 @@
 """`doorstep mcp`."""
 
+import asyncio
+from contextlib import ExitStack
 from dataclasses import replace
 
 from gateway.cli.access import ActAsOption, access
-from gateway.cli.installation import Commands, Installation
+from gateway.cli.commands import Commands
+from gateway.cli.installation import Installation
 
 app = Commands()
 
@@ -14,10 +17,8 @@ def mcp(here: Installation, agent: ActAsOption = None) -> None:
 
     With DOORSTEP_URL and DOORSTEP_TOKEN set, and no --home or --agent, it uses that gateway.
     """
-    import asyncio
-
     from gateway.cli.mcp_relay import StdioRelay
 
     # A copy each time, since a gateway that is found again may have another policy.
-    with StdioRelay(lambda: access(replace(here), agent, "mcp")) as relay:
-        asyncio.run(relay.serve())
+    with ExitStack() as held:
+        asyncio.run(StdioRelay(lambda: access(replace(here), agent, "mcp"), held).serve())

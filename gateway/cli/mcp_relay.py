@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, ExitStack
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import httpx2
 from mcp import Client, types
@@ -34,18 +34,14 @@ class _Failed(Exception):
 class StdioRelay:
     """An MCP server that hands each message to the gateway."""
 
-    def __init__(self, reach: Callable[[], AbstractContextManager[Endpoint]]) -> None:
+    def __init__(
+        self, reach: Callable[[], AbstractContextManager[Endpoint]], held: ExitStack
+    ) -> None:
         self._reach = reach
-        self._held = ExitStack()
+        self._held = held
         self._finding = asyncio.Lock()
         self._tls = httpx2.create_ssl_context()
         self._gateway = self._held.enter_context(reach())
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._held.close()
 
     async def serve(self) -> None:
         server = Server(

@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli.common import JsonOption, seconds, show
-from gateway.cli.installation import Commands, Installation
+from gateway.cli.commands import Commands
+from gateway.cli.common import JsonOption, flag, option, seconds, show
+from gateway.cli.installation import Installation
 from gateway.cli.running import sync
 from gateway.model.outcome import OperatorError
 from gateway.operations.operator import payments
@@ -23,12 +24,12 @@ _COLUMNS = ("id", "created_at", "agent", "amount", "state", "delivered", "rail",
 def list_payments(
     here: Installation,
     state: Annotated[State | None, typer.Option(help="Only payments in this state.")] = None,
-    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's.")] = None,
-    site: Annotated[str | None, typer.Option(metavar="DOMAIN", help="Only to this site.")] = None,
-    grant: Annotated[str | None, typer.Option(metavar="ID", help="Only under this grant.")] = None,
-    since: Annotated[str | None, typer.Option(metavar="AGE", help="Such as 2h or 30d.")] = None,
+    agent: Annotated[str | None, option("NAME", "Only this agent's.")] = None,
+    site: Annotated[str | None, option("DOMAIN", "Only to this site.")] = None,
+    grant: Annotated[str | None, option("ID", "Only under this grant.")] = None,
+    since: Annotated[str | None, option("AGE", "Such as 2h or 30d.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the newest so many.")] = None,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    as_csv: Annotated[bool, flag("--csv", "Print CSV.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """List payments, newest first."""
@@ -58,8 +59,8 @@ def reconcile(
     payment_id: Annotated[
         str | None, typer.Argument(metavar="[ID]", help="A payment to settle by your word.")
     ] = None,
-    paid: Annotated[bool, typer.Option("--paid", help="The money was taken.")] = False,
-    unpaid: Annotated[bool, typer.Option("--unpaid", help="It was not: free its budget.")] = False,
+    paid: Annotated[bool, flag("--paid", "The money was taken.")] = False,
+    unpaid: Annotated[bool, flag("--unpaid", "It was not: free its budget.")] = False,
     note: Annotated[str | None, typer.Option(help="How you know, for the record.")] = None,
     as_json: JsonOption = False,
 ) -> None:

@@ -1,13 +1,16 @@
 """`doorstep run`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli import grant_options as option
+from gateway.cli.commands import Commands
 from gateway.cli.common import AgentOption
-from gateway.cli.installation import Commands, Installation
+from gateway.cli.installation import Installation
 from gateway.cli.running import sync
+
+if TYPE_CHECKING:
+    from gateway.auth.grants.terms import OperatorTerms
 
 app = Commands()
 
@@ -15,16 +18,10 @@ app = Commands()
 @app.command(context_settings={"allow_interspersed_args": False})
 def run(
     here: Installation,
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)],
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
     agent: AgentOption = "default",
-    allow: option.Allow = None,
-    method: option.Method = None,
-    budget: option.Budget = None,
-    requests: option.Requests = None,
-    ttl: option.Ttl = None,
-    intent: option.Intent = None,
-    person: option.Person = None,
-    session: option.Session = None,
+    *,
+    terms: "OperatorTerms",
 ) -> None:
     """Run a command through the gateway, starting one if none runs.
 
@@ -42,7 +39,6 @@ def run(
     from gateway.observe.search import Filter
     from gateway.policy.indexes import learn_indexes
 
-    terms = option.terms_from(allow, method, budget, requests, ttl, intent, person, session)
     learn_indexes(here.home)
     with (
         a_gateway(here) as instance,

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 import typer
 
-from gateway.cli.installation import Commands, Installation
+from gateway.cli.commands import Commands
+from gateway.cli.installation import Installation
 
 app = Commands()
 
@@ -57,15 +58,6 @@ def serve(
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S")
     logging.getLogger("gateway").setLevel(logging.INFO)
-    options = serving.Options(
-        listen,
-        admin_listen,
-        directory_listen,
-        here.store_url,
-        tls_cert,
-        tls_key,
-        public_url,
-        peer_url,
-        temporary,
-    )
+    ports, urls = (listen, admin_listen, directory_listen), (public_url, peer_url)
+    options = serving.Options(*ports, here.store_url, tls_cert, tls_key, *urls, temporary)
     serving.serve(here.home, options)

@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 
 from gateway.browser.profile import Profile
-from gateway.cli.common import JsonOption, plain, show
-from gateway.cli.installation import Commands, Installation
+from gateway.cli.commands import Commands
+from gateway.cli.common import JsonOption, option, plain, show
+from gateway.cli.installation import Installation
 from gateway.model.outcome import OperatorError
 from gateway.operations.operator import sessions
 
 app = Commands(help="Browser sessions.", no_args_is_help=True)
-OneAgent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's.")]
+OneAgent = Annotated[str | None, option("NAME", "Only this agent's.", "--agent")]
 _COLUMNS = ["id", "name", "agent", "grant", "state", "outcome", "url", "used_at"]
 
 

@@ -8,24 +8,26 @@ from typing import Annotated, Any
 
 import typer
 
-from gateway.cli.common import HomeOption, JsonOption, load_policy, locate
+from gateway.cli.commands import Commands
+from gateway.cli.common import JsonOption, flag
+from gateway.cli.in_force import policy_in_force
+from gateway.home import Home
 from gateway.model.networks import BY_NAME
 from gateway.model.outcome import OperatorError
 from gateway.payments import wallet as wallets
 from gateway.payments.wallet import PASSPHRASE, Key, Wallet
 from gateway.policy.schema import Settings
 
-app = typer.Typer(help="The wallet that pays in USDC.", no_args_is_help=True)
+app = Commands(help="The wallet that pays in USDC.", no_args_is_help=True)
 EncryptOption = Annotated[
-    bool,
-    typer.Option("--encrypt", help=f"Ask for a passphrase. Implied when {PASSPHRASE} is set."),
+    bool, flag("--encrypt", f"Ask for a passphrase. Implied when {PASSPHRASE} is set.")
 ]
 
 
 @app.command()
-def new(encrypt: EncryptOption = False, home: HomeOption = None) -> None:
+def new(home: Home, encrypt: EncryptOption = False) -> None:
     """Make a wallet. An existing one is never overwritten."""
-    wallet = Wallet(locate(home))
+    wallet = Wallet(home)
     wallet.check_absent()
     passphrase = wallets.configured_passphrase() or (_ask(twice=True) if encrypt else None)
     _create(wallet, Key.of(secrets.token_bytes(32)), passphrase)
@@ -33,15 +35,15 @@ def new(encrypt: EncryptOption = False, home: HomeOption = None) -> None:
 
 @app.command("import")
 def import_key(
+    home: Home,
     file: Annotated[
         str,
         typer.Argument(help="A file with a hexadecimal key or a keystore; else standard input."),
     ] = "-",
     encrypt: EncryptOption = False,
-    home: HomeOption = None,
 ) -> None:
     """Use a key that you already have. A keystore stays encrypted under its passphrase."""
-    wallet = Wallet(locate(home))
+    wallet = Wallet(home)
     wallet.check_absent()
     data, passphrase = _read(file), wallets.configured_passphrase()
     if not passphrase and wallets.is_keystore(data):
@@ -51,10 +53,9 @@ def import_key(
 
 
 @app.command()
-def show(as_json: JsonOption = False, home: HomeOption = None) -> None:
+def show(home: Home, as_json: JsonOption = False) -> None:
     """Show the address, and the balance on each network that has an RPC address."""
-    located = locate(home)
-    wallet, settings = Wallet(located), load_policy(located).settings
+    wallet, settings = Wallet(home), policy_in_force(home).settings
     address, encrypted = wallet.describe()
     names = dict.fromkeys(settings.payments.x402.networks)
     networks = [_network(settings, name, address) for name in names]

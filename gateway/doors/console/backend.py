@@ -1,23 +1,16 @@
 """Running an operation for whoever sent a request."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Concatenate, ParamSpec, TypeVar
 
 from aiohttp import web
-from sqlalchemy import Connection
 
 from gateway.doors.console.replies import OPERATOR
 from gateway.home import Home
-from gateway.operations.operator import Operator
+from gateway.operations.operator import Operator, P, T, Work
 from gateway.policy.source import PolicySource
 from gateway.store.changes import Changes
 from gateway.store.database import Store
 from gateway.util.clock import Clock
-
-P = ParamSpec("P")
-T = TypeVar("T")
-Work = Callable[Concatenate[Connection, Operator, P], T]
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,18 @@ An operation is a plain function of a transaction and the `Operator` who asks. I
 and then has the gateway catch up.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from gateway.home import Home
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Work = Callable[Concatenate["Connection", "Operator", P], T]
 
 
 @dataclass(frozen=True)
