@@ -1,27 +1,17 @@
 """Reading requests and writing replies on the operator's port."""
 
-import logging
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from pydantic import BaseModel, ConfigDict, ValidationError
 
 from gateway.approvals.text import visible
 from gateway.approvals.tickets import AlreadyDecided, UnknownTicket
 from gateway.model.outcome import OperatorError, Refusal
-from gateway.model.shape import Described
+from gateway.model.validation import M, parse
 
-log = logging.getLogger(__name__)
-M = TypeVar("M", bound=BaseModel)
 OPERATOR = web.RequestKey("operator", str)  # who is calling, for the audit record
-
-
-class Strict(Described):
-    """A body or query in which an unknown key is an error."""
-
-    model_config = ConfigDict(extra="forbid")
 
 
 class Rejected(Exception):
@@ -33,22 +23,11 @@ class Rejected(Exception):
 
 
 async def body_of(request: web.Request, model: type[M]) -> M:
-    try:
-        return model.model_validate_json((await request.read()).strip() or b"{}")
-    except ValidationError as error:
-        raise _invalid(error) from None
+    return parse(model, (await request.read()).strip() or b"{}", quote=False)
 
 
 def query_of(request: web.Request, model: type[M]) -> M:
-    try:
-        return model.model_validate({k: visible(v) for k, v in request.query.items() if v})
-    except ValidationError as error:
-        raise _invalid(error) from None
-
-
-def _invalid(error: ValidationError) -> Rejected:
-    faults = (f"{'.'.join(map(str, e['loc'])) or 'body'}: {e['msg']}" for e in error.errors())
-    return Rejected(400, "bad_request", visible("; ".join(faults))[:1000])
+    return parse(model, {k: visible(v) for k, v in request.query.items() if v}, quote=False)
 
 
 def problem(status: int, reason: str, detail: str, **more: Any) -> web.Response:

@@ -10,7 +10,8 @@ from pydantic import Field
 from gateway.approvals.model import Ticket, TicketKind
 from gateway.browser.handover import HandOvers
 from gateway.doors.console.backend import Backend
-from gateway.doors.console.replies import Strict, body_of, query_of
+from gateway.doors.console.replies import body_of, query_of
+from gateway.model.validation import Strict
 from gateway.operations.operator import Operator, approvals, payments
 from gateway.payments import budgets
 from gateway.policy.policy import Policy

@@ -15,7 +15,8 @@ from gateway.browser.pool import Pool
 from gateway.browser.profile import Profile
 from gateway.browser.traces import Trace
 from gateway.doors.console.backend import Backend
-from gateway.doors.console.replies import Rejected, Strict, body_of
+from gateway.doors.console.replies import Rejected, body_of
+from gateway.model.validation import Strict
 from gateway.operations.operator import sessions
 from gateway.util.tasks import Tasks
 

@@ -8,8 +8,9 @@ from aiohttp import web
 from pydantic import Field
 
 from gateway.doors.console.backend import Backend
-from gateway.doors.console.replies import Rejected, Strict, body_of, query_of
+from gateway.doors.console.replies import Rejected, body_of, query_of
 from gateway.model.target import Target, as_url
+from gateway.model.validation import Strict
 from gateway.operations.operator import traffic
 from gateway.pacing.holds import HoldKey
 from gateway.pacing.pacer import Pacer

@@ -7,7 +7,8 @@ from aiohttp import web
 from pydantic import Field, StrictBool
 
 from gateway.doors.console.backend import Backend
-from gateway.doors.console.replies import Strict, body_of, query_of
+from gateway.doors.console.replies import body_of, query_of
+from gateway.model.validation import Strict
 from gateway.operations.operator import Operator, payments
 from gateway.payments.model import State
 from gateway.policy.policy import Policy

@@ -6,11 +6,12 @@ from aiohttp import web
 from pydantic import ConfigDict, Field
 
 from gateway.doors.console.backend import Backend
-from gateway.doors.console.replies import Strict, query_of
+from gateway.doors.console.replies import query_of
 from gateway.model.call import Door
 from gateway.model.outcome import Outcome
 from gateway.model.rules import Kind
 from gateway.model.target import Target, as_url
+from gateway.model.validation import Strict
 from gateway.observe.search import Filter
 from gateway.operations.operator import traffic
 
