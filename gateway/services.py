@@ -11,8 +11,10 @@ from gateway.auth.admission import AdmissionStage, QuotaStage, RobotsAdmissionSt
 from gateway.auth.callers import Callers
 from gateway.auth.grants.authority import Grants
 from gateway.browser.actions.runner import Actions
+from gateway.browser.fleet import Fleet
 from gateway.browser.handover import HandOvers
 from gateway.browser.handover.controls import Controls
+from gateway.browser.launcher import Launcher
 from gateway.browser.pool import Pool
 from gateway.browser.render import Renderer
 from gateway.fetch.context import FetchContext
@@ -70,7 +72,7 @@ class Services:
             lambda: policy.settings.metrics.max_sites, lambda: policy.settings.metrics.max_agents
         )
         self.ca, self.draining, self.open_calls = Authority(home), asyncio.Event(), OpenCalls()
-        self.rt = rt = Runtime(
+        self.rt = Runtime(
             home,
             policy,
             store,
@@ -119,9 +121,12 @@ class Services:
         self.classify_head = ClassifyHeadStage(self.classify)
         self.robots_pace = RobotsPaceStage(policy, clock, self.pacer)
 
-        self.pool = Pool(rt, self.callers)
-        self.actions = Actions(rt, self.pool, self.classify)
-        self.handovers = HandOvers(rt, self.pool, self.inbox, self.loops.clear)
+        self.launcher = Launcher(home, policy, self.ca, tasks, metrics)
+        shared = policy, store, clock, tasks, metrics, replica, self.draining
+        self.fleet = Fleet(home, *shared, self.launcher)
+        self.pool = Pool(home, policy, store, tasks, self.callers, self.fleet)
+        self.actions = Actions(policy, tasks, metrics, self.pool, self.classify)
+        self.handovers = HandOvers(*shared, self.pool, self.inbox, self.loops.clear)
         self.controls = Controls(self.handovers, home, replica)
 
         self.decisions = DecisionLog(policy, store, clock, metrics, self.secrets.redact)
@@ -143,7 +148,7 @@ class Services:
             metrics,
             self.pipeline,
             self.classify,
-            Renderer(rt, self.pool),
+            Renderer(policy, tasks, self.pool),
             self.purchases,
         )
         self.fetch = FetchService(self.fetching, self.callers)

@@ -9,6 +9,8 @@ from gateway.app.policy_trail import PolicyTrail
 from gateway.approvals import tickets
 from gateway.auth import agents
 from gateway.auth.grants import records as grants
+from gateway.browser import records as sessions
+from gateway.browser.fleet import TICK_SECONDS
 from gateway.fetch import purchases
 from gateway.pacing import holds
 from gateway.payments import ledger
@@ -31,7 +33,7 @@ async def follow_changes(g: Services) -> None:
         (tickets.TOPIC, g.approval.review),
         (ledger.TOPIC, g.payment.metrics.changed),
         (purchases.TOPIC, g.purchases.measure),
-        *g.rt.topics,
+        (sessions.TOPIC, g.pool.reload),
     ):
         g.changes.subscribe(topic, reload)
     await g.changes.sync()
@@ -55,9 +57,10 @@ class Lifecycle:
         await g.notifier.start()
         await g.payment.start()
         await g.payment.metrics.catch_up()
-        for hook in g.rt.on_start:
-            await hook()
+        g.launcher.sweep()
+        await g.handovers.withdraw_unkept()
         g.policy.listeners += [
+            g.pool.review,
             g.upstream.follow_policy,
             lambda: g.secrets.vault.follow(g.policy.current),
             g.approval.note_policy,
@@ -69,6 +72,9 @@ class Lifecycle:
         for seconds, work in (
             (0.25, g.decisions.flush),
             (0.4, g.traffic.probe_lag),
+            (TICK_SECONDS, g.fleet.tick),
+            (1, g.actions.tend_traces),
+            (1, g.handovers.withdraw_orphans),
             (1, g.callers.sweep),
             (1, g.approval.review),
             (1, g.keys.refresh),
@@ -87,7 +93,6 @@ class Lifecycle:
             (30, g.fetching.tidy),
             (60, g.payment.reconcile),
             (600, g.pacer.purge),
-            *g.rt.timers,
         ):
             g.tasks.spawn(repeat(seconds, work))
 
@@ -108,7 +113,9 @@ class Lifecycle:
         for step in (
             g.fetching.readers.close,
             g.purchases.save,
-            *reversed(g.rt.on_stop),
+            g.handovers.stop,
+            g.fleet.close,
+            g.pool.playwright.stop,
             g.payment.stop,
             g.pacer.save,
             g.pacer.backoff.tend,

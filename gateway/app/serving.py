@@ -23,6 +23,7 @@ from gateway.app.operator_port import operator_app
 from gateway.app.replicas import join
 from gateway.app.store_watch import watch_store
 from gateway.doors.proxy.acceptor import Acceptor
+from gateway.doors.proxy.browser_listener import listen_for_browsers
 from gateway.doors.proxy.handler import RequestHandler
 from gateway.home import Home
 from gateway.model.replica import Replica
@@ -105,7 +106,8 @@ async def _run(
         )
         handler.answer_to(replica.agents_url, replica.peer_url, public_url)
         acceptor = Acceptor(handler, g.admission, g.tunnels, g.ca, g.tasks, g.metrics)
-        g.rt.private_proxy = acceptor.protocol
+        browsers = await listen_for_browsers(g.launcher.logins, g.ca, acceptor.protocol)
+        stack.callback(browsers.close)
         stack.push_async_callback(lifecycle.stop)
         if store.shared:
             await join(g)

@@ -12,20 +12,19 @@ from gateway.browser.cdp.relay import Client
 from gateway.browser.errors import browser_gone
 from gateway.browser.session import Session
 from gateway.net.ports import server_log
-from gateway.runtime import Runtime
+from gateway.util.tasks import Tasks
 
 if TYPE_CHECKING:
     from playwright.async_api import Browser, Playwright
 
 
 class PlaywrightClient:
-    def __init__(self, rt: Runtime) -> None:
-        self._rt = rt
+    def __init__(self, tasks: Tasks) -> None:
+        self._tasks = tasks
         self._playwright: Playwright | None = None
         self._runner: web.ServerRunner | None = None
         self._starting = asyncio.Lock()
         self._expected: dict[str, Session] = {}  # by a secret path, which is good once
-        rt.on_stop.append(self._stop)
 
     async def connect(self, session: Session, artifacts: Path | None = None) -> "Browser":
         """A new connection; `contexts[0]` has the session's cookies. A restart or stop ends it.
@@ -34,9 +33,7 @@ class PlaywrightClient:
         Never use its `request` or `route.fetch`, which would not pass through the pipeline.
         """
         async with self._starting:
-            playwright = self._playwright or await asyncio.shield(
-                self._rt.tasks.spawn(self._start())
-            )
+            playwright = self._playwright or await self._tasks.shielded(self._start())
         from playwright.async_api import Error
 
         assert self._runner
@@ -45,7 +42,7 @@ class PlaywrightClient:
         try:
             return await playwright.chromium.connect_over_cdp(
                 f"ws://127.0.0.1:{self._runner.addresses[0][1]}{path}",
-                timeout=self._rt.settings.browser.start_timeout * 1000,
+                timeout=chromium.settings.start_timeout * 1000,
                 artifacts_dir=artifacts,
             )
         except Error as error:
@@ -77,7 +74,7 @@ class PlaywrightClient:
         client = Client(session.chromium, session.touch, local=False, own=True)
         return await session.serve(request, client)
 
-    async def _stop(self) -> None:
+    async def stop(self) -> None:
         if self._playwright:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._playwright.stop(), 5)

@@ -13,11 +13,11 @@ from gateway.browser import launch
 from gateway.browser.cdp.pipe import CommandFailed, Pipe
 from gateway.browser.downloads import Downloads
 from gateway.browser.errors import out_of_memory, unavailable
-from gateway.browser.exit import Exit
 from gateway.browser.process import Process
 from gateway.browser.profile import Profile
+from gateway.browser.proxy_logins import ProxyLogin
 from gateway.model.outcome import Refusal
-from gateway.runtime import Runtime
+from gateway.policy.source import PolicySource
 
 log = logging.getLogger(__name__)
 _COOKIE = "name value domain path secure httpOnly sameSite priority sourceScheme sourcePort"
@@ -28,11 +28,9 @@ class Chromium:
     downloads: Downloads
     process: Process
 
-    def __init__(self, rt: Runtime, profile: Profile) -> None:
-        self.profile = profile
-        self.exit = Exit(rt)
-        self.settings = rt.settings.browser  # as they were at its start
-        self._rt = rt
+    def __init__(self, policy: PolicySource, profile: Profile, proxy: ProxyLogin) -> None:
+        self.profile, self.proxy, self._policy = profile, proxy, policy
+        self.settings = policy.settings.browser  # as they were at its start
         self._saved: list[dict[str, Any]] = []
         self._saving = asyncio.Lock()
 
@@ -49,18 +47,18 @@ class Chromium:
         if self.over_memory:
             raise out_of_memory(self.settings.max_memory)
 
-    async def start(self) -> None:
+    async def start(self, ca_pem: bytes) -> None:
         """Start on the profile, whose lock the caller holds. Leaves nothing running if it fails."""
         program = await launch.find(self.settings)
         try:
             cookies = await asyncio.to_thread(self.profile.cookies)
-            await asyncio.to_thread(self._spawn, program, await self.exit.open())
+            await asyncio.to_thread(self._spawn, program, self.proxy.open(), ca_pem)
         except OSError as error:
-            self.exit.close()
+            self.proxy.close()
             detail = f"The browser could not be set up: {error.strerror}."
             raise unavailable("browser_failed", detail, "Check the home and its disk.") from error
         self.pipe = await self.process.connect(self.settings.max_message)
-        limit = lambda: self._rt.settings.browser.max_files  # noqa: E731
+        limit = lambda: self._policy.settings.browser.max_files  # noqa: E731
         self.downloads = Downloads(self.pipe, self.profile, limit)
         self.pipe.listeners[""] = self.downloads.notice
         try:
@@ -78,10 +76,10 @@ class Chromium:
             await self.stop(patient=False)
             raise
 
-    def _spawn(self, program: str, proxy: str) -> None:
+    def _spawn(self, program: str, proxy: str, ca_pem: bytes) -> None:
         # The browser itself checks a tunnelled host, so it trusts what the gateway does upstream.
-        extra = [path.read_bytes() for path in self._rt.settings.network.extra_ca]
-        trusted = x509.load_pem_x509_certificates(b"\n".join([self._rt.ca.pem, *extra]))
+        extra = [path.read_bytes() for path in self._policy.settings.network.extra_ca]
+        trusted = x509.load_pem_x509_certificates(b"\n".join([ca_pem, *extra]))
         roots = [base64.b64encode(each.public_bytes(Encoding.DER)).decode() for each in trusted]
         scratch = self.profile.prepare(launch.preferences(proxy, roots, self.profile.incoming))
         command = [program, *launch.switches(self.settings, self.profile.data, scratch)]
@@ -127,7 +125,7 @@ class Chromium:
 
     async def stop(self, *, patient: bool) -> None:
         """If `patient`, let it write its storage first."""
-        self.exit.close()
+        self.proxy.close()
         self.pipe.close()  # which tells it to exit
         await self.process.end(patient=patient)
         async with self._saving:

@@ -1,6 +1,7 @@
 """Following one browser's downloads: within the limit, and then into the session's files."""
 
 import asyncio
+import math
 import os
 import re
 import stat
@@ -14,6 +15,7 @@ from gateway.browser import files
 from gateway.browser.cdp.pipe import Pipe
 from gateway.browser.cdp.wire import Message
 from gateway.browser.profile import Profile
+from gateway.util.ttl_cache import TTLCache
 
 _REMEMBERED = 256
 _PLAYWRIGHT_FOLDER = re.compile(r"playwright-artifacts-[A-Za-z0-9]{6}")
@@ -30,7 +32,7 @@ class Downloads:
         self._pipe = pipe
         self._profile = profile
         self._limit = limit
-        self._known: dict[str, _Download] = {}
+        self._known: TTLCache[str, _Download] = TTLCache(_REMEMBERED)
         self._checking: asyncio.Task[None] | None = None
         self._active: set[str] = set()
 
@@ -44,9 +46,7 @@ class Downloads:
     def notice(self, event: Message) -> None:
         params = event.get("params", {})
         if event["method"] == "Browser.downloadWillBegin":
-            self._known[params["guid"]] = _Download(params["suggestedFilename"])
-            if len(self._known) > _REMEMBERED:
-                del self._known[next(iter(self._known))]
+            self._known.put(params["guid"], _Download(params["suggestedFilename"]), 0, math.inf)
         elif event["method"] == "Browser.downloadProgress":
             self._active.discard(params["guid"])
             if params["state"] == "completed":
@@ -58,11 +58,11 @@ class Downloads:
 
     def stored(self, completed: Message) -> asyncio.Task[Path | None]:
         """Where a completed download is kept; None if there was no room for it."""
-        download = self._known.setdefault(completed["guid"], _Download("download"))
+        guid = completed["guid"]
+        download = self._known.get(guid, 0) or _Download("download")
         if not download.stored:
-            source = (
-                self._profile.incoming / Path(completed.get("filePath") or completed["guid"]).name
-            )
+            self._known.put(guid, download, 0, math.inf)
+            source = self._profile.incoming / Path(completed.get("filePath") or guid).name
             download.stored = asyncio.create_task(asyncio.to_thread(self._store, source, download))
         return download.stored
 

@@ -38,6 +38,10 @@ def out_of_memory(limit: int) -> Refusal:
     )
 
 
+def with_a_person(approval_id: str) -> str:
+    return f"The session is with a person. Wait on approval {approval_id}."
+
+
 class OwnedByPeer(Refusal):
     """Another replica holds the session. The doors pass the request on to `peer_url`."""
 

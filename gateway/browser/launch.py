@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from gateway.browser.errors import unavailable
+from gateway.browser.proxy_logins import PROXY_DOMAIN
 from gateway.model.outcome import Refusal
 from gateway.policy.schema.browser import Browser
 
-PROXY_DOMAIN = "proxy.doorstep.invalid"
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 # The gateway's own environment can hold the secrets that it keeps from agents.
 _INHERITED = ("PATH", "LANG", "LANGUAGE", "LC_ALL", "TZ", "LD_LIBRARY_PATH", "FONTCONFIG_PATH")

@@ -5,13 +5,19 @@ import logging
 import time
 from contextlib import suppress
 
+from prometheus_client import Histogram
+
 from gateway.browser.chromium import Chromium
 from gateway.browser.errors import unavailable
-from gateway.browser.metrics import PoolMetrics
 from gateway.browser.profile import Profile
+from gateway.browser.proxy_logins import ProxyLogin, ProxyLogins
+from gateway.home import Home
 from gateway.model.call import new_id
 from gateway.model.outcome import Refusal
-from gateway.runtime import Runtime
+from gateway.net.ca import Authority
+from gateway.policy.source import PolicySource
+from gateway.util.metrics import Metrics
+from gateway.util.tasks import Tasks
 
 log = logging.getLogger(__name__)
 _LOCK_SECONDS = 10  # longer than the guard gives the Chromium of a gateway that was killed
@@ -21,16 +27,27 @@ Spare = asyncio.Task[Chromium | None]
 
 
 class Launcher:
-    def __init__(self, rt: Runtime, metrics: PoolMetrics) -> None:
-        self._rt = rt
-        self._metrics = metrics
+    def __init__(
+        self, home: Home, policy: PolicySource, ca: Authority, tasks: Tasks, metrics: Metrics
+    ) -> None:
+        self.logins = ProxyLogins()
+        self._home, self._policy, self._ca, self._tasks = home, policy, ca, tasks
         self._spares: list[Spare] = []
         self._used = False
         self._not_before = 0.0
-
-    @property
-    def warm(self) -> int:
-        return sum(map(self._fit, self._spares))
+        warm = metrics.gauge("browser_spares", "Warm browsers that wait for a new session.")
+        warm.set_function(lambda: sum(map(self._fit, self._spares)))
+        self._taken = metrics.counter(
+            "browser_spares_used", "New sessions that got the warm spare."
+        )
+        starts = metrics.counter("browser_starts", "Attempts to start Chromium.", "result")
+        self._started, self._failed = starts.labels("ok"), starts.labels("failed")
+        self._start_seconds = Histogram(
+            "doorstep_browser_start_seconds",
+            "From starting Chromium to its first answer.",
+            buckets=(0.25, 0.5, 1, 2, 5, 10, 30),
+            registry=metrics.registry,
+        )
 
     async def fresh(self) -> Chromium:
         """A browser with a new profile: the oldest spare, if there is one."""
@@ -38,7 +55,7 @@ class Launcher:
         while self._spares:
             spare = self._spares.pop(0)
             if (chromium := await spare) and self._fit(spare):
-                self._metrics.spares_used.inc()
+                self._taken.inc()
                 return chromium
             await _end(spare)
         return await self._new()
@@ -51,22 +68,35 @@ class Launcher:
                 detail = "Another process still has the session's profile open."
                 raise unavailable("profile_in_use", detail, "End the replica that stalled.", 5)
             await asyncio.sleep(0.1)
-        chromium = await self._start(profile)
+        chromium, began = Chromium(self._policy, profile, ProxyLogin(self.logins)), time.monotonic()
+        with self._failed.count_exceptions(Refusal):
+            await chromium.start(self._ca.pem)
+        self._started.inc()
+        self._start_seconds.observe(time.monotonic() - began)
         self._used = True
         return chromium
 
-    async def tend(self) -> None:
+    async def tend(self, draining: bool) -> None:
         """Start or end a spare, as the policy now wants."""
-        settings = self._rt.settings.browser
+        settings = self._policy.settings.browser
         kept = settings.spare == "always" or (settings.spare == "after_first_use" and self._used)
         wanted = settings.spares if kept else 0
         ready = [spare for spare in self._spares if spare.done()]
-        due = time.monotonic() >= self._not_before and not self._rt.draining.is_set()
+        due = time.monotonic() >= self._not_before and not draining
         if unwanted := [spare for spare in ready if not (wanted and self._fit(spare))]:
             self._spares.remove(unwanted[0])
             await _end(unwanted[0])
         elif due and len(ready) == len(self._spares) < wanted:  # one starts at a time
-            self._spares.append(self._rt.tasks.spawn(self._new_spare()))
+            self._spares.append(self._tasks.spawn(self._new_spare()))
+
+    def sweep(self) -> None:
+        """Tidy the folders that an earlier gateway left, in the background."""
+
+        def each() -> None:
+            for folder in self._home.state.glob("sessions/ses_*"):
+                Profile(self._home, folder.name).sweep()
+
+        self._tasks.spawn(asyncio.to_thread(each))
 
     async def close(self) -> None:
         while self._spares:
@@ -76,7 +106,7 @@ class Launcher:
         chromium = spare.result() if spare.done() and not spare.cancelled() else None
         if not chromium or not chromium.alive or chromium.over_memory:
             return False
-        return chromium.settings == self._rt.settings.browser
+        return chromium.settings == self._policy.settings.browser
 
     async def _new_spare(self) -> Chromium | None:
         try:
@@ -89,23 +119,12 @@ class Launcher:
         return chromium
 
     async def _new(self) -> Chromium:
-        profile = Profile(self._rt.home, f"ses_{new_id()}")
+        profile = Profile(self._home, f"ses_{new_id()}")
         try:
             return await self.reopen(profile)
         except BaseException:
             await asyncio.to_thread(profile.remove)
             raise
-
-    async def _start(self, profile: Profile) -> Chromium:
-        chromium, began = Chromium(self._rt, profile), time.monotonic()
-        try:
-            await chromium.start()
-        except Refusal:
-            self._metrics.starts.labels("failed").inc()
-            raise
-        self._metrics.starts.labels("ok").inc()
-        self._metrics.start_seconds.observe(time.monotonic() - began)
-        return chromium
 
 
 async def _end(spare: Spare) -> None:

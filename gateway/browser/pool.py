@@ -2,19 +2,15 @@
 
     async with pool.named(caller, "shop") as session:      # or existing, or throwaway
         browser = await pool.playwright.connect(session)
-        await session.lock_out("A person is signing in.")  # until session.let_in()
-        await session.restart()                            # the cookies, and nothing planted
 
 Inside the block the browser is not evicted and does not count as idle. Each may raise a Refusal,
-and `Elsewhere` when another replica holds the session.
+and `OwnedByPeer` when another replica holds the session.
 """
 
-import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
 
 from gateway.auth.callers import Callers
 from gateway.browser import records
@@ -24,29 +20,34 @@ from gateway.browser.fleet import Fleet
 from gateway.browser.records import Record
 from gateway.browser.session import Session
 from gateway.browser.tickets import CdpTokens
+from gateway.home import Home
 from gateway.model.call import Call, Result
 from gateway.model.caller import Caller
 from gateway.model.outcome import Outcome, Refusal, bad_request
-from gateway.runtime import Runtime
-
-T = TypeVar("T")
+from gateway.policy.source import PolicySource
+from gateway.store.database import Store
+from gateway.util.tasks import KeyedLocks, Tasks, join
 
 
 class Pool:
-    def __init__(self, rt: Runtime, callers: Callers) -> None:
-        self.playwright = PlaywrightClient(rt)  # stopped after the browsers, so made before them
-        self.tickets = CdpTokens(rt.home)
-        self._rt = rt
-        self._callers = callers
-        self._fleet = Fleet(rt)
+    def __init__(
+        self,
+        home: Home,
+        policy: PolicySource,
+        store: Store,
+        tasks: Tasks,
+        callers: Callers,
+        fleet: Fleet,
+    ) -> None:
+        self.playwright, self.tickets = PlaywrightClient(tasks), CdpTokens(home)
+        self.running, self.current, self.forget = fleet.running, fleet.current, fleet.forget
+        self._home, self._policy, self._store, self._tasks = home, policy, store, tasks
+        self._callers, self._fleet, self._opening = callers, fleet, KeyedLocks()
         self._watched: dict[str, Callable[[], None]] = {}
-        self.running = self._fleet.running  # by id, on this replica
-        rt.topics.append((records.TOPIC, self._reload))
-        rt.policy.listeners.append(self._review)
 
     def admit(self, caller: Caller) -> None:
         self._callers.check(caller)
-        if not self._rt.policy.current.agent(caller.agent).browser:
+        if not self._policy.current.agent(caller.agent).browser:
             raise Refusal(
                 Outcome.DENIED,
                 "browser_off",
@@ -56,14 +57,7 @@ class Pool:
 
     async def find(self, caller: Caller | None, which: str) -> Record:
         """The record with this id or name, without starting it. None stands for the operator."""
-        return self.current(await self._rt.store.read(records.get, which, caller))
-
-    def current(self, record: Record) -> Record:
-        """What is known here is newer than the store."""
-        if session := self.running.get(record.id):
-            return session.record
-        mine = record.replica == self._rt.replica.id or not self._rt.store.shared
-        return replace(record, lease_until=0) if mine else record
+        return self.current(await self._store.read(records.get, which, caller))
 
     async def open(self, caller: Caller, name: str) -> Session:
         """The caller's session of this name or id, made and started if need be, but not driven."""
@@ -71,7 +65,7 @@ class Pool:
         if not records.NAME.fullmatch(name := name.strip()):
             detail = "A session's name has 1 to 128 characters, and no control character."
             raise bad_request("bad_session_name", detail)
-        return await self._whole(self._open(caller, name))
+        return await self._tasks.shielded(self._open(caller, name))
 
     @asynccontextmanager
     async def named(self, caller: Caller, name: str) -> AsyncIterator[Session]:
@@ -83,7 +77,7 @@ class Pool:
         """By id or name, and never a new one. None is the operator, who is never locked out."""
         if caller:
             self.admit(caller)
-        session = await self._whole(self._fleet.resume(await self.find(caller, which)))
+        session = await self._tasks.shielded(self._fleet.resume(await self.find(caller, which)))
         async with self.hold(session, caller):
             yield session
 
@@ -91,15 +85,14 @@ class Pool:
     async def throwaway(self, caller: Caller) -> AsyncIterator[Session]:
         """A session with no name and no record, which is gone when the block ends."""
         self.admit(caller)
-        making = self._rt.tasks.spawn(_outcome(self._fleet.create(caller, None)))
+        making = self._tasks.spawn(self._fleet.create(caller, None))
 
         def finish(_: object) -> None:
-            if not making.cancelled() and isinstance(made := making.result(), Session):
+            if not making.cancelled() and not making.exception() and (made := making.result()):
                 self._fleet.stop(made, "finished")
 
         try:
-            if isinstance(made := await asyncio.shield(making), Refusal):
-                raise made
+            made = await join(making)
             assert made  # only a name can be taken
             async with self.hold(made, caller) as session:
                 yield session
@@ -117,7 +110,7 @@ class Pool:
                 )
         session.holders.append(caller)
         try:
-            await self._whole(self._drive(session, caller))
+            await self._tasks.shielded(self._drive(session, caller))
             if caller:
                 session.record.check_unlocked()
                 self._follow_token(session, caller)
@@ -131,23 +124,16 @@ class Pool:
         if caller and record.owner != caller.principal:
             detail = "A grant may use this session, but only its owner may delete it."
             raise Refusal(Outcome.DENIED, "not_owner", detail)
-        await self._whole(self._delete(record.id))
+        await self._tasks.shielded(self._delete(record.id))
 
-    async def forget(self, session_id: str) -> None:
-        """Stop the browser of a session that the operator deleted, and remove its folder."""
-        await self._fleet.forget(session_id)
-
-    async def _whole(self, work: Coroutine[Any, Any, T]) -> T:
-        """Finish `work` even if whoever asked for it leaves."""
-        result: T | Refusal = await asyncio.shield(self._rt.tasks.spawn(_outcome(work)))
-        if isinstance(result, Refusal):
-            raise result
-        return result
+    async def restart(self, session: Session) -> None:
+        async with session.lock:
+            await session.restart(self._fleet.launcher)
 
     async def _open(self, caller: Caller, name: str) -> Session:
-        async with self._fleet.lock(f"{caller.principal} {name}"):
+        async with self._opening((caller.principal, name)):
             while True:
-                if record := await self._rt.store.read(records.find, caller, name):
+                if record := await self._store.read(records.find, caller, name):
                     return await self._fleet.resume(record)
                 if records.LIKE_AN_ID.fullmatch(name):
                     raise no_session()
@@ -156,7 +142,7 @@ class Pool:
 
     async def _drive(self, session: Session, caller: Caller | None) -> None:
         """Give the browser's traffic the caller's authority, and no earlier driver's."""
-        async with session.turn:
+        async with session.lock:
             if session.ended:
                 raise browser_gone()
             session.upstream_proxy()
@@ -166,7 +152,7 @@ class Pool:
             borrower = None if caller.principal == session.record.owner else caller.principal
             if session.record.borrower not in (None, borrower):
                 # What a grant left running must not go on with the next driver's authority.
-                await session.relaunch()
+                await session.restart(self._fleet.launcher)
             if session.record.borrower != borrower:
                 before, session.record = session.record, replace(session.record, borrower=borrower)
                 try:
@@ -175,7 +161,7 @@ class Pool:
                     session.record = replace(session.record, borrower=before.borrower)
                     raise
             if session.driver:
-                session.chromium.exit.cut()
+                session.chromium.proxy.cut()
             session.driver = caller
             session.unwatch()
             lasting = replace(caller, token_id=None)
@@ -192,25 +178,26 @@ class Pool:
             session.tokens[caller.token_id] = self._callers.watch(caller, ended)
 
     async def _delete(self, session_id: str) -> None:
-        await self._rt.store.write(records.delete, self._rt.home, session_id)
+        await self._store.write(records.delete, self._home, session_id)
         await self._fleet.forget(session_id)
 
     def notice(self, call: Call, result: Result) -> None:
         if call.caller.session and (session := self.running.get(call.caller.session)):
             session.notice(call, result)
 
-    def _review(self) -> None:
+    def review(self) -> None:
+        """Stop the browsers that the policy no longer allows."""
         for session in list(self.running.values()):
-            if not self._rt.policy.current.agent(session.record.agent).browser:
+            if not self._policy.current.agent(session.record.agent).browser:
                 self._fleet.stop(session, "revoked")
 
-    async def _reload(self) -> None:
+    async def reload(self) -> None:
         """Stop what was deleted elsewhere, and watch each grant that has sessions."""
         here = [session.id for session in self.running.values() if session.sticky]
-        for deleted in set(here) - await self._rt.store.read(records.existing, here):
+        for deleted in set(here) - await self._store.read(records.existing, here):
             if session := self.running.get(deleted):
                 self._fleet.stop(session, "deleted")
-        owned = {record.id: record for record in await self._rt.store.read(records.of_grants)}
+        owned = {record.id: record for record in await self._store.read(records.of_grants)}
         for gone in self._watched.keys() - owned.keys():
             self._watched.pop(gone)()
         for new in owned.keys() - self._watched.keys():
@@ -218,7 +205,7 @@ class Pool:
 
     def _watch(self, record: Record) -> None:
         self._watched[record.id] = self._callers.watch(
-            record.owning_caller, lambda: self._rt.tasks.spawn(_outcome(self._expire(record)))
+            record.owning_caller, lambda: self._tasks.spawn(self._expire(record))
         )
 
     async def _expire(self, record: Record) -> None:
@@ -228,11 +215,3 @@ class Pool:
         finally:
             if record.id in self._watched:
                 self._watch(record)  # until a reload sees that it has gone
-
-
-async def _outcome(work: Coroutine[Any, Any, T]) -> T | Refusal:
-    """A refusal is an answer, not a failure of background work."""
-    try:
-        return await work
-    except Refusal as refusal:
-        return refusal

@@ -105,10 +105,9 @@ class Profile:
                 if part.stat().st_mtime < time.time() - 3600:
                     part.unlink()
 
-    def scrub(self, *, storage: bool) -> None:
-        """Remove service workers and caches, and with `storage` all else but the cookies."""
-        planted = [path for name in _PLANTED for path in self.data.glob(f"Default/{name}")]
-        for path in [self.data] if storage else planted:
+    def scrub(self) -> None:
+        """Remove service workers and caches."""
+        for path in [path for name in _PLANTED for path in self.data.glob(f"Default/{name}")]:
             with suppress(FileNotFoundError):
                 shutil.rmtree(path)
 

@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from gateway.browser.errors import OwnedByPeer, conflict, no_session
+from gateway.browser.errors import OwnedByPeer, conflict, no_session, with_a_person
 from gateway.browser.profile import Profile
 from gateway.home import Home
 from gateway.model.caller import Caller
@@ -46,7 +46,7 @@ class Record:
     borrower: str | None = None
     proxy: str | None = None
     page: str | None = None
-    locked: str | None = None
+    locked: str | None = None  # the id of the approval under which a person has it
     replica: str | None = None
     peer_url: str | None = None
     lease_until: float = 0
@@ -56,15 +56,22 @@ class Record:
     def owning_caller(self) -> Caller:
         return Caller(self.agent, grants=load_grants(self.grants))
 
+    @property
+    def last_page(self) -> dict[str, Any]:
+        return dict(json.loads(self.page or "{}"))
+
+    def locked_for(self, approval_id: str) -> bool:
+        return approval_id in (self.locked or "")  # the first release stored words round the id
+
     def check_unlocked(self) -> None:
         if self.locked:
             note = "Wait until the session's `state` is no longer `locked`, then connect again."
-            raise conflict("session_locked", self.locked, note, 423)
+            raise conflict("session_locked", with_a_person(self.locked), note, 423)
 
     def status(self, now: float) -> dict[str, Any]:
         """What the agent and the operator are told."""
         running = self.lease_until > now
-        page = json.loads(self.page) if self.page else None
+        page = self.last_page or None
         return {
             "id": self.id,
             "name": self.name,
@@ -202,7 +209,7 @@ def check_free(record: Record, replica: str, now: float) -> None:
 def claim(
     conn: sa.Connection, session_id: str, lease: Lease, now: float | None, proxies: Sequence[str]
 ) -> Record:
-    """Take the lease, or raise Elsewhere. `now` is None where there can be no other replica."""
+    """Take the lease, or raise OwnedByPeer. `now` is None where there can be no other replica."""
     lock(conn, f"session:{session_id}")
     if not (found := _select(conn, sessions.c.id == session_id)):
         raise no_session()

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 from gateway.browser.errors import browser_gone
 from gateway.browser.pool import Pool
 from gateway.browser.session import Session
-from gateway.browser.watch import Arrival, TabMonitor, browser_error, exchanges_of, not_loaded
-from gateway.model.call import Call
+from gateway.browser.watch import Arrival, DocumentLog, TabMonitor, browser_error, not_loaded
 from gateway.model.caller import Caller
 from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Outcome, Refusal
 from gateway.model.target import Target
-from gateway.runtime import Runtime
+from gateway.policy.source import PolicySource
+from gateway.util.tasks import Tasks
 
 if TYPE_CHECKING:
     from playwright.async_api import Browser, CDPSession, Dialog, Page
@@ -39,21 +39,20 @@ class Rendered:
 
 
 class Renderer:
-    def __init__(self, rt: Runtime, pool: Pool) -> None:
-        self._rt = rt
-        self._pool = pool
+    def __init__(self, policy: PolicySource, tasks: Tasks, pool: Pool) -> None:
+        self._policy, self._tasks, self._pool = policy, tasks, pool
 
     async def render(
         self, caller: Caller, target: Target, *, session: str | None, seconds: float, limit: int
     ) -> Rendered:
         """Load `target` in an existing session, or a throw-away one. Raises a Refusal."""
         pool, deadline = self._pool, asyncio.get_running_loop().time() + seconds
+        load, documents = _Load(limit), DocumentLog()
         async with pool.existing(caller, session) if session else pool.throwaway(caller) as held:
-            with exchanges_of(held) as seen:
-                load = _Load(limit)
+            with held.observed(documents.note):
                 await self._run(held, load, target, deadline)
                 assert load.arrival
-                call = await _recorded(load.arrival.request_id, seen)
+                call = await documents.wait(load.arrival.request_id)
         if call and call.decision.refusal:
             raise call.decision.refusal
         arrival, signals = load.arrival, call.decision.signals if call else {}
@@ -65,7 +64,7 @@ class Renderer:
         try:
             session.record.check_unlocked()  # a hand-over may have begun meanwhile
             async with asyncio.timeout_at(deadline):
-                await load.run(browser, target, self._rt.settings.browser.settle, deadline)
+                await load.run(browser, target, self._policy.settings.browser.settle, deadline)
         except TimeoutError:
             detail = "The page did not render within fetch.timeout."
             raise Refusal(Outcome.ERROR, "render_timeout", detail, status=504) from None
@@ -74,16 +73,8 @@ class Renderer:
             raise not_loaded(str(error)) if browser.is_connected() else browser_gone() from None
         finally:
             # Inside the hold, so that none of the page's requests has a later driver's authority.
-            await asyncio.shield(self._rt.tasks.spawn(load.close(browser)))
+            await self._tasks.shielded(load.close(browser))
             chromium.check_memory()
-
-
-async def _recorded(request_id: str, seen: dict[str, Call]) -> Call | None:
-    for _ in range(40 if request_id else 0):  # a reply is recorded once it has ended
-        if request_id in seen:
-            return seen[request_id]
-        await asyncio.sleep(0.05)
-    return None
 
 
 class _Load:

@@ -4,8 +4,8 @@ import asyncio
 import json
 import logging
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,14 +15,15 @@ from gateway.browser import records
 from gateway.browser.cdp.pipe import CommandFailed
 from gateway.browser.cdp.relay import Client
 from gateway.browser.chromium import Chromium
-from gateway.browser.errors import browser_gone, conflict, unavailable
+from gateway.browser.errors import browser_gone, conflict, unavailable, with_a_person
 from gateway.browser.launcher import Launcher
 from gateway.browser.records import Record
 from gateway.model.call import Call, Result
 from gateway.model.caller import Caller
 from gateway.model.outcome import Refusal, Verdict
-from gateway.runtime import Runtime
-from gateway.store.database import StoreUnavailable
+from gateway.policy.source import PolicySource
+from gateway.store.database import Store, StoreUnavailable
+from gateway.util.clock import Clock
 
 log = logging.getLogger(__name__)
 LEASE_SECONDS = 20
@@ -32,18 +33,16 @@ _FRAMES = ("iframe", "frame", "fencedframe", "embed", "object")
 
 class Session:
     def __init__(
-        self, rt: Runtime, launcher: Launcher, record: Record, chromium: Chromium, *, sticky: bool
+        self, policy: PolicySource, store: Store, clock: Clock, record: Record, chromium: Chromium
     ) -> None:
         self.id = record.id
         self.record = record  # a throw-away session's is not stored
-        self.sticky = sticky
+        self.sticky = bool(record.name)
         self.chromium = chromium  # a restart replaces it
         self.driver: Caller | None = None  # whose authority its traffic has
-        self.observers: list[Callable[[Call], None]] = []  # each request that it finishes
         self.unwatch: Callable[[], None] = lambda: None  # stops watching the driver
         self.tokens: dict[str, Callable[[], None]] = {}  # that have driven it; each stops a watch
         self.abandoned = False  # one of them has ended, and its pages may still be open
-        self.on_stop: list[Callable[[], object]] = [lambda: self.unwatch(), self._forget_tokens]
         self.on_save: list[Callable[[], Awaitable[None]]] = []  # more to write with its cookies
         self.clients: set[Client] = set()
         self.holders: list[Caller | None] = []  # the uses that have not ended; None: the operator
@@ -51,23 +50,22 @@ class Session:
         self.person = False  # a person drives it, in a hand-over
         self.ended = False
         self.lost = False  # its lease is another's, or it was deleted
-        self.turn = asyncio.Lock()  # held to restart or stop it, or to change its driver
-        self._rt = rt
-        self._launcher = launcher
+        self.lock = asyncio.Lock()  # held to restart or stop it, or to change its driver
+        self._policy, self._store, self._clock = policy, store, clock
+        self._observers: list[Callable[[Call], None]] = []
         self._stored = record
         self._storing = asyncio.Lock()
         self._changed = False
-        chromium.exit.caller = self._traffic
+        chromium.proxy.caller = self._traffic
 
     @property
     def locked(self) -> str | None:
         return self.record.locked
 
-    async def lock_out(self, why: str) -> None:
-        """Drop every CDP client, and refuse the agent with the sentence `why` until `let_in`."""
-        self.record = replace(self.record, locked=why)
-        self.drop_clients(why)
-        await self.store()
+    def lock_out(self, approval_id: str) -> None:
+        """Drop every CDP client, and refuse the agent until `let_in`."""
+        self.record = replace(self.record, locked=approval_id)
+        self.drop_clients(with_a_person(approval_id))
 
     async def let_in(self) -> None:
         self.record = replace(self.record, locked=None)
@@ -80,39 +78,30 @@ class Session:
             if own or not client.own:
                 client.drop(why)
 
-    async def restart(self, *, storage: bool = True) -> None:
-        """A new process with the cookies, and no page, script, service worker or cache.
+    async def restart(self, launcher: Launcher) -> None:
+        """A new process with the cookies and storage, and no page, service worker or cache.
 
-        Local storage and IndexedDB are kept unless `storage` is false.
+        The caller holds `lock`.
         """
-
-        async def in_turn() -> None:
-            async with self.turn:
-                await self.relaunch(storage=storage)
-
-        await asyncio.shield(self._rt.tasks.spawn(in_turn()))
-
-    async def relaunch(self, *, storage: bool = True) -> None:
-        """As `restart`, for whoever has the turn."""
         if self.ended:
             raise browser_gone()
         self.drop_clients("The browser is restarting.")
         profile = self.chromium.profile
         await self.save()
         await self.chromium.stop(patient=True)
-        await asyncio.to_thread(profile.scrub, storage=not storage)
-        self.chromium = await self._launcher.reopen(profile)
-        self.chromium.exit.caller = self._traffic
+        await asyncio.to_thread(profile.scrub)
+        self.chromium = await launcher.reopen(profile)
+        self.chromium.proxy.caller = self._traffic
         self.started = time.monotonic()
-        self._forget_tokens()
+        self.forget_tokens()
 
-    def _forget_tokens(self) -> None:
+    def forget_tokens(self) -> None:
         self.abandoned = False
         while self.tokens:
             self.tokens.popitem()[1]()
 
     async def serve(self, request: web.BaseRequest, client: Client) -> web.WebSocketResponse:
-        limit = self._rt.settings.browser.max_clients
+        limit = self._policy.settings.browser.max_clients
         if not client.own and sum(not each.own for each in self.clients) >= limit:
             detail = f"The session has {limit} CDP connections, the limit in browser.max_clients."
             raise conflict("too_many_clients", detail, "Close one, then connect again.")
@@ -126,13 +115,19 @@ class Session:
         self.used = time.monotonic()
         self._changed = True
 
+    @contextmanager
+    def observed(self, observer: Callable[[Call], None]) -> Iterator[None]:
+        """Within the block, `observer` is told of each request that the browser finishes."""
+        self._observers.append(observer)
+        try:
+            yield
+        finally:
+            self._observers.remove(observer)
+
     def notice(self, call: Call, result: Result) -> None:
         self._changed = True
-        if (
-            call.decision.navigation
-            and not call.caller.person
-            and call.headers.get("Sec-Fetch-Dest") not in _FRAMES
-        ):
+        framed = call.headers.get("Sec-Fetch-Dest") in _FRAMES
+        if call.decision.navigation and not call.caller.person and not framed:
             verdict = result.verdict
             page = {
                 "url": call.target.safe_url[:2048],
@@ -143,24 +138,24 @@ class Session:
                 "approval_id": result.refusal.approval_id if result.refusal else None,
             }
             self.record = replace(self.record, page=json.dumps(page))
-        for observer in list(self.observers):
+        for observer in list(self._observers):
             observer(call)
 
     def rejudge(self, request_id: str, verdict: Verdict) -> None:
         """Correct the status by what the page's scripts have made of it."""
-        page = json.loads(self.record.page or "{}")
+        page = self.record.last_page
         if page.get("request_id") == request_id:
             page["outcome"], page["reason"] = verdict.outcome.value, verdict.reason or None
             self.record = replace(self.record, page=json.dumps(page | {"vendor": verdict.vendor}))
 
     async def keep_up(self) -> None:
         """Save what has changed, and renew the lease when that is due."""
-        due = self.record.lease_until - self._rt.clock.now() < LEASE_SECONDS - _RENEW_SECONDS
+        due = self.record.lease_until - self._clock.now() < LEASE_SECONDS - _RENEW_SECONDS
         changed, self._changed = self._changed, False
         if due or self.record != self._stored:
             with suppress(StoreUnavailable):
                 await self.store()
-        if (due or changed) and not self.turn.locked():
+        if (due or changed) and not self.lock.locked():
             await self.save()
 
     async def save(self) -> None:
@@ -182,7 +177,7 @@ class Session:
         async with self._storing:
             if self.ended and not release:
                 return
-            now = self._rt.clock.now()
+            now = self._clock.now()
             times: dict[str, Any] = {
                 "lease_until": 0 if release else now + LEASE_SECONDS,
                 "used_at": now - (time.monotonic() - self.used),
@@ -190,18 +185,18 @@ class Session:
             record = self.record
             status = {"page": record.page, "locked": record.locked, "borrower": record.borrower}
             if self.sticky:
-                self.lost = not await self._rt.store.write(records.update, record, times | status)
+                self.lost = not await self._store.write(records.update, record, times | status)
             self._stored = replace(record, **times)
             self.record = replace(self.record, **times)
 
     @property
     def leased(self) -> bool:
-        shared = self.sticky and self._rt.store.shared
-        return not self.lost and (not shared or self.record.lease_until > self._rt.clock.now())
+        shared = self.sticky and self._store.shared
+        return not self.lost and (not shared or self.record.lease_until > self._clock.now())
 
     def upstream_proxy(self) -> str | None:
         name = self.record.proxy
-        listed = self._rt.settings.network.proxy
+        listed = self._policy.settings.network.proxy
         found = next((url for url in listed if records.proxy_name(url) == name), None)
         if name and not found:
             raise unavailable(

@@ -22,25 +22,25 @@ class Slots:
         self._evict = evict  # frees an idle browser's place: this agent's, or with None anyone's
 
     async def take(self, agent: str) -> None:
-        turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self.waiting.append((agent, turn))
+        waiter: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.waiting.append((agent, waiter))
         deadline = time.monotonic() + self._settings().max_wait
         try:
             self._serve()
             rivals = sum(each == agent or not self._capped(each) for each, _ in self.waiting)
             queued = rivals <= self._settings().queue
-            while not turn.done():
+            while not waiter.done():
                 await self._evict(agent if self._capped(agent) else None)
                 self._serve()
                 left = deadline - time.monotonic()
-                if not turn.done() and (left <= 0 or not queued):
+                if not waiter.done() and (left <= 0 or not queued):
                     raise self._full(agent, queued)
-                await asyncio.wait([turn], timeout=min(left, 1))
+                await asyncio.wait([waiter], timeout=min(left, 1))
         except BaseException:
-            if turn.done():
+            if waiter.done():
                 self.give_back(agent)
             else:
-                self.waiting.remove((agent, turn))
+                self.waiting.remove((agent, waiter))
             raise
 
     def give_back(self, agent: str) -> None:
@@ -51,11 +51,11 @@ class Slots:
         return self.held[agent] >= self._settings().max_running_per_agent
 
     def _serve(self) -> None:
-        for agent, turn in list(self.waiting):
+        for agent, waiter in list(self.waiting):
             if self.held.total() < self._settings().max_running and not self._capped(agent):
-                self.waiting.remove((agent, turn))
+                self.waiting.remove((agent, waiter))
                 self.held[agent] += 1
-                turn.set_result(None)
+                waiter.set_result(None)
 
     def _full(self, agent: str, queued: bool) -> Refusal:
         cap = "max_running_per_agent" if self._capped(agent) else "max_running"

@@ -1,19 +1,19 @@
 """Following one tab: how its document arrived, when its scripts have finished, what it holds."""
 
 import asyncio
+import math
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from gateway.browser.session import Session
 from gateway.model.body import nothing
 from gateway.model.call import Call
 from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Outcome, Refusal, Verdict, verdict_of_status
 from gateway.model.rules import Kind
+from gateway.util.ttl_cache import TTLCache
 
 if TYPE_CHECKING:
     from playwright.async_api import Page, Request, Response
@@ -81,24 +81,30 @@ class Arrival:
         return Reply(self.status, "", self.headers, nothing, self.verdict, labels=labels)
 
 
-@contextmanager
-def exchanges_of(session: Session) -> Iterator[dict[str, Call]]:
-    """The latest documents that the session has finished loading, by request id."""
-    seen: dict[str, Call] = {}
+class DocumentLog:
+    """The latest documents that a session has finished loading, by request id."""
 
-    def note(call: Call) -> None:
-        if call.kind is not Kind.ASSET and (
-            call.decision.navigation or "Upgrade-Insecure-Requests" in call.headers
-        ):
-            seen[call.id] = call
-            if len(seen) > _REMEMBERED:
-                del seen[next(iter(seen))]
+    def __init__(self) -> None:
+        self._calls: TTLCache[str, Call] = TTLCache(_REMEMBERED)
+        self._noted = asyncio.Event()
 
-    session.observers.append(note)
-    try:
-        yield seen
-    finally:
-        session.observers.remove(note)
+    def note(self, call: Call) -> None:
+        document = call.decision.navigation or "Upgrade-Insecure-Requests" in call.headers
+        if document and call.kind is not Kind.ASSET:
+            self._calls.put(call.id, call, 0, math.inf)
+            self._noted.set()
+
+    def get(self, request_id: str) -> Call | None:
+        return self._calls.get(request_id, 0)
+
+    async def wait(self, request_id: str) -> Call | None:
+        """A reply is recorded once it has ended, which may be just after the browser showed it."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(2):
+                while request_id and not self.get(request_id):
+                    self._noted.clear()
+                    await self._noted.wait()
+        return self.get(request_id)
 
 
 def not_loaded(error: str) -> Refusal:

@@ -44,17 +44,15 @@ def test_a_grant_reaches_only_the_sessions_that_every_link_names():
 
 def test_a_browser_sends_nothing_once_its_lease_has_gone():
     settings = SimpleNamespace(network=SimpleNamespace(proxy=[]))
-    rt = SimpleNamespace(
-        store=SimpleNamespace(shared=True), clock=SimpleNamespace(now=lambda: 10), settings=settings
-    )
-    chromium = SimpleNamespace(exit=SimpleNamespace())
+    policy, store = SimpleNamespace(settings=settings), SimpleNamespace(shared=True)
+    clock, chromium = SimpleNamespace(now=lambda: 10), SimpleNamespace(proxy=SimpleNamespace())
     record = records.Record("ses_1", "shop", "a", "a", None, 0, 0, lease_until=20)
-    session = Session(rt, None, record, chromium, sticky=True)
+    session = Session(policy, store, clock, record, chromium)
     session.driver = Caller("a")
-    assert chromium.exit.caller().session == "ses_1"
-    for session.lost, rt.clock.now in ((True, lambda: 10), (False, lambda: 21)):
+    assert chromium.proxy.caller().session == "ses_1"
+    for session.lost, clock.now in ((True, lambda: 10), (False, lambda: 21)):
         with pytest.raises(Refusal):
-            chromium.exit.caller()
+            chromium.proxy.caller()
 
 
 def test_a_grant_limits_a_session_that_it_borrows_and_leaves_nothing_running(pooled, origin):

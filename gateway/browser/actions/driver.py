@@ -4,7 +4,6 @@ It lasts until the browser stops, restarts or goes to a person, and the referenc
 """
 
 import asyncio
-import json
 import os
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from gateway.browser.actions.snapshot import Snapshots
 from gateway.browser.session import Session
-from gateway.browser.watch import Arrival, TabMonitor, browser_error, exchanges_of
+from gateway.browser.watch import Arrival, DocumentLog, TabMonitor, browser_error
 from gateway.model.call import Call
 from gateway.model.message import Headers
 from gateway.model.outcome import Verdict
@@ -31,7 +30,7 @@ class Driver:
         self.chromium = session.chromium  # the session's may be replaced
         self.told = False  # the agent has heard that it ran out of memory
         self.snapshots = Snapshots()
-        self.turn = asyncio.Lock()  # one action at a time
+        self.lock = asyncio.Lock()  # one action at a time
         self.tabs: list[TabMonitor] = []  # the current one is `tab`
         self.dialog: Dialog | None = None
         self.interrupted = asyncio.Event()  # a dialog is open, and its page answers nothing
@@ -44,17 +43,15 @@ class Driver:
         self._opening: Response | None = None
         self._tracing = False
         self._switching = asyncio.Lock()
-        stack = ExitStack()
-        self.exchanges = stack.enter_context(exchanges_of(session))
-        session.observers.append(self._noticed)
-        stack.callback(session.observers.remove, self._noticed)
+        self.documents, stack = DocumentLog(), ExitStack()
+        stack.enter_context(session.observed(self._noticed))
         browser.on("disconnected", lambda _: stack.close())
         context.on("page", self._added)
         context.on("response", self._responded)
         context.on("dialog", self._opened)
         context.on("dialogclosed", self._closed)
         # Playwright lists tabs in no fixed order. The one that was last navigated is current.
-        last = json.loads(session.record.page or "{}").get("url", "").partition("?")[0]
+        last = session.record.last_page.get("url", "").partition("?")[0]
         for page in sorted(context.pages, key=lambda page: _likelihood(page.url, last)):
             self.choose(self._adopt(page))
 
@@ -86,7 +83,7 @@ class Driver:
         """For a page that a CDP client loaded before this connection, the session's status."""
         if (tab := self.tab).arrival:
             return tab.arrival
-        url, last = tab.page.url, json.loads(self.session.record.page or "{}")
+        url, last = tab.page.url, self.session.record.last_page
         status = None if self.dialog else await tab.page.evaluate(_STATUS)
         headers = Headers({"Content-Type": "text/html"})
         if last.get("url") == Target.parse(url).safe_url:
@@ -146,12 +143,10 @@ class Driver:
             self._closed(self.dialog)
 
     def _noticed(self, call: Call) -> None:
+        self.documents.note(call)
         # A tracker that the policy keeps out is no news; a form that did not go is.
-        if (
-            call.decision.refusal
-            and (call.method != "GET" or call.decision.refusal.approval_id)
-            and len(self.refused) < 10
-        ):
+        refusal = call.decision.refusal
+        if refusal and (call.method != "GET" or refusal.approval_id) and len(self.refused) < 10:
             self.refused.append(call)
 
     def _responded(self, response: "Response") -> None:

@@ -9,7 +9,7 @@ from gateway.model.outcome import OK, Outcome, Refusal, Verdict
 from gateway.model.problem import NOTES
 from gateway.model.shape import Described
 from gateway.model.target import Target
-from gateway.runtime import Runtime
+from gateway.policy.source import PolicySource
 from gateway.walls.stage import ClassifyStage
 
 _JUDGED = 2**20
@@ -97,11 +97,11 @@ class Look:
     title: str = ""
 
 
-async def look(rt: Runtime, classify: ClassifyStage, driver: Driver) -> Look:
+async def look(policy: PolicySource, classify: ClassifyStage, driver: Driver) -> Look:
     """Judge the current tab as it now is. Raises a Refusal if none of it may be shown."""
     page, verdict = driver.page, OK
     if page.url.startswith(("http://", "https://")):
-        verdict = await _judge(rt, classify, driver)
+        verdict = await _judge(policy, classify, driver)
     elif page.url.startswith("chrome-error:"):
         arrival = driver.tab.arrival
         if not arrival or "HTTP_RESPONSE_CODE" not in driver.tab.failure:
@@ -115,9 +115,9 @@ async def look(rt: Runtime, classify: ClassifyStage, driver: Driver) -> Look:
     return Look(verdict, snapshot, await page.title())
 
 
-async def _judge(rt: Runtime, classify: ClassifyStage, driver: Driver) -> Verdict:
+async def _judge(policy: PolicySource, classify: ClassifyStage, driver: Driver) -> Verdict:
     arrival, caller = await driver.arrival(), driver.session.driver
-    if (loaded := driver.exchanges.get(arrival.request_id)) and loaded.decision.refusal:
+    if (loaded := driver.documents.get(arrival.request_id)) and loaded.decision.refusal:
         raise replace(loaded.decision.refusal)
     verdict = arrival.verdict
     if verdict.outcome in _GATEWAYS:
@@ -125,7 +125,7 @@ async def _judge(rt: Runtime, classify: ClassifyStage, driver: Driver) -> Verdic
         raise Refusal(verdict.outcome, verdict.reason, detail)
     if verdict.outcome not in _WITHHELD and not driver.dialog and caller:
         target, reply = Target.parse(arrival.url), arrival.reply()
-        rules = rt.policy.current.rules(caller.agent, "GET", target)
+        rules = policy.current.rules(caller.agent, "GET", target)
         reply.verdict = driver.judged or verdict  # so that a wall is counted once
         verdict = driver.judged = await classify.judge(
             rules, target, reply, await driver.tab.html(_JUDGED)

@@ -5,7 +5,6 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
-from weakref import WeakValueDictionary
 
 from gateway.browser.actions import verbs
 from gateway.browser.actions.driver import Driver
@@ -16,7 +15,9 @@ from gateway.browser.session import Session
 from gateway.browser.traces import Trace
 from gateway.browser.watch import browser_error
 from gateway.model.outcome import Outcome, Refusal
-from gateway.runtime import Runtime
+from gateway.policy.source import PolicySource
+from gateway.util.metrics import Metrics
+from gateway.util.tasks import KeyedLocks, Tasks
 from gateway.walls.stage import ClassifyStage
 
 T = TypeVar("T")
@@ -40,20 +41,24 @@ _CAUSES = {
 
 
 class Actions:
-    def __init__(self, rt: Runtime, pool: Pool, classify: ClassifyStage) -> None:
-        self._rt = rt
-        self._pool = pool
-        self._classify = classify
+    def __init__(
+        self,
+        policy: PolicySource,
+        tasks: Tasks,
+        metrics: Metrics,
+        pool: Pool,
+        classify: ClassifyStage,
+    ) -> None:
+        self._policy, self._tasks, self._pool, self._classify = policy, tasks, pool, classify
         self._drivers: dict[str, Driver] = {}
         self._untold: dict[str, Refusal] = {}  # why a session's tabs went between two actions
-        self._connecting: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._count = rt.metrics.counter(
+        self._connecting = KeyedLocks()
+        self._count = metrics.counter(
             "browser_actions",
             "Actions, by the outcome of the page or the refusal.",
             "action",
             "outcome",
         )
-        rt.every(1, self._tend_traces)
 
     async def run(self, session: Session, action: verbs.Action) -> PageReport:
         """The caller holds `session`. Raises a Refusal."""
@@ -67,13 +72,12 @@ class Actions:
         return answer
 
     async def _guarded(self, session: Session, action: verbs.Action) -> PageReport:
-        if (untold := self._untold.pop(session.id, None)) and not isinstance(
-            action, verbs.Navigate
-        ):
+        untold = self._untold.pop(session.id, None)
+        if untold and not isinstance(action, verbs.Navigate):
             raise untold
-        driver, seconds = await self._driver(session), self._rt.settings.browser.action_timeout
+        driver, seconds = await self._driver(session), self._policy.settings.browser.action_timeout
         try:
-            async with asyncio.timeout(seconds), driver.turn:
+            async with asyncio.timeout(seconds), driver.lock:
                 await driver.trace(await self._traced(session))
                 return await self._run(driver, action)
         except TimeoutError:
@@ -123,7 +127,7 @@ class Actions:
                 before.snapshot.focus != after.snapshot.focus
             )
         offset = action.offset if isinstance(action, verbs.Snapshot) else 0
-        length = min(action.max_chars, self._rt.settings.browser.max_snapshot)
+        length = min(action.max_chars, self._policy.settings.browser.max_snapshot)
         answer = report(driver, after, changed, offset, length)
         driver.refused.clear()
         if isinstance(action, verbs.Screenshot):
@@ -134,7 +138,7 @@ class Actions:
         settled = None
         await driver.have_tab()
         while driver.tab is not settled:  # a pop-up may open or close meanwhile
-            await (settled := driver.tab).settle(self._rt.settings.browser.settle, _QUIET)
+            await (settled := driver.tab).settle(self._policy.settings.browser.settle, _QUIET)
             await driver.have_tab()
 
     async def _look(self, driver: Driver, *, changed: bool) -> Look:
@@ -143,7 +147,7 @@ class Actions:
             tab, arrival = driver.tab, driver.tab.arrival
             try:
                 async with driver.step("Read the page"):
-                    seen = await _until_dialog(driver, look(self._rt, self._classify, driver))
+                    seen = await _until_dialog(driver, look(self._policy, self._classify, driver))
             except Refusal as refusal:
                 driver.refused.clear()
                 where = {"changed": changed, "url": driver.snapshots.clean(tab.page.url, 4096)}
@@ -163,43 +167,39 @@ class Actions:
                     return seen
 
     async def _driver(self, session: Session) -> Driver:
-        async with self._connecting.setdefault(session.id, asyncio.Lock()):
-            driver = self._drivers.get(session.id)
-            if not driver or not driver.browser.is_connected():
-                connecting = self._rt.tasks.spawn(self._connect(session))
-                if isinstance(made := await asyncio.shield(connecting), Refusal):
-                    session.record.check_unlocked()
-                    raise made
-                driver = made
-            return driver
+        async with self._connecting(session.id):
+            if (driver := self._drivers.get(session.id)) and driver.browser.is_connected():
+                return driver
+            try:
+                return await self._tasks.shielded(self._connect(session))
+            except Refusal:
+                session.record.check_unlocked()
+                raise
 
-    async def _connect(self, session: Session) -> Driver | Refusal:
+    async def _connect(self, session: Session) -> Driver:
         def forget(_: object) -> None:
             if self._drivers.get(session.id) is driver:
                 del self._drivers[session.id]
                 if driver.chromium.over_memory and not driver.told:
                     self._untold[session.id] = out_of_memory(driver.chromium.settings.max_memory)
 
-        try:
-            browser = await self._pool.playwright.connect(session, _trace_of(session).folder)
-        except Refusal as refusal:
-            return refusal
+        browser = await self._pool.playwright.connect(session, _trace_of(session).folder)
         if session.locked:  # since the caller looked; from here on, a lock ends the connection
             await browser.close()
-            return browser_gone()
+            raise browser_gone()
         driver = self._drivers[session.id] = Driver(session, browser)
         browser.on("disconnected", forget)
         return driver
 
     async def _traced(self, session: Session) -> bool:
-        limit = self._rt.settings.browser.max_trace
+        limit = self._policy.settings.browser.max_trace
         return await asyncio.to_thread(_trace_of(session).wanted, limit)
 
-    async def _tend_traces(self) -> None:
+    async def tend_traces(self) -> None:
         """A session that only CDP clients drive is traced too."""
         for session in list(self._pool.running.values()):
             wanted = session.sticky and await self._traced(session)
-            usable = not (session.locked or session.ended or session.turn.locked())
+            usable = not (session.locked or session.ended or session.lock.locked())
             if usable and (wanted or session.id in self._drivers):
                 with suppress(Refusal, TimeoutError, browser_error()):
                     driver = await self._driver(session)

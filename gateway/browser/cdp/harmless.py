@@ -98,7 +98,7 @@ _BY_DOMAIN = {
         imeSetComposition insertText setIgnoreInputEvents setInterceptDrags synthesizePinchGesture
         synthesizeScrollGesture synthesizeTapGesture
     """,
-    "ClassifyStage": "disable enable",
+    "Inspector": "disable enable",
     "Log": "clear disable enable startViolationsReport stopViolationsReport",
     "Network": """
         canClearBrowserCache canClearBrowserCookies canEmulateNetworkConditions clearBrowserCache

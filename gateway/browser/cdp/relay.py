@@ -53,7 +53,7 @@ class Client:
         self._unanswered: dict[int, tuple[int | None, str]] = {}
         self._waking: dict[str, Message] = {}  # tabs yet to answer, and the focus that each is owed
         self._links = PlaywrightLinks()
-        self._fellows: Collection[Client] = ()
+        self._peers: Collection[Client] = ()
         self._outbox: asyncio.Queue[str | Callable[[], Awaitable[str]]] = asyncio.Queue()
         self._unsent = 0
         self._arriving = 0  # bytes that it has sent, and Chromium has yet to take
@@ -61,12 +61,14 @@ class Client:
 
     def drop(self, why: str) -> None:
         """From this moment it sends and hears nothing more."""
+        if self._chromium.over_memory:  # the cause, whoever was first to notice its effects
+            why = out_of_memory(self._chromium.settings.max_memory).detail
         if not self._dropped.done():
             self._dropped.set_result(why)
 
     async def serve(self, request: web.BaseRequest, peers: "Collection[Client]") -> _Socket:
-        """`fellows` are all of the session's clients, which share one limit in each direction."""
-        self._fellows, transport = peers, request.transport
+        """`peers` are all of the session's clients, which share one limit in each direction."""
+        self._peers, transport = peers, request.transport
         socket: _Socket = web.WebSocketResponse(
             max_msg_size=self._chromium.settings.max_message,
             compress=False,
@@ -86,8 +88,6 @@ class Client:
             ends = [*tasks, self._dropped, self._pipe.closed, self._chromium.process.over_memory]
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            if self._chromium.over_memory:
-                self.drop(out_of_memory(self._chromium.settings.max_memory).detail)
             self.drop("The browser has stopped.")
             for task in tasks:
                 task.cancel()
@@ -117,7 +117,7 @@ class Client:
     def _admit(self, size: int) -> bool:
         """A client that was dropped counts until it has gone, and its bytes with it."""
         if self._arriving + size > _ALWAYS_TAKEN:
-            held = sum(client._arriving for client in self._fellows)
+            held = sum(client._arriving for client in self._peers)
             if held + size > frame_size(self._chromium.settings.max_message):
                 self.drop("The session's clients have more than browser.max_message half sent.")
                 return False
@@ -289,7 +289,7 @@ class Client:
         self._send({"id": number, "error": {"code": code, "message": text}, "sessionId": session})
 
     def _send(self, message: Message) -> None:
-        staying = [client for client in self._fellows if not client._dropped.done()]
+        staying = [client for client in self._peers if not client._dropped.done()]
         if sum(client._unsent for client in staying) > self._chromium.settings.max_message:
             slowest = max(staying, key=lambda client: client._unsent)
             slowest.drop("The session's clients have left more than browser.max_message unread.")

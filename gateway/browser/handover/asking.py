@@ -1,7 +1,5 @@
 """The ticket that asks for a person."""
 
-import json
-
 import sqlalchemy as sa
 
 from gateway.approvals import tickets
@@ -10,29 +8,34 @@ from gateway.browser.session import Session
 from gateway.model.call import new_id
 from gateway.model.target import Target
 from gateway.policy.schema.approvals import Approvals
-from gateway.runtime import Runtime
 from gateway.store.tables.approvals import approvals
 
 _TASKS = {"login": "sign in", "wall": "pass a check", "consent": "give or refuse consent"}
 
 
 def question(
-    rt: Runtime, session: Session, at: Target, by_operator: bool, reason: str | None, chosen: bool
+    session: Session,
+    at: Target,
+    expires: float,
+    by_operator: bool,
+    reason: str | None,
+    chosen: bool,
 ) -> ApprovalRequest:
     """If the address was `chosen`, the gateway has not seen what is there."""
-    outcome = None if chosen else json.loads(session.record.page or "{}").get("outcome")
-    details = {"session": session.id, "name": session.record.name, "replica": rt.replica.id}
+    record = session.record
+    outcome = None if chosen else record.last_page.get("outcome")
+    details = {"session": session.id, "name": record.name, "replica": record.replica}
     return ApprovalRequest(
         TicketKind.HANDOVER,
-        session.driver or session.record.owning_caller,
+        session.driver or record.owning_caller,
         # A denial stands for a while, whatever address the agent names next.
-        (rt.replica.id, session.id, new_id() if by_operator else None),
+        (record.replica, session.id, new_id() if by_operator else None),
         f"have a person {_TASKS.get(outcome or '', 'use its browser')} at {at.host}",
         "GET",
         at.safe_url[:2048],
         at.site,
         details | {"outcome": outcome, "reason": reason, "by_operator": by_operator},
-        expires=rt.settings.browser.handover_timeout,
+        expires=expires,
     )
 
 

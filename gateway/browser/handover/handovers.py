@@ -29,8 +29,12 @@ from gateway.browser.watch import browser_error
 from gateway.model.call import Call, Result
 from gateway.model.caller import Caller
 from gateway.model.outcome import Refusal
-from gateway.runtime import Runtime
-from gateway.store.database import StoreUnavailable
+from gateway.model.replica import Replica
+from gateway.policy.source import PolicySource
+from gateway.store.database import Store, StoreUnavailable
+from gateway.util.clock import Clock
+from gateway.util.metrics import Metrics
+from gateway.util.tasks import Tasks
 
 log = logging.getLogger(__name__)
 _STEP = 0.2
@@ -49,27 +53,33 @@ class _HandOver:
     place: Place
     sites: set[str]
     ready: asyncio.Event = field(default_factory=asyncio.Event)
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)  # to open the visit, or end it
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # to open the visit, or end it
     visit: Visit | None = None
     over: bool = False
 
 
 class HandOvers:
     def __init__(
-        self, rt: Runtime, pool: Pool, inbox: Inbox, end_cooldowns: Callable[[str, str], None]
+        self,
+        policy: PolicySource,
+        store: Store,
+        clock: Clock,
+        tasks: Tasks,
+        metrics: Metrics,
+        replica: Replica,
+        draining: asyncio.Event,
+        pool: Pool,
+        inbox: Inbox,
+        end_cooldowns: Callable[[str, str], None],
     ) -> None:
-        self._rt = rt
-        self._pool = pool
-        self._inbox = inbox
+        self._policy, self._store, self._clock, self._tasks = policy, store, clock, tasks
+        self._replica, self._draining, self._pool, self._inbox = replica, draining, pool, inbox
         self._end_cooldowns = end_cooldowns  # of an agent on a site
         self._active: dict[str, _HandOver] = {}
         self._attending: set[asyncio.Task[None]] = set()
         self._places = Places()
         self._asking = asyncio.Lock()
-        self._ended = rt.metrics.counter("handovers", "Hand-overs that ended.", "state")
-        rt.every(1, self._withdraw_orphans)
-        rt.on_start.append(self._withdraw_unkept)
-        rt.on_stop.append(self._stop)
+        self._ended = metrics.counter("handovers", "Hand-overs that ended.", "state")
 
     async def ask(
         self, caller: Caller | None, which: str, reason: str | None, url: str | None
@@ -84,19 +94,15 @@ class HandOvers:
             return known.ticket
         async with self._pool.existing(caller, record.id) as session:
             place = chosen or await self._places.of(session)
-            beginning = self._rt.tasks.spawn(
-                self._begin(session, caller is None, reason, place, chosen=bool(chosen))
-            )
-            began: _HandOver | Refusal = await asyncio.shield(beginning)
-            if isinstance(began, Refusal):
-                raise began
+            beginning = self._begin(session, caller is None, reason, place, chosen=bool(chosen))
+            began = await self._tasks.shielded(beginning)
             await began.ready.wait()
         return began.ticket
 
     async def withdraw(self, caller: Caller, which: str) -> None:
         """The agent takes back its request, and gets nothing of what a person has done."""
         session_id = (await self._pool.find(caller, which)).id
-        for ticket in await self._rt.store.read(tickets.pending, self._rt.clock.now()):
+        for ticket in await self._store.read(tickets.pending, self._clock.now()):
             if session_of(ticket) == session_id and ticket.principal == caller.principal:
                 await self._inbox.withdraw(ticket.id, "The agent no longer needs a person.")
                 await self.settled(replace(ticket, state=State.WITHDRAWN))
@@ -107,7 +113,7 @@ class HandOvers:
         """Wait until a closed ticket's session is back with its agent. Returns how it ended."""
         if ticket.state is State.PENDING or not (session_id := session_of(ticket)):
             return ticket
-        rt, limits = self._rt, self._rt.settings.browser
+        limits = self._policy.settings.browser
         try:
             async with asyncio.timeout(limits.start_timeout * 4 + limits.action_timeout):
                 while await self._under_way(session_id, ticket):
@@ -117,7 +123,7 @@ class HandOvers:
             raise unavailable("handover_ending", detail, retry_after=5) from None
         if await self._locked_record(session_id, ticket):  # whoever had it has gone
             await self._inbox.withdraw(ticket.id, _NOT_KEPT)
-        return await rt.store.read(tickets.require, ticket.id, rt.clock.now())
+        return await self._store.read(tickets.require, ticket.id, self._clock.now())
 
     async def confirm(self, ticket: Ticket) -> None:
         """After a decision: return once an approved hand-over's sign-in is on disk, or refuse."""
@@ -133,41 +139,35 @@ class HandOvers:
             if not (held := self._active.get(record.id)):
                 raise _no_handover()
         await held.ready.wait()
-        await asyncio.shield(self._rt.tasks.spawn(self._open(held, size)))
+        await self._tasks.shielded(self._open(held, size))
         if held.over or not held.visit:
             raise _no_handover()
         return held.visit
 
     def _check_here(self, record: records.Record) -> None:
-        records.check_free(record, self._rt.replica.id, self._rt.clock.now())
+        records.check_free(record, self._replica.id, self._clock.now())
 
     async def _begin(
         self, session: Session, by_operator: bool, reason: str | None, place: Place, *, chosen: bool
-    ) -> _HandOver | Refusal:
-        rt = self._rt
-        try:
-            async with self._asking:
-                session.record.check_unlocked()
-                ask = question(rt, session, place.reached, by_operator, reason, chosen)
-                ticket = await rt.store.write(obtain, ask, rt.settings.approvals, rt.clock.now())
-                if ticket.state is State.DENIED:
-                    raise ticket.refusal()
-                held = _HandOver(session, ticket, place, {place.wanted.site, place.reached.site})
-                session.record = replace(
-                    session.record, locked=_why(ticket)
-                )  # before the next asks
-        except Refusal as refusal:
-            return refusal
+    ) -> _HandOver:
+        async with self._asking:
+            session.record.check_unlocked()
+            settings = self._policy.settings
+            expires = settings.browser.handover_timeout
+            ask = question(session, place.reached, expires, by_operator, reason, chosen)
+            ticket = await self._store.write(obtain, ask, settings.approvals, self._clock.now())
+            if ticket.state is State.DENIED:
+                raise ticket.refusal()
+            session.lock_out(ticket.id)  # before the next asks
+        held = _HandOver(session, ticket, place, {place.wanted.site, place.reached.site})
         self._active[session.id] = held
-        self._attending.add(task := rt.tasks.spawn(self._attend(held)))
+        self._attending.add(task := self._tasks.spawn(self._attend(held)))
         task.add_done_callback(self._attending.discard)
         return held
 
     def notice(self, call: Call, _result: Result) -> None:
-        if not (
-            call.decision.navigation
-            and (session := self._pool.running.get(call.caller.session or ""))
-        ):
+        session = self._pool.running.get(call.caller.session or "")
+        if not (session and call.decision.navigation):
             return
         if call.caller.person:
             if (held := self._active.get(session.id)) and len(held.sites) < 100:
@@ -179,8 +179,8 @@ class HandOvers:
         session, state = held.session, State.WITHDRAWN
         try:
             with suppress(Refusal):
-                await session.lock_out(_why(held.ticket))
-                await session.restart()
+                await session.store()
+                await self._pool.restart(session)
                 self._cool(held)
                 held.ready.set()
                 state = await self._decision(held)
@@ -188,7 +188,7 @@ class HandOvers:
             held.over = True
             held.ready.set()
             try:
-                async with held.turn:
+                async with held.lock:
                     taken = await self._end(held, state is State.APPROVED)
                 if state is State.WITHDRAWN or not (taken and taken.whole):
                     unkept = _PARTLY_KEPT if taken else _NOT_KEPT
@@ -208,19 +208,21 @@ class HandOvers:
                 self._ended.labels(state).inc()
 
     async def _decision(self, held: _HandOver) -> State:
-        rt, asked = self._rt, held.ticket
-        while not held.session.ended and not rt.draining.is_set():
+        asked = held.ticket
+        while not held.session.ended and not self._draining.is_set():
             if all(ticket.id != asked.id for ticket in self._inbox.pending):
-                state = State.PENDING if asked.expires_at > rt.clock.now() else State.EXPIRED
+                state = State.PENDING if asked.expires_at > self._clock.now() else State.EXPIRED
                 with suppress(StoreUnavailable):
-                    state = (await rt.store.read(tickets.require, asked.id, rt.clock.now())).state
+                    state = (
+                        await self._store.read(tickets.require, asked.id, self._clock.now())
+                    ).state
                 if state is not State.PENDING:
                     return state
             await asyncio.sleep(_STEP)
         return State.WITHDRAWN
 
     async def _open(self, held: _HandOver, size: Size) -> None:
-        async with held.turn:
+        async with held.lock:
             if not held.over and not (held.visit and held.visit.browser.is_connected()):
                 held.visit, held.session.person = None, True
                 with suppress(Refusal, browser_error()):
@@ -233,16 +235,16 @@ class HandOvers:
         if held.visit:
             held.visit.end()
         try:
-            if session.ended or (self._rt.draining.is_set() and not done):
+            if session.ended or (self._draining.is_set() and not done):
                 return None
             if done and held.visit:
                 taken = await take(held.visit, session)
             if session.person:
-                await session.restart()
+                await self._pool.restart(session)
             session.person = False
             self._cool(held)
             if done:
-                seconds = self._rt.settings.browser.action_timeout
+                seconds = self._policy.settings.browser.action_timeout
                 await reopen(self._pool, session, taken, held.place.end, seconds)
         except (Refusal, OSError) as error:
             log.warning("The hand-over of session %s broke off: %r", session.id, error)
@@ -261,38 +263,34 @@ class HandOvers:
             if refusal.reason == "no_session":
                 return None
             raise
-        return record if record.locked == _why(ticket) else None
+        return record if record.locked_for(ticket.id) else None
 
     async def _under_way(self, session_id: str, ticket: Ticket) -> bool:
         if (held := self._active.get(session_id)) and held.ticket.id == ticket.id:
             return True
         record = await self._locked_record(session_id, ticket)
-        return bool(record and record.lease_until > self._rt.clock.now())
+        return bool(record and record.lease_until > self._clock.now())
 
-    async def _withdraw_unkept(self) -> None:
+    async def withdraw_unkept(self) -> None:
         """A gateway that was killed just after Done leaves an approval, and its session locked."""
-        rt = self._rt
-        for ticket in await rt.store.read(approved, rt.clock.now()):
+        for ticket in await self._store.read(approved, self._clock.now()):
             if not await self._under_way(ticket.details["session"], ticket):
                 await self.settled(ticket)
 
-    async def _withdraw_orphans(self) -> None:
+    async def withdraw_orphans(self) -> None:
         """A gateway that was killed leaves a card with no browser behind it."""
-        rt = self._rt
         for ticket in self._inbox.pending:
-            if (session_id := session_of(ticket)) and ticket.details["replica"] != rt.replica.id:
-                alive = rt.store.shared and rt.clock.now() - ticket.created_at < _LOCKING_SECONDS
+            if (session_id := session_of(ticket)) and ticket.details["replica"] != self._replica.id:
+                alive = (
+                    self._store.shared and self._clock.now() - ticket.created_at < _LOCKING_SECONDS
+                )
                 if not alive and not await self._under_way(session_id, ticket):
                     await self._inbox.withdraw(ticket.id, _BROKEN_OFF)
 
-    async def _stop(self) -> None:
-        self._rt.draining.set()
+    async def stop(self) -> None:
+        self._draining.set()
         if self._attending:
             await asyncio.wait(self._attending, timeout=15)
-
-
-def _why(ticket: Ticket) -> str:
-    return f"The session is with a person. Wait on approval {ticket.id}."
 
 
 def _no_handover() -> Refusal:

@@ -49,7 +49,7 @@ class _Trail:
     moving: bool = False  # its reply was a redirect
     tab: str | None = None  # that shows it
     written: Place | None = None
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Places:
@@ -79,7 +79,7 @@ class Places:
             saved = json.loads(await asyncio.to_thread(_path(session).read_bytes))
             return replace(Place.at(saved["start"]), wanted=Target.parse(saved["end"]))
         if session.record.page:
-            return Place.at(json.loads(session.record.page)["url"].partition("?")[0])
+            return Place.at(session.record.last_page["url"].partition("?")[0])
         raise bad_request("no_page", "The session has opened no page, so give a `url` to open.")
 
 
@@ -88,7 +88,7 @@ def _path(session: Session) -> Path:
 
 
 async def _save(session: Session, trail: _Trail) -> None:
-    async with trail.turn:
+    async with trail.lock:
         async with asyncio.timeout(session.chromium.settings.start_timeout):
             targets = (await session.chromium.pipe.call("Target.getTargets"))["targetInfos"]
         if not session.person:  # or some of the tabs are theirs
