@@ -1,5 +1,6 @@
 """Driving a session: one operation for each action in `browser/actions/verbs.py`."""
 
+from dataclasses import replace
 from typing import Any
 
 from pydantic import create_model
@@ -37,7 +38,7 @@ def declare(operations: Operations, pool: Pool, actions: Actions) -> None:
         return with_site_text(data, _OURS, fields(data, _SITES), page.snapshot, jpeg=page.image)
 
     for name, kind in ACTIONS.items():
-        text, route = kind.__doc__ or "", f"POST /v1/sessions/{{id}}/{name}"
+        text, path = kind.__doc__ or "", f"/v1/sessions/{{id}}/{name}"
         tool = Tool(
             f"browser_{name}",
             f"Browser: {name}",
@@ -46,11 +47,8 @@ def declare(operations: Operations, pool: Pool, actions: Actions) -> None:
             arguments=create_model(kind.__name__, __base__=(kind, Named)),
             adapter=as_tool,
         )
-        operations.append(
-            Operation(
-                name, text, route, act, kind, PageReport, tool, optional_body=True, labels=_labels
-            )
-        )
+        operation = Operation(name, text, "POST", path, act, kind, PageReport, tool)
+        operations.append(replace(operation, optional_body=True, labels=_labels))
 
 
 def _labels(page: PageReport) -> Labels:

@@ -81,7 +81,6 @@ def declare(
             "Wait until a person approves or denies the request behind an `approval_id`. Once it "
             "is approved, repeat the call that asked for it.",
             effect="reads",
-            arguments=Waiting,
             adapter=as_tool,
         ),
     )

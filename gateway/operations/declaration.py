@@ -45,9 +45,9 @@ class Tool:
     title: str
     description: str
     effect: Literal["reads", "acts", "deletes"] = "acts"
-    # For a tool whose arguments or result are not the operation's own. They must come together.
-    arguments: type[BaseModel] | None = None
+    # For a tool whose arguments or result are not the operation's own.
     adapter: Callable[[Invocation, Any], Awaitable[ToolResult]] | None = None
+    arguments: type[BaseModel] | None = None  # by default, the annotation of `asked`
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ class Operation:
 
     name: str
     description: str  # its first paragraph is the summary
-    route: str  # such as "GET /v1/sessions/{id}"
+    method: str
+    path: str
     perform: Callable[..., Awaitable[Any]]
     input: Any  # a model (the query of a GET, or else the body), `AsyncIterable[bytes]` or None
     output: Any  # a model, `dict`, `BinaryIO` or None
@@ -67,16 +68,9 @@ class Operation:
     labels: Callable[[Any], Labels] | None = None
 
     def __post_init__(self) -> None:
-        if self.tool and not self.tool.adapter and (self.path_names or not is_model(self.input)):
-            raise TypeError(f"The tool {self.tool.name} needs `arguments` and an `adapter`.")
-
-    @property
-    def method(self) -> str:
-        return self.route.split()[0]
-
-    @property
-    def path(self) -> str:
-        return self.route.split()[1]
+        plain = is_model(self.input) and is_model(self.output) and not self.path_names
+        if self.tool and not (plain or self.tool.adapter):
+            raise TypeError(f"The tool {self.tool.name} needs an `adapter`.")
 
     @property
     def path_names(self) -> list[str]:
@@ -90,12 +84,13 @@ class Operations(list[Operation]):
         self, route: str, tool: Tool | None = None, **options: Any
     ) -> Callable[[Function], Function]:
         """Add a function. Its name, docstring and annotations say the rest."""
+        method, path = route.split()
 
         def add(perform: Function) -> Function:
             name, text = perform.__name__, inspect.getdoc(perform) or ""
             types = inspect.get_annotations(perform)
             shapes = types.get("asked"), types["return"]
-            self.append(Operation(name, text, route, perform, *shapes, tool, **options))
+            self.append(Operation(name, text, method, path, perform, *shapes, tool, **options))
             return perform
 
         return add

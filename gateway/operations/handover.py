@@ -43,7 +43,6 @@ def declare(operations: Operations, pool: Pool, handovers: HandOvers) -> None:
             "Hand the browser to a person when a page needs a sign-in, a bot check or consent. "
             "Never try to pass a check yourself. The session is locked and its tabs are closed; "
             "wait with wait_for_approval, and then carry on with their sign-in.",
-            arguments=AskArguments,
             adapter=as_tool,
         ),
         optional_body=True,

@@ -85,7 +85,6 @@ def declare(operations: Operations, pool: Pool, store: Store, clock: Clock) -> N
             "Open a browser session by name, and see its state and how its last page ended. The "
             "same name gives the same sign-ins every time. The other browser tools open it by "
             "themselves.",
-            arguments=Named,
             adapter=open_as_tool,
         ),
         optional_body=True,
@@ -118,7 +117,6 @@ def declare(operations: Operations, pool: Pool, store: Store, clock: Clock) -> N
             "Delete a browser session with its sign-ins and files. This cannot be undone, and is "
             "not needed after a task: an idle browser stops by itself and keeps its sign-ins.",
             effect="deletes",
-            arguments=Named,
             adapter=delete_as_tool,
         ),
     )

@@ -54,7 +54,7 @@ async def test_a_new_operation_reaches_every_door(aiohttp_client, _blank_home):
 
 
 def test_a_tool_that_cannot_be_derived_is_refused_when_declared():
-    with pytest.raises(TypeError, match="needs `arguments`"):
+    with pytest.raises(TypeError, match="needs an `adapter`"):
 
         @Operations().declare("POST /v1/things/{id}", Tool("thing", "Thing", "A thing."))
         async def thing(who: Invocation, which: str, asked: Greeting) -> None: ...

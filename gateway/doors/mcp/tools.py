@@ -1,5 +1,6 @@
 """An operation as an MCP tool."""
 
+from inspect import get_annotations
 from typing import Any
 
 from mcp import types
@@ -21,8 +22,8 @@ class McpTool:
     """Lists and calls one operation's tool."""
 
     def __init__(self, operation: Operation, tool: Tool) -> None:
-        self._operation, self.declared = operation, tool
-        self._arguments = tool.arguments or operation.input
+        self.declared, self._run = tool, tool.adapter or operation.perform
+        self._arguments = tool.arguments or get_annotations(self._run)["asked"]
 
     def listing(self) -> types.Tool:
         return types.Tool(
@@ -34,10 +35,10 @@ class McpTool:
         )
 
     async def call(self, who: Invocation, arguments: dict[str, Any]) -> types.CallToolResult:
-        asked = parse(self._arguments, arguments)
-        if self.declared.adapter:
-            return _result(await self.declared.adapter(who, asked))
-        return _result(plain((await self._operation.perform(who, asked)).model_dump(mode="json")))
+        output = await self._run(who, parse(self._arguments, arguments))
+        if not isinstance(output, ToolResult):
+            output = plain(output.model_dump(mode="json"))
+        return _result(output)
 
 
 def refused(refusal: Refusal) -> types.CallToolResult:
