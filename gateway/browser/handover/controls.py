@@ -26,18 +26,18 @@ PEER_PATH = "/cdp/operator"  # under /cdp/, where a request brings a credential 
 _GOOD_SECONDS = 30
 
 
-class _Order(Described):
+class _Command(Described):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
 
-class TakeOver(_Order):
+class TakeOver(_Command):
     """Lock the session for the operator."""
 
     verb: Literal["handover"] = "handover"
     url: str | None = Field(None, max_length=16_384)
 
 
-class Look(_Order):
+class GetScreen(_Command):
     """Ask for the screen, once it is newer than frame `after`."""
 
     verb: Literal["view"] = "view"
@@ -45,17 +45,17 @@ class Look(_Order):
     size: Size = Size()
 
 
-class Send(Inputs):
+class SendInput(Inputs):
     """Pass on the person's keys and clicks."""
 
     verb: Literal["input"] = "input"
 
 
-class Order(_Order):
+class SessionCommand(_Command):
     """One of those, for one session."""
 
     session: str
-    what: Annotated[TakeOver | Look | Send, Field(discriminator="verb")]
+    what: Annotated[TakeOver | GetScreen | SendInput, Field(discriminator="verb")]
 
 
 class Controls:
@@ -64,7 +64,7 @@ class Controls:
     def __init__(self, handovers: HandOvers, home: Home, replica: Replica) -> None:
         self._handovers, self._home, self._replica = handovers, home, replica
 
-    async def anywhere(self, order: Order) -> dict[str, Any]:
+    async def anywhere(self, order: SessionCommand) -> dict[str, Any]:
         try:
             return await self._here(order)
         except OwnedByPeer as owned:
@@ -73,7 +73,7 @@ class Controls:
     async def for_peer(self, sealed: bytes) -> bytes | None:
         """The sealed answer to another replica's order, or None if it came from no replica."""
         try:
-            order = Order.model_validate_json(self._seal.decrypt(sealed, _GOOD_SECONDS))
+            order = SessionCommand.model_validate_json(self._seal.decrypt(sealed, _GOOD_SECONDS))
         except InvalidToken:
             return None
         try:
@@ -82,7 +82,7 @@ class Controls:
             answer = {"refused": [refusal.reason, str(refusal), None, refusal.status]}
         return self._seal.encrypt(json.dumps(answer).encode())
 
-    async def _ask_owner(self, owned: OwnedByPeer, order: Order) -> dict[str, Any]:
+    async def _ask_owner(self, owned: OwnedByPeer, order: SessionCommand) -> dict[str, Any]:
         sealed = self._seal.encrypt(order.model_dump_json().encode())
         async with (
             reach_owner(owned, self._replica, PEER_PATH, 120) as (client, url),
@@ -101,10 +101,10 @@ class Controls:
         key = hmac.digest(self._home.operator_secret().encode(), b"live view", "sha256")
         return Fernet(base64.urlsafe_b64encode(key))
 
-    async def _here(self, order: Order) -> dict[str, Any]:
+    async def _here(self, order: SessionCommand) -> dict[str, Any]:
         what = order.what
         if isinstance(what, TakeOver):
             return (await self._handovers.ask(None, order.session, None, what.url)).for_operator()
-        if isinstance(what, Look):
+        if isinstance(what, GetScreen):
             return await (await self._handovers.visit(order.session, what.size)).view(what.after)
         return {"delivered": await (await self._handovers.visit(order.session, Size())).send(what)}

@@ -10,7 +10,13 @@ from gateway.approvals.inbox import Inbox
 from gateway.browser import records
 from gateway.browser.errors import no_session
 from gateway.browser.handover.asking import session_of
-from gateway.browser.handover.controls import Controls, Look, Order, Send, TakeOver
+from gateway.browser.handover.controls import (
+    Controls,
+    GetScreen,
+    SendInput,
+    SessionCommand,
+    TakeOver,
+)
 from gateway.browser.pool import Pool
 from gateway.browser.profile import Profile
 from gateway.browser.traces import Trace
@@ -20,10 +26,10 @@ from gateway.model.validation import Strict
 from gateway.operations.operator import sessions
 from gateway.util.tasks import Tasks
 
-_ORDERS: dict[str, type[TakeOver | Look | Send]] = {
+_ORDERS: dict[str, type[TakeOver | GetScreen | SendInput]] = {
     "handover": TakeOver,
-    "view": Look,
-    "input": Send,
+    "view": GetScreen,
+    "input": SendInput,
 }
 
 
@@ -55,7 +61,9 @@ def mount(
 
     async def control(request: web.Request) -> web.Response:
         what = await body_of(request, _ORDERS[request.match_info["verb"]])
-        answer = await controls.anywhere(Order(session=request.match_info["id"], what=what))
+        answer = await controls.anywhere(
+            SessionCommand(session=request.match_info["id"], what=what)
+        )
         if isinstance(what, TakeOver):
             await backend.changes.sync()
         return web.json_response(answer)
