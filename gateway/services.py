@@ -17,8 +17,8 @@ from gateway.browser.handover.controls import Controls
 from gateway.browser.launcher import Launcher
 from gateway.browser.pool import Pool
 from gateway.browser.render import Renderer
-from gateway.fetch.context import FetchContext
-from gateway.fetch.purchases import Purchases
+from gateway.fetch.pages import KeptPages
+from gateway.fetch.reading import DocumentReader
 from gateway.fetch.service import FetchService
 from gateway.home import Home
 from gateway.model.outcome import Refusal
@@ -31,7 +31,11 @@ from gateway.observe.metrics import TrafficMetrics
 from gateway.pacing.loops import LoopStage
 from gateway.pacing.pacer import Pacer
 from gateway.pacing.stages import KindStage, PaceStage, RobotsPaceStage
+from gateway.payments.metrics import PaymentMetrics
+from gateway.payments.paid_replies import PaidReplies
+from gateway.payments.purchase import Buyer
 from gateway.payments.stage import CredentialStage, PaymentStage
+from gateway.payments.wallet import Wallet
 from gateway.pipeline.open_calls import OpenCalls
 from gateway.pipeline.runner import Pipeline
 from gateway.pipeline.sending import DialStage, RecheckStage, ResendStage, StoredReplyStage
@@ -98,7 +102,9 @@ class Services:
         self.pacer = Pacer(policy, store, clock, tasks, metrics)
         self.inbox = Inbox(policy, store, clock, metrics, self.draining)
         self.notifier = Notifier(policy, store, clock, tasks, metrics, replica)
-        self.purchases = Purchases(policy, store, clock)
+        self.paid_replies = PaidReplies(policy, store, clock)
+        self.spending = PaymentMetrics(policy, store, clock, metrics)
+        self.buyer = Buyer(policy, store, clock, tasks, self.paid_replies, self.spending)
 
         self.secrets = SecretsStage(home, policy, clock, tasks, metrics)
         preview = RequestPreview(home, policy, self.secrets.redact)
@@ -108,7 +114,7 @@ class Services:
         self.approval = ApprovalStage(policy, store, clock, tasks, preview, self.open_calls)
         self.stored_reply = StoredReplyStage()
         self.quota = QuotaStage(self.grants)
-        self.payment = PaymentStage(home, policy, store, clock, tasks, metrics, preview)
+        self.payment = PaymentStage(self.buyer, Wallet(home), preview)
         self.classify = ClassifyStage(policy, tasks, metrics)
         self.mask = MaskStage(self.secrets.vault, metrics)
         self.pace = PaceStage(policy, clock, self.pacer)
@@ -142,13 +148,14 @@ class Services:
         self.pipeline = Pipeline(chains.requests(self), recorders, self.open_calls)
         self.tunnels = Pipeline(chains.tunnels(self), recorders, self.open_calls)
 
-        self.fetching = FetchContext(
+        self.fetch = FetchService(
             policy,
-            clock,
+            tasks,
             metrics,
+            self.callers,
             self.pipeline,
-            self.classify,
             Renderer(policy, tasks, self.pool),
-            self.purchases,
+            DocumentReader(policy, self.classify),
+            KeptPages(policy, clock),
+            self.paid_replies,
         )
-        self.fetch = FetchService(self.fetching, self.callers)

@@ -11,9 +11,8 @@ from gateway.auth import agents
 from gateway.auth.grants import records as grants
 from gateway.browser import records as sessions
 from gateway.browser.fleet import TICK_SECONDS
-from gateway.fetch import purchases
 from gateway.pacing import holds
-from gateway.payments import ledger
+from gateway.payments import ledger, paid_replies, reconcile
 from gateway.services import Services
 from gateway.store.database import StoreUnavailable
 
@@ -31,8 +30,8 @@ async def follow_changes(g: Services) -> None:
         (tickets.TOPIC, g.inbox.reload),
         (tickets.TOPIC, g.notifier.wake),
         (tickets.TOPIC, g.approval.review),
-        (ledger.TOPIC, g.payment.metrics.changed),
-        (purchases.TOPIC, g.purchases.measure),
+        (ledger.TOPIC, g.spending.changed),
+        (paid_replies.TOPIC, g.paid_replies.measure),
         (sessions.TOPIC, g.pool.reload),
     ):
         g.changes.subscribe(topic, reload)
@@ -55,8 +54,8 @@ class Lifecycle:
         await g.pacer.restore()
         await g.classify.warm_up()
         await g.notifier.start()
-        await g.payment.start()
-        await g.payment.metrics.catch_up()
+        await g.buyer.start()
+        await g.spending.catch_up()
         g.launcher.sweep()
         await g.handovers.withdraw_unkept()
         g.policy.listeners += [
@@ -80,18 +79,18 @@ class Lifecycle:
             (1, g.keys.refresh),
             (1, g.keys.follow),
             (1, g.pacer.backoff.tend),
-            (1, g.payment.metrics.catch_up),
+            (1, g.spending.catch_up),
             (1, self._trail.flush),
             (2, g.secrets.look),
             (2, memory_trimmer()),
             (5, g.decisions.prune),
             (5, g.grants.expiry.tend),
             (5, g.upstream.sweep),
-            (ledger.LEASE / 3, g.payment.upkeep),
+            (ledger.LEASE / 3, g.buyer.upkeep),
             (30, g.inbox.sweep),
-            (30, g.purchases.tidy),
-            (30, g.fetching.tidy),
-            (60, g.payment.reconcile),
+            (30, g.paid_replies.tidy),
+            (30, g.fetch.tidy),
+            (60, lambda: reconcile.in_background(g.store, g.policy.settings)),
             (600, g.pacer.purge),
         ):
             g.tasks.spawn(repeat(seconds, work))
@@ -105,18 +104,18 @@ class Lifecycle:
         await g.secrets.look()
         await g.keys.refresh()
         await g.approval.review()
-        await g.payment.metrics.catch_up()
+        await g.spending.catch_up()
         await g.decisions.flush()
 
     async def stop(self) -> None:
         g = self._g
         for step in (
-            g.fetching.readers.close,
-            g.purchases.save,
+            g.fetch.reader.pool.close,
             g.handovers.stop,
             g.fleet.close,
             g.pool.playwright.stop,
-            g.payment.stop,
+            g.buyer.stop,
+            g.paid_replies.save,
             g.pacer.save,
             g.pacer.backoff.tend,
             g.decisions.flush,

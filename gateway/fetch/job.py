@@ -8,7 +8,7 @@ import asyncio
 import io
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from aiohttp import CookieJar
@@ -16,19 +16,21 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from gateway.fetch.bodies import read_body, unusable
-from gateway.fetch.context import FetchContext, raw_document, version_of
 from gateway.fetch.extract.document import Document
-from gateway.fetch.pages import Hop, Page, StoredResponse
-from gateway.fetch.purchases import key_of, part_key
+from gateway.fetch.pages import FetchedPage, Hop
+from gateway.fetch.reading import DocumentReader, raw_document, version_of
 from gateway.fetch.shapes import FetchRequest
 from gateway.model.call import Call, Door, Stored
 from gateway.model.caller import Caller
-from gateway.model.message import Reply, Request
+from gateway.model.message import TIME_LEFT, Reply, Request
 from gateway.model.outcome import Outcome, Refusal, Verdict
+from gateway.model.shares import Lease
+from gateway.model.stored_response import StoredResponse
 from gateway.model.target import Target
 from gateway.net.codings import ACCEPTED
-from gateway.payments.reservations import ALREADY_BOUGHT
-from gateway.walls.stage import note_evidence
+from gateway.payments.paid_replies import PageAddress, PaidReplies
+from gateway.pipeline.runner import Pipeline
+from gateway.policy.schema.fetch import Fetch
 
 _REDIRECTS = {301, 302, 303, 307, 308}
 _ACCEPT_HTML = "text/html, application/xhtml+xml;q=0.9, */*;q=0.5"
@@ -48,22 +50,27 @@ _PART_KEPT = (
 )
 
 
+@dataclass(eq=False)
 class FetchJob:
     """The state of one fetch: its hops, cookies, deadline, memory and purchase."""
 
-    def __init__(
-        self, context: FetchContext, caller: Caller, door: Door, asked: FetchRequest
-    ) -> None:
-        self.context, self.caller, self.door, self.asked = context, caller, door, asked
-        self.limits = context.policy.settings.fetch
-        self.view = (asked.format, asked.whole_page)
+    caller: Caller
+    door: Door
+    asked: FetchRequest
+    limits: Fetch
+    pipeline: Pipeline
+    reader: DocumentReader
+    paid: PaidReplies
+    memory: Lease
+
+    def __post_init__(self) -> None:
+        self.view = (self.asked.format, self.asked.whole_page)
         self.hops: list[Hop] = []
         self.last: Call | None = None
         self._jar = CookieJar(unsafe=True, quote_cookie=False)  # lives for these hops only
         self.bought: str | None = None  # the address that was paid for
         self._kept_until: float | None = None
         self._labels: dict[str, str] = {}
-        self._memory = context.memory.lease(caller.agent)
         self._deadline = asyncio.get_running_loop().time() + self.limits.timeout
 
     def new_call(self, target: Target) -> Call:
@@ -72,7 +79,7 @@ class FetchJob:
         headers = CIMultiDict({"Accept": accept, "Accept-Encoding": ACCEPTED})
         if cookies := self._jar.filter_cookies(URL(target.url, encoded=True)):
             headers["Cookie"] = "; ".join(f"{c.key}={c.coded_value}" for c in cookies.values())
-        may_pay = self.caller.may_pay and not self.bought and not self.context.purchases.full
+        may_pay = self.caller.may_pay and not self.bought and not self.paid.full
         self.last = Call(
             replace(self.caller, may_pay=may_pay), self.door, Request.of("GET", target, headers)
         )
@@ -85,7 +92,7 @@ class FetchJob:
         """A reply in hand is served only while policy, the token and its grants allow it."""
         call.stored = Stored(reply, hop.approved)
         call.trace.note("served", served)
-        async with self.context.pipeline.open(call):
+        async with self.pipeline.open(call):
             hop.approved |= call.rules.access == "ask"
             yield reply
 
@@ -110,60 +117,46 @@ class FetchJob:
     def hold(self, size: int, ratio: int | None = None) -> None:
         """Count `size` bytes against fetch.memory. What has been paid for is never refused."""
         if self.bought:
-            self._memory.overdraw(size)
+            self.memory.overdraw(size)
         else:
-            self._memory.take(size, ratio)
+            self.memory.take(size, ratio)
 
-    def release(self) -> None:
-        self._memory.release()
-
-    async def follow(self, target: Target) -> Page:
+    async def follow(self, target: Target) -> FetchedPage:
         """Fetch over plain HTTP, to the end of the redirects."""
-        step: Page | Target = target
+        step: FetchedPage | Target = target
         while isinstance(step, Target):
-            self.release()
+            self.memory.release()
             call = self.new_call(step)
-            own = key_of(self.caller.principal, step.url)
-            # Where a paid redirect leads may be a public page, which is not kept for itself.
-            key = key_of(self.caller.principal, self.bought, step.url) if self.bought else own
+            at = PageAddress(self.caller.principal, step.url, via=self.bought)
             async with AsyncExitStack() as stack:
                 async with self.in_time():
-                    await stack.enter_async_context(self.context.purchases.turn(key))
-                    copy = await self._find(key, own)
+                    copy = await stack.enter_async_context(self.paid.lookup(at, self.asked.partial))
                 try:
-                    step = await (self._reuse(call, copy) if copy else self._request(call, key))
+                    step = await (self._reuse(call, copy) if copy else self._request(call, at))
                 except Refusal as refusal:
                     if refusal.reason in _TOO_SOON and call.target is not target:
                         refusal.note = _GO_ON
-                    if refusal.reason != ALREADY_BOUGHT:  # by another replica: look again
-                        raise
+                    raise
         return step
 
-    async def _find(self, key: str, own: str) -> StoredResponse | None:
-        part = [part_key(key)] if self.asked.partial else []
-        for each in dict.fromkeys([key, own, *part]):
-            if copy := await self.context.purchases.find(each):
-                return copy
-        return None
-
-    async def _request(self, call: Call, key: str) -> Page | Target:
-        async with self.context.pipeline.open(call, self.in_time()) as reply:
+    async def _request(self, call: Call, at: PageAddress) -> FetchedPage | Target:
+        async with self.pipeline.open(call, self.in_time()) as reply:
             self.hops.append(Hop(call.target, approved=call.rules.access == "ask"))
             if reply.paid:
-                self._own(call, self.context.clock.now() + self.limits.keep_paid, reply.labels)
-            copy = await self._download(call, reply, key)
+                self._own(call, self.paid.page_expiry(), reply.labels)
+            copy = await self._download(call, reply, at)
             if reply.paid or (self.bought and reply.verdict.outcome not in _PASSING):
-                await self.context.purchases.keep(key, copy)
+                await self.paid.keep(at, copy)
             reply.close()  # the site's next turn need not wait for extraction
             return await self._use(call, reply, copy)
 
-    async def _reuse(self, call: Call, copy: StoredResponse) -> Page | Target:
+    async def _reuse(self, call: Call, copy: StoredResponse) -> FetchedPage | Target:
         self.hops.append(hop := Hop(call.target, copy.approved))
         async with self.serving(call, hop, copy.head(), "from an earlier purchase") as reply:
-            self._memory.take(len(copy.body))  # it stays in the store, so it can be refused
+            self.memory.take(len(copy.body))  # it stays in the store, so it can be refused
             self._own(call, copy.kept_until, copy.labels)
             step = await self._use(call, reply, copy)
-        return replace(step, cached=True) if isinstance(step, Page) else step
+        return replace(step, cached=True) if isinstance(step, FetchedPage) else step
 
     def _own(self, call: Call, until: float | None, labels: dict[str, str]) -> None:
         if not self.bought:
@@ -171,7 +164,7 @@ class FetchJob:
             # Time spent in getting to the purchase must not cost the purchase itself.
             self._deadline = asyncio.get_running_loop().time() + self.limits.timeout
 
-    async def _download(self, call: Call, reply: Reply, key: str) -> StoredResponse:
+    async def _download(self, call: Call, reply: Reply, at: PageAddress) -> StoredResponse:
         location = reply.headers.get("Location") if reply.status in _REDIRECTS else None
         if not reply.paid and not 200 <= reply.status < 300:
             if reply.verdict.outcome is not Outcome.OK:
@@ -199,11 +192,11 @@ class FetchJob:
             if not (self.bought and body.tell()):
                 raise
             part = replace(copy, body=body.getvalue(), partial=refusal.reason)
-            await self.context.purchases.keep_part(key, part)
+            await self.paid.keep(at, part)
             raise replace(refusal, note=_PART_KEPT, fields={"partial": True}) from None
         return replace(copy, body=body.getvalue())
 
-    async def _use(self, call: Call, reply: Reply, copy: StoredResponse) -> Page | Target:
+    async def _use(self, call: Call, reply: Reply, copy: StoredResponse) -> FetchedPage | Target:
         self._jar.update_cookies_from_headers(copy.cookies, URL(call.target.url, encoded=True))
         if copy.location:
             return self._next(call, copy.location, copy.status)
@@ -221,15 +214,9 @@ class FetchJob:
         verdict = reply.verdict
         try:
             async with self.in_time():
-                document = await self.context.extract(
-                    call, copy, self.view, partial(self.hold, ratio=_TEXT_RATIO)
-                )
-                if document.html or document.format in ("text", "json", "markdown"):
-                    shown = document.html or document.text
-                    verdict = await self.context.classify.judge(
-                        call.rules, call.target, reply, shown
-                    )
-                    note_evidence(call, verdict)
+                hold = partial(self.hold, ratio=_TEXT_RATIO)
+                document = await self.reader.extract(call, copy, self.view, hold)
+                verdict = await self.reader.judge(call, reply, document)
         except Refusal as refusal:
             if copy.kept_until:
                 return await raw_document(copy, refusal.reason), verdict
@@ -245,7 +232,7 @@ class FetchJob:
 
     async def page(
         self, reply: Reply, copy: StoredResponse, document: Document, verdict: Verdict
-    ) -> Page:
+    ) -> FetchedPage:
         content = verdict.outcome is Outcome.OK
         if not content and not (copy.kept_until and document.text.strip()):
             if verdict.outcome is Outcome.ERROR and verdict.reason == "empty":
@@ -253,13 +240,15 @@ class FetchJob:
             reply.verdict = verdict
             raise self.refusal(reply, verdict)
         reply.verdict = Verdict(Outcome.OK, evidence=verdict.evidence)
-        page = Page(list(self.hops), copy, self.view, document, await version_of(document.text))
+        page = FetchedPage(
+            list(self.hops), copy, self.view, document, await version_of(document.text)
+        )
         page.classified = None if content else verdict.outcome.value
         return page
 
     def refusal(self, reply: Reply, verdict: Verdict) -> Refusal:
         refusal = Refusal.by_site(verdict, reply.status)
-        if wait := reply.labels.get("Doorstep-Retry-After"):
+        if wait := reply.labels.get(TIME_LEFT):
             refusal.retry_after = float(wait)
         elif verdict.outcome is Outcome.RATE_LIMITED:
             refusal.retry_after = _UNSTATED_WAIT

@@ -2,47 +2,31 @@
 
 import sys
 from collections import Counter, OrderedDict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from gateway.fetch.extract.document import Document, Format
-from gateway.model.body import nothing
 from gateway.model.caller import Caller
-from gateway.model.message import Headers, Reply
+from gateway.model.stored_response import StoredResponse
 from gateway.model.target import Target
 from gateway.policy.source import PolicySource
 from gateway.util.clock import Clock
 
-Key = tuple[str, str, str | None]  # principal, address, session
+_PageKey = tuple[str, str, str | None]  # principal, address, session
 View = tuple[Format, bool]  # and whether it is the whole page
 
 
 @dataclass(slots=True)
-class StoredResponse:
-    """One reply from a site, whole and decompressed."""
-
-    status: int
-    content_type: str
-    body: bytes
-    location: str | None = None
-    cookies: list[str] = field(default_factory=list)
-    signals: dict[str, str] = field(default_factory=dict)
-    labels: dict[str, str] = field(default_factory=dict)
-    approved: bool = False  # a person let the request through
-    kept_until: float | None = None  # set when it was bought
-    partial: str | None = None  # why a bought body is not whole
-
-    def head(self) -> Reply:
-        return Reply(self.status, "", Headers({"Content-Type": self.content_type}), nothing)
-
-
-@dataclass(slots=True)
 class Hop:
+    """An address on the way to a page, and whether a person let its request through."""
+
     target: Target
     approved: bool
 
 
 @dataclass(slots=True)
-class Page:
+class FetchedPage:
+    """A response with its text, and the hops that led to it."""
+
     hops: list[Hop]
     copy: StoredResponse
     view: View
@@ -65,9 +49,9 @@ class Page:
 
 @dataclass(slots=True, eq=False)
 class _Entry:
-    page: Page
+    page: FetchedPage
     agent: str
-    keys: set[Key]
+    keys: set[_PageKey]
     size: int
     used: float
 
@@ -77,12 +61,12 @@ class KeptPages:
 
     def __init__(self, policy: PolicySource, clock: Clock) -> None:
         self._policy, self._clock = policy, clock
-        self._by_key: dict[Key, _Entry] = {}
+        self._by_key: dict[_PageKey, _Entry] = {}
         self._by_age: OrderedDict[_Entry, None] = OrderedDict()
         self._by_agent: Counter[str] = Counter()  # bytes
         self.size = 0
 
-    def get(self, key: Key) -> Page | None:
+    def get(self, key: _PageKey) -> FetchedPage | None:
         self.sweep()
         if not (entry := self._by_key.get(key)):
             return None
@@ -90,7 +74,7 @@ class KeptPages:
         self._by_age.move_to_end(entry)
         return entry.page
 
-    def put(self, caller: Caller, session: str | None, page: Page) -> None:
+    def put(self, caller: Caller, session: str | None, page: FetchedPage) -> None:
         principal = caller.principal
         keys = {(principal, hop.target.url, session) for hop in (page.hops[0], page.hops[-1])}
         for key in keys:
@@ -103,7 +87,7 @@ class KeptPages:
             self._by_agent[entry.agent] += entry.size
         self.sweep()
 
-    def forget(self, key: Key) -> None:
+    def forget(self, key: _PageKey) -> None:
         if entry := self._by_key.get(key):
             self._remove(entry)
 

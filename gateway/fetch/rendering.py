@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+from gateway.browser.render import Renderer
 from gateway.fetch.extract.document import SNIFF, Media, media_of
 from gateway.fetch.job import FetchJob
-from gateway.fetch.pages import Hop, Page, StoredResponse
-from gateway.fetch.purchases import key_of
+from gateway.fetch.pages import FetchedPage, Hop
 from gateway.model.outcome import Outcome, Refusal
+from gateway.model.stored_response import StoredResponse
 from gateway.model.target import Target
+from gateway.payments.paid_replies import PageAddress
+from gateway.policy.policy import Policy
 
 _ONLY_BY_ASKING = (
     "The page is empty until a browser runs its scripts. Do not guess or invent what it says. "
@@ -19,14 +22,14 @@ _NO_BROWSER = (
 )
 
 
-async def load(job: FetchJob, target: Target) -> Page:
-    asked, policy = job.asked, job.context.policy.current
+async def load(job: FetchJob, renderer: Renderer, policy: Policy, target: Target) -> FetchedPage:
+    asked = job.asked
     # An approval is good for one request, so a look beforehand would use up the browser's.
     one_chance = policy.rules(job.caller.agent, "GET", target).access == "ask"
     if asked.session or (asked.render == "always" and one_chance):
-        if not await job.context.purchases.find(key_of(job.caller.principal, target.url)):
+        if not await job.paid.find(PageAddress(job.caller.principal, target.url)):
             try:
-                return await _render(job, target)
+                return await _render(job, renderer, target)
             except Refusal as refusal:
                 if refusal.outcome is not Outcome.PAYMENT:
                     raise
@@ -37,19 +40,19 @@ async def load(job: FetchJob, target: Target) -> Page:
     except Refusal as refusal:
         if refusal.outcome is not Outcome.NEEDS_JS or asked.render == "never":
             raise
-        return await _render_shell(job, refusal)
+        return await _render_shell(job, renderer, refusal)
     is_html = media_of(page.copy.content_type, page.copy.body[:SNIFF]) is Media.HTML
     if asked.render == "always" and is_html and not page.copy.kept_until:
-        return await _render(job, job.hops.pop().target)
+        return await _render(job, renderer, job.hops.pop().target)
     return page
 
 
-async def _render_shell(job: FetchJob, shell: Refusal) -> Page:
+async def _render_shell(job: FetchJob, renderer: Renderer, shell: Refusal) -> FetchedPage:
     hop = job.hops.pop()
     if hop.approved:
         raise replace(shell, note=_ONLY_BY_ASKING)
     try:
-        return await _render(job, hop.target)
+        return await _render(job, renderer, hop.target)
     except Refusal as refusal:
         if refusal.reason != "no_browser" or job.asked.render == "always":
             raise
@@ -57,10 +60,10 @@ async def _render_shell(job: FetchJob, shell: Refusal) -> Page:
         raise replace(shell, mend=mend, note=_NO_BROWSER) from None
 
 
-async def _render(job: FetchJob, target: Target) -> Page:
+async def _render(job: FetchJob, renderer: Renderer, target: Target) -> FetchedPage:
     job.new_call(target)  # which a refusal names
     async with job.in_time():
-        rendered = await job.context.renderer.render(
+        rendered = await renderer.render(
             replace(job.caller, may_pay=False),
             target,
             session=job.asked.session,

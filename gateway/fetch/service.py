@@ -5,16 +5,23 @@ from dataclasses import replace
 
 from gateway.auth.callers import Callers
 from gateway.browser.errors import OwnedByPeer
-from gateway.fetch.context import FetchContext
+from gateway.browser.render import Renderer
 from gateway.fetch.extract.document import media_type
 from gateway.fetch.job import FetchJob
-from gateway.fetch.pages import Page
+from gateway.fetch.pages import FetchedPage, KeptPages
+from gateway.fetch.reading import DocumentReader
 from gateway.fetch.rendering import load
 from gateway.fetch.shapes import UNTRUSTED, Allowed, Fetched, FetchRequest, Link
 from gateway.model.call import Door
 from gateway.model.caller import Caller
 from gateway.model.outcome import Outcome, Refusal, bad_request
+from gateway.model.shares import Shares
 from gateway.model.target import Target
+from gateway.payments.paid_replies import PaidReplies
+from gateway.pipeline.runner import Pipeline
+from gateway.policy.source import PolicySource
+from gateway.util.metrics import Metrics
+from gateway.util.tasks import Tasks, join
 
 _MAY_FETCH = (
     "Policy and robots.txt allow this. The page was not requested, so it may still turn out to "
@@ -25,36 +32,60 @@ _MAY_FETCH = (
 class FetchService:
     """Fetches a page, or says whether it could be fetched."""
 
-    def __init__(self, context: FetchContext, callers: Callers) -> None:
-        self._context, self._callers = context, callers
-        self.memory = context.memory
-        self._running: set[asyncio.Task[Fetched | Refusal]] = set()
+    def __init__(
+        self,
+        policy: PolicySource,
+        tasks: Tasks,
+        metrics: Metrics,
+        callers: Callers,
+        pipeline: Pipeline,
+        renderer: Renderer,
+        reader: DocumentReader,
+        kept: KeptPages,
+        paid: PaidReplies,
+    ) -> None:
+        self._policy, self._tasks, self._callers, self._pipeline = policy, tasks, callers, pipeline
+        self.renderer, self.reader, self._kept, self._paid = renderer, reader, kept, paid
+        self.memory = Shares(
+            lambda: policy.settings.fetch.memory,
+            1,
+            "bytes for fetches in progress (fetch.memory)",
+            "Fetch fewer large pages at once, raise fetch.memory, or add a replica.",
+        )
+        self._fetches = metrics.counter(
+            "fetches",
+            "Fetches, each with all its hops, by outcome and by where the text came from.",
+            "outcome",
+            "via",
+        )
+        held = metrics.gauge("fetch_bytes", "Pages held by fetch.", "use")
+        held.labels("in_progress").set_function(lambda: self.memory.total)
+        held.labels("slices").set_function(lambda: kept.size)
+        held.labels("paid").set_function(lambda: paid.size)
 
     async def fetch(self, caller: Caller, door: Door, asked: FetchRequest) -> Fetched:
-        job = FetchJob(self._context, caller, door, asked)
-        work = asyncio.create_task(self._answer(job))
-        self._running.add(work)
-        work.add_done_callback(self._running.discard)
+        job = self._new_job(caller, door, asked)
+        work = self._tasks.spawn(self._answer(job))
         try:
-            answer = await asyncio.shield(work)
+            answer = await join(work)
         except asyncio.CancelledError:
             if not job.bought:  # a client that leaves must not lose what it has paid for
                 work.cancel()
             raise
         if isinstance(answer, Refusal):
-            self._context.fetches.labels(answer.outcome, "none").inc()
+            self._fetches.labels(answer.outcome, "none").inc()
             raise self._located(answer, job)
         via = "kept" if answer.cached else "browser" if answer.rendered else "http"
-        self._context.fetches.labels(Outcome.OK, via).inc()
+        self._fetches.labels(Outcome.OK, via).inc()
         return answer
 
     async def check(self, caller: Caller, door: Door, url: str) -> Allowed:
         """Whether `url` may be fetched. The site is asked for its robots.txt at most."""
-        job = FetchJob(self._context, caller, door, FetchRequest(url=url))
+        job = self._new_job(caller, door, FetchRequest(url=url))
         call = job.new_call(Target.parse(url))
         try:
             async with job.in_time():
-                said = await self._context.pipeline.explain(call, whole=False)
+                said = await self._pipeline.explain(call, whole=False)
             if said.refusal and said.refusal.outcome is Outcome.APPROVAL:
                 note = "Call fetch, which puts the request to a person and gives you a ticket."
                 detail = "A person must approve each request to this address."
@@ -65,13 +96,24 @@ class FetchService:
             raise self._located(refusal, job) from None
         return Allowed(url=call.target.url, signals=call.decision.signals, note=_MAY_FETCH)
 
+    async def tidy(self) -> None:
+        self._kept.sweep()
+        await self.reader.pool.retire()
+
+    def _new_job(self, caller: Caller, door: Door, asked: FetchRequest) -> FetchJob:
+        limits, lease = self._policy.settings.fetch, self.memory.lease(caller.agent)
+        return FetchJob(caller, door, asked, limits, self._pipeline, self.reader, self._paid, lease)
+
     async def _answer(self, job: FetchJob) -> Fetched | Refusal:
-        asked, kept, principal = job.asked, self._context.kept, job.caller.principal
+        asked, kept, principal = job.asked, self._kept, job.caller.principal
         try:
             target = Target.parse(asked.url)
             key = (principal, target.url, asked.session)
             earlier = kept.get(key) if asked.offset else None
-            page = await (self._reopen(job, earlier) if earlier else load(job, target))
+            if earlier:
+                page = await self._reopen(job, earlier)
+            else:
+                page = await load(job, self.renderer, self._policy.current, target)
             self._callers.check(job.caller)  # it may have been revoked meanwhile
             if asked.offset or len(page.document.text) > _length(job):
                 kept.put(job.caller, asked.session, page)
@@ -85,9 +127,9 @@ class FetchService:
             _drop_frames(cancelled)
             raise
         finally:
-            job.release()
+            job.memory.release()
 
-    async def _reopen(self, job: FetchJob, page: Page) -> Page:
+    async def _reopen(self, job: FetchJob, page: FetchedPage) -> FetchedPage:
         for hop in page.hops:
             call = job.new_call(hop.target)
             async with job.serving(call, hop, page.copy.head(), "from a kept copy") as reply:
@@ -108,7 +150,7 @@ class FetchService:
             where["hint"] = call.rules.hint
         if job.bought:
             where["already_paid"] = job.bought
-        if refusal.reason == "not_payable" and self._context.purchases.full:
+        if refusal.reason == "not_payable" and self._paid.full:
             where["mend"] = "Fetch has no room to keep a purchase. Raise fetch.keep_paid_size."
         return replace(refusal, fields={**refusal.fields, **where})
 
@@ -123,7 +165,7 @@ def _length(job: FetchJob) -> int:
     return min(job.asked.max_chars or job.limits.max_chars, job.limits.max_slice)
 
 
-def _slice(job: FetchJob, page: Page) -> Fetched:
+def _slice(job: FetchJob, page: FetchedPage) -> Fetched:
     asked, document, copy = job.asked, page.document, page.copy
     total, end = len(document.text), asked.offset + _length(job)
     if asked.version not in (None, page.version):

@@ -20,6 +20,8 @@ _MOST_LISTED = 200
 
 @dataclass(frozen=True, slots=True)
 class Limit:
+    """One budget, and whose it is."""
+
     scope: Scope
     name: str
     amount: Money
@@ -31,7 +33,9 @@ class Limit:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class BudgetUsage:
+    """What has been spent of a budget."""
+
     limit: Limit
     spent: Money
 
@@ -66,7 +70,7 @@ def limits_on(call: Call, policy: Policy) -> list[Limit]:
     ]
 
 
-def standing(conn: sa.Connection, limit: Limit, now: float) -> Standing:
+def standing(conn: sa.Connection, limit: Limit, now: float) -> BudgetUsage:
     where = [ledger.COUNTED]
     if limit.per:
         # A reservation has yet to be sent, so it cannot age out.
@@ -77,10 +81,10 @@ def standing(conn: sa.Connection, limit: Limit, now: float) -> Standing:
     elif limit.scope != "overall":
         where.append(_c[limit.scope] == limit.name)
     total = conn.scalar(sa.select(sa.func.sum(_c.micros)).where(*where))
-    return Standing(limit, Money(int(total or 0)))
+    return BudgetUsage(limit, Money(int(total or 0)))
 
 
-def standings(conn: sa.Connection, policy: Policy, now: float) -> list[Standing]:
+def standings(conn: sa.Connection, policy: Policy, now: float) -> list[BudgetUsage]:
     """The overall and agents' budgets, and those of the sites and live grants that have spent."""
     limits = _rolling("overall", "", policy.settings.payments.budget)
     for name in policy.settings.agents:

@@ -20,7 +20,9 @@ _BALANCE_OF = "0x70a08231"  # balanceOf(address)
 _AUTHORIZATION_STATE = "0xe94a0102"  # authorizationState(address,bytes32)
 
 
-class Node:
+class RpcNode:
+    """A connection to the JSON-RPC node of one chain."""
+
     def __init__(self, session: aiohttp.ClientSession, network: str, url: str) -> None:
         self._session, self._url, self.chain = session, url, BY_NAME[network]
 
@@ -63,7 +65,7 @@ class Node:
 
 
 @asynccontextmanager
-async def connect(settings: Settings, network: str) -> AsyncIterator[Node]:
+async def connect(settings: Settings, network: str) -> AsyncIterator[RpcNode]:
     def trust() -> ssl.SSLContext:
         context = ssl.create_default_context()
         for path in (certifi.where(), *map(str, settings.network.extra_ca)):
@@ -73,7 +75,7 @@ async def connect(settings: Settings, network: str) -> AsyncIterator[Node]:
     connector = aiohttp.TCPConnector(ssl=await asyncio.to_thread(trust))
     proxy = next(iter(settings.network.proxy), None)
     async with aiohttp.ClientSession(connector=connector, timeout=_TIMEOUT, proxy=proxy) as session:
-        node = Node(session, network, settings.payments.rpc[network])
+        node = RpcNode(session, network, settings.payments.rpc[network])
         # On another chain every authorization would look unused.
         if (found := node.number(await node.call("eth_chainId"))) != node.chain.id:
             raise node.fault(f"serves chain {found}, not {node.chain.id}")

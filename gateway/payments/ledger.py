@@ -3,6 +3,8 @@
 Every change holds the `payments` lock, which is taken before the inbox's, and is audited.
 """
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
@@ -13,7 +15,7 @@ from gateway.approvals import tickets
 from gateway.approvals.text import visible
 from gateway.model.money import Money
 from gateway.model.outcome import OperatorError
-from gateway.payments.model import NEXT, Payment, Rail, State
+from gateway.payments.model import NEXT, Payment, State
 from gateway.store import audit, changes
 from gateway.store.database import lock
 from gateway.store.tables.payments import payments
@@ -27,6 +29,10 @@ _FREE = {"holder": None, "held_until": None}
 COUNTED = _c.state != State.VOID.value
 
 
+def key_of(*parts: str) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
 def select(conn: sa.Connection, *where: Any, limit: int | None = None) -> list[Payment]:
     """Matching payments, newest first."""
     query = sa.select(_c.micros, *_COLUMNS).where(*where).order_by(_c.seq.desc()).limit(limit)
@@ -35,7 +41,6 @@ def select(conn: sa.Connection, *where: Any, limit: int | None = None) -> list[P
         values: dict[str, Any] = {column.name: row[column.name] for column in _COLUMNS} | {
             "amount": Money(row["micros"]),
             "state": State(row["state"]),
-            "rail": Rail(row["rail"]),
             "grants": tuple(row["grants"].split()),
         }
         found.append(Payment(**values))

@@ -39,23 +39,19 @@ class PaymentMetrics:
         self._undelivered = gauge("payments_undelivered", "Payments whose content never came")
         self._changes = 0
         self._shown: object = None
-        self._turn = asyncio.Lock()
-        # The sums are made apart from the feed of changes, where a revocation may be waiting.
+        self._lock = asyncio.Lock()
 
     def sent(self, payment: Payment) -> None:
-        labels = (
-            self._metrics.agent(payment.agent),
-            self._metrics.site(payment.site),
-            payment.rail.value,
-        )
+        labels = self._metrics.agent(payment.agent), self._metrics.site(payment.site), payment.rail
         self._count.labels(*labels).inc()
         self._spent.labels(*labels).inc(payment.amount.micros / 1e6)
 
     async def changed(self) -> None:
+        """The sums are made apart from the feed of changes, where a revocation may be waiting."""
         self._changes += 1
 
     async def catch_up(self) -> None:
-        async with self._turn:
+        async with self._lock:
             current = (self._changes, self._policy.current, self._clock.now() // _STALE_SECONDS)
             if current != self._shown:
                 await self._refresh()

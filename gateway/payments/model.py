@@ -1,12 +1,11 @@
-"""An offer, a payment, and the states that a payment passes through.
+"""A payment, and the states that it passes through.
 
 Every state but `void` counts against budgets. `sent` is committed before a byte leaves, and only
 we, the chain or the operator can make a payment `void`: never the seller. Whether the content
 arrived is recorded apart, in `delivered_at`.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
@@ -14,6 +13,8 @@ from gateway.model.money import Money
 
 
 class State(StrEnum):
+    """How far a payment has got."""
+
     RESERVED = "reserved"  # budget is set aside and nothing is signed
     SENT = "sent"  # the seller may have it, and has not answered yet
     UNKNOWN = "unknown"  # it was sent, and nothing shows whether it was cashed
@@ -30,45 +31,10 @@ NEXT = {
 }
 
 
-class Rail(StrEnum):
-    X402_V1 = "x402-v1"
-    X402_V2 = "x402-v2"
-    MPP = "mpp"
-    CRAWL = "pay-per-crawl"
-    L402 = "l402"
-    RSL = "rsl"
-    TOLLBIT = "tollbit"
-
-
-WALLET_RAILS = frozenset({Rail.X402_V1, Rail.X402_V2, Rail.MPP})
-
-
-@dataclass(frozen=True, slots=True)
-class Offer:
-    """One way to pay. Apart from `echo`, it holds only short words that passed a pattern."""
-
-    rail: Rail
-    scheme: str = ""
-    network: str = ""
-    asset: str = ""
-    payee: str = ""
-    amount: int | None = None  # in the asset's smallest unit
-    price: Money | None = None  # only when our own table says what the asset is worth
-    terms: str = ""  # the address of a licence
-    obstacle: str | None = None  # why it cannot be paid
-    timeout: int | None = None  # the validity that the seller asks for, in seconds
-    expires_at: float | None = None
-    echo: Mapping[str, Any] = field(default_factory=dict)  # goes back to the seller, unread
-
-    def shown(self) -> dict[str, Any]:
-        names = ("rail", "price", "amount", "asset", "network", "payee", "scheme", "terms")
-        known = {name: str(value) for name in names if (value := getattr(self, name))}
-        why = {"why_not": self.obstacle} if self.obstacle else {}
-        return {**known, "payable": not self.obstacle, **why}
-
-
 @dataclass(frozen=True, slots=True)
 class Payment:
+    """One row of the ledger."""
+
     id: str
     state: State
     amount: Money
@@ -79,7 +45,7 @@ class Payment:
     site: str
     request_id: str
     approval_id: str | None
-    rail: Rail
+    rail: str
     network: str
     asset: str
     payee: str

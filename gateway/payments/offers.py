@@ -1,7 +1,7 @@
 """What a site asks, and which of its offers may be paid."""
 
 import asyncio
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -11,8 +11,8 @@ from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Refusal
 from gateway.model.target import Target
 from gateway.net.codings import CodingError, Decoder
-from gateway.payments.model import Offer, Rail
-from gateway.payments.rails import accounts, crawl, mpp, wire, x402
+from gateway.payments.rails import known, wire
+from gateway.payments.rails.base import Offer, UnpaidReply
 from gateway.policy.policy import Policy
 from gateway.policy.schema.payments import Payments
 
@@ -20,25 +20,16 @@ from gateway.policy.schema.payments import Payments
 def parse(status: int, target: Target, headers: Headers, body: bytes) -> Iterator[Offer]:
     """The offers in a 402, or in the 401 by which a site asks for an RSL licence."""
     challenges = list(wire.challenges(headers.getall("WWW-Authenticate", [])))
-    licence = next((values for scheme, values in challenges if scheme == "license"), None)
-    link = accounts.licence_link(headers)
-    if status == 402:
-        stated = wire.decode(headers.get("PAYMENT-REQUIRED", ""))
-        yield from x402.offers(stated or wire.document(body))
-        yield from filter(None, (mpp.offer(v) for scheme, v in challenges if scheme == "payment"))
-        yield from filter(None, [crawl.offer(headers, target.site)])
-        # One invoice is often sent twice, the second time under the scheme's old name.
-        invoices = [values for scheme, values in challenges if scheme in ("l402", "lsat")]
-        yield from map(accounts.l402, invoices[:1])
-        yield from filter(None, [accounts.tollbit(target.host, body)])
-    if licence is not None or (status == 402 and link):
-        yield accounts.rsl(link or (licence or {}).get("authorization_uri", ""))
+    reply = UnpaidReply(status, target, headers, body, challenges)
+    for rail in known.RAILS:
+        if status in rail.statuses:
+            yield from rail.offers(reply)
 
 
 async def read(call: Call, reply: Reply, settings: Payments) -> list[Offer]:
     """The reply's offers. Its body is left as it was, so that it can still be relayed."""
     body, cut = b"", None
-    if reply.status == 402 and not wire.decode(reply.headers.get("PAYMENT-REQUIRED", "")):
+    if reply.status == 402 and not any(rail.head_suffices(reply.headers) for rail in known.RAILS):
         try:
             body = await _peek(reply, settings)
         except Refusal as refusal:
@@ -69,31 +60,14 @@ async def _peek(reply: Reply, settings: Payments) -> bytes:
 
 def vet(offer: Offer, call: Call, policy: Policy, now: float) -> Offer:
     """The offer, with an obstacle if the policy or this request rules it out."""
-    settings, why = policy.settings.payments, None
-    if offer.obstacle:
-        return offer
-    if offer.rail is Rail.CRAWL:
-        if not settings.pay_per_crawl:
-            why = "payments.pay_per_crawl is off."
-        elif not policy.identity(call.caller.agent).url:
-            why = "It is billed by signature, and signing is off until identity.url is set."
-        elif "Signature" in call.headers or "Signature-Input" in call.headers:
-            why = "It is billed by signature, and the request carries a signature of its own."
-    elif offer.network not in settings.x402.networks:
-        why = f"payments.x402.networks does not name {offer.network}."
-    elif offer.rail is Rail.MPP:
-        if not settings.mpp.enabled:
-            why = "payments.mpp.enabled is off."
-        elif offer.expires_at is not None and offer.expires_at <= now:
-            why = "Its challenge has expired."
-        elif mpp.header(offer.echo) in call.headers:
-            why = "It needs the Authorization header, which the request already uses."
-    return replace(offer, obstacle=why)
+    return replace(offer, obstacle=offer.obstacle or offer.rail.vet(offer, call, policy, now))
 
 
-def block(offers: Sequence[Offer], why: str, rails: Container[Rail] = tuple(Rail)) -> list[Offer]:
+def block(offers: Sequence[Offer], why: str, *, wallet_only: bool = False) -> list[Offer]:
     return [
-        replace(offer, obstacle=why) if offer.rail in rails and not offer.obstacle else offer
+        offer
+        if offer.obstacle or (wallet_only and not offer.rail.uses_wallet)
+        else replace(offer, obstacle=why)
         for offer in offers
     ]
 

@@ -1,28 +1,33 @@
 """Payments that an agent tries to make by itself."""
 
+import re
+
 from gateway.model.call import Call, Door
 from gateway.model.message import Headers
 from gateway.model.outcome import Outcome, Refusal
+from gateway.payments.rails import known
 from gateway.policy.schema.payments import Payments
 
-_CREDENTIALS = frozenset({"payment-signature", "x-payment", "payment-authorization"})
+# Joined once, since every header of every request is looked at.
+_CREDENTIALS = {name for rail in known.RAILS for name in rail.credential_headers}
+_SCHEMES = {rail.auth_scheme for rail in known.RAILS if rail.auth_scheme}
+_BINDING = re.compile("|".join(filter(None, (rail.binding_headers for rail in known.RAILS))))
 
 
 def screen(call: Call, settings: Payments) -> tuple[Call, bool]:
     """The call without the agent's price headers, and whether it carries a payment that it may."""
-    pays, prices = False, []
-    for name, value in call.headers.items():
-        name = name.lower().replace("_", "-")  # some servers read the two alike
+    pays, prices = False, set()
+    for written, value in call.headers.items():
+        name = written.lower().replace("_", "-")  # some servers read the two alike
         if name in _CREDENTIALS:
             pays = True
         elif name == "authorization":
-            pays = pays or any(_is_payment(part) for part in value.split(","))
-        elif name.startswith("crawler-") and name.endswith("-price"):
-            prices.append(name)
-    if prices:  # our signature would make them binding
-        kept = (
-            each for each in call.headers.items() if each[0].lower().replace("_", "-") not in prices
-        )
+            parts = value.lower().split(",")
+            pays = pays or any(_SCHEMES.intersection(part.split(maxsplit=1)[:1]) for part in parts)
+        elif _BINDING.fullmatch(name):
+            prices.add(written)
+    if prices:
+        kept = (each for each in call.headers.items() if each[0] not in prices)
         call = call.with_headers(Headers(kept))
         call.trace.note("dropped", "the agent's crawler price headers")
     if pays:
@@ -37,10 +42,6 @@ def screen(call: Call, settings: Payments) -> tuple[Call, bool]:
 def pays_for_itself(call: Call, settings: Payments) -> bool:
     """Whether the agent needs the site's 402 as it is, to answer from its own wallet."""
     return call.door is Door.PROXY and not _forbidden(call, settings)
-
-
-def _is_payment(credentials: str) -> bool:
-    return credentials.lower().split(maxsplit=1)[:1] == ["payment"]
 
 
 def _forbidden(call: Call, settings: Payments) -> str | None:

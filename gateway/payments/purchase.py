@@ -6,27 +6,25 @@ always ends by releasing the payment.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import math
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 from gateway.model.call import Door
 from gateway.model.message import Headers, Reply
-from gateway.model.networks import BY_NAME
 from gateway.model.outcome import Outcome, Refusal
 from gateway.payments import ledger, redirects, reservations
 from gateway.payments.metrics import PaymentMetrics
-from gateway.payments.model import Payment, Rail, State
-from gateway.payments.rails import crawl, mpp, wire, x402
-from gateway.payments.unclaimed import Unclaimed
-from gateway.payments.wallet import Key
+from gateway.payments.model import Payment, State
+from gateway.payments.paid_replies import PaidReplies
 from gateway.pipeline.stage import Rest
 from gateway.policy.source import PolicySource
 from gateway.store.database import Store, StoreUnavailable
 from gateway.util.clock import Clock
-from gateway.util.tasks import Tasks
+from gateway.util.tasks import KeyedLocks, Tasks
 
+_STOP_SECONDS = 5
 _POLL_SECONDS = 0.2
 _RETRY_SECONDS = 1
 _SPENT_NOTE = (
@@ -35,54 +33,98 @@ _SPENT_NOTE = (
 )
 
 
-def in_progress(seconds: float) -> Refusal:
-    return Refusal(
-        Outcome.RATE_LIMITED,
-        "payment_in_progress",
-        f"The same request is already being paid for, and did not end within {seconds:g} s.",
-        "Raise payments.max_wait to wait longer.",
-        retry_after=5,
-    )
+@dataclass(eq=False)
+class Buyer:
+    """Runs this gateway's purchases, and keeps its hold on their payments in the ledger."""
+
+    policy: PolicySource
+    store: Store
+    clock: Clock
+    tasks: Tasks
+    replies: PaidReplies
+    metrics: PaymentMetrics
+
+    def __post_init__(self) -> None:
+        self._locks = KeyedLocks()
+        self._running: dict[str, asyncio.Task[None]] = {}
+
+    async def buy(self, order: reservations.PurchaseOrder, rest: Rest) -> Reply:
+        purchase, call = Purchase(self, order, rest), order.call
+        task = self._running[call.id] = self.tasks.spawn(purchase.run(self._locks(order.key)))
+        task.add_done_callback(lambda _: self._running.pop(call.id, None))
+        result = purchase.result
+        try:
+            return await result
+        except asyncio.CancelledError:
+            if call.decision.refusal:  # a new policy cut it off
+                purchase.name_payment(call.decision.refusal)
+            if result.done() and not result.cancelled() and not result.exception():
+                result.result().close()  # handed over just as the client left
+            raise
+
+    async def release(
+        self, payment: Payment, holder: str, unsent: bool, cause: str, delivered: bool
+    ) -> None:
+        """Let go of a payment: now, or as soon as the store is back."""
+        delivered_at = self.clock.now() if delivered else None
+
+        async def write() -> bool:
+            with suppress(StoreUnavailable):
+                await self.store.write(
+                    ledger.release, payment.id, holder, unsent, cause, delivered_at
+                )
+                return True
+            return False
+
+        async def insist() -> None:
+            while not await write():
+                await asyncio.sleep(_RETRY_SECONDS)
+
+        if not await write():
+            self.tasks.spawn(insist())
+
+    async def start(self) -> None:
+        # With a store of its own, whatever is still held was held by this gateway's last run.
+        await self.store.write(ledger.recover, self.clock.now() if self.store.shared else math.inf)
+
+    async def upkeep(self) -> None:
+        if self._running:
+            await self.store.write(ledger.renew, list(self._running), self.clock.now())
+        if await self.store.read(ledger.abandoned, self.clock.now()):
+            await self.store.write(ledger.recover, self.clock.now())
+
+    async def stop(self) -> None:
+        if self._running:
+            await asyncio.wait(self._running.values(), timeout=_STOP_SECONDS)
 
 
 class Purchase:
-    def __init__(
-        self,
-        policy: PolicySource,
-        store: Store,
-        clock: Clock,
-        tasks: Tasks,
-        order: reservations.Order,
-        key: Key | None,
-        rest: Rest,
-        view: Callable[[], Awaitable[Mapping[str, Any]]],
-        unclaimed: Unclaimed,
-        metrics: PaymentMetrics,
-    ) -> None:
-        self._policy, self._store, self._clock, self._tasks = policy, store, clock, tasks
-        self._order, self._call, self._key = order, order.call, key
-        self._rest, self._unclaimed, self._metrics = rest, unclaimed, metrics
-        self._view = view
+    """One order on its way: reserve, send paid, hand over, release."""
+
+    def __init__(self, buyer: Buyer, order: reservations.PurchaseOrder, rest: Rest) -> None:
+        self._buyer, self._order, self._rest = buyer, order, rest
+        self._call, self._rail = order.call, order.offer.rail
+        self._reply_key = ledger.key_of(order.key, order.call.caller.principal)
         # Cancelled when the client leaves. Otherwise it gets the reply, or the refusal.
         self.result: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         self._sent_before = self._call.transfer.attempts_sent
-        self._committed = self._paid = False
-        self._payment: Payment | None = None
+        self._committed = False
+        self._payment: Payment | None = None  # as last recorded
 
-    async def run(self, turn: asyncio.Lock) -> None:
-        """`turn` is shared by identical requests, each of which must know how the last ended."""
-        patience = self._policy.settings.payments.max_wait
+    async def run(self, lock: asyncio.Lock) -> None:
+        """`lock` is shared by identical requests, each of which must know how the last ended."""
+        patience = self._buyer.policy.settings.payments.max_wait
         deadline = asyncio.get_running_loop().time() + patience
         try:
             try:
                 async with asyncio.timeout_at(deadline):
-                    await turn.acquire()
+                    await lock.acquire()
             except TimeoutError:
-                raise in_progress(patience) from None
+                raise _in_progress(patience) from None
             try:
                 await self._buy(deadline, patience)
             finally:
-                turn.release()
+                lock.release()
         except Exception as error:
             if not self.result.done():
                 self.result.set_exception(error)
@@ -98,18 +140,18 @@ class Purchase:
     def name_payment(self, refusal: Refusal) -> None:
         """Tell the agent of a payment that has left, with the refusal that it gets in return."""
         if self._payment and self._has_left and "payment" not in refusal.fields:
-            state = State.PAID if self._paid else State.UNKNOWN
+            state = State.PAID if self._payment.state is State.PAID else State.UNKNOWN
             payment = self._payment.for_agent() | {"state": state}
             refusal.fields, refusal.note = {**refusal.fields, "payment": payment}, _SPENT_NOTE
 
     async def _buy(self, deadline: float, patience: float) -> None:
-        order, may_resend = self._order, True
+        buyer, order, may_resend = self._buyer, self._order, True
         while not self.result.done():
-            if kept := self._unclaimed.take(order.key, self._call.caller.principal):
-                await self._release(kept[0], "", await self._deliver(*kept))
+            if kept := await buyer.replies.claim(self._reply_key):
+                await buyer.release(kept[0], self._call.id, True, "", await self._hand_over(*kept))
                 return
-            answer = await self._store.write(
-                reservations.reserve, order, self._clock.now(), may_resend=may_resend
+            answer = await buyer.store.write(
+                reservations.reserve, order, buyer.clock.now(), may_resend=may_resend
             )
             if answer.ticket:
                 earlier = {"payment": answer.earlier.for_agent()} if answer.earlier else {}
@@ -123,9 +165,9 @@ class Purchase:
                         raise
                     may_resend = False  # the old authorization is no use, so ask a person
             elif not answer.busy:
-                order = replace(order, view=await self._view())
+                order = replace(order, view=await order.make_view())
             elif asyncio.get_running_loop().time() > deadline:
-                raise in_progress(patience)
+                raise _in_progress(patience)
             else:  # another replica has it
                 await asyncio.sleep(_POLL_SECONDS)
 
@@ -133,7 +175,6 @@ class Purchase:
         self._call.trace.note("payment", payment.id)
         self._payment, self._committed = payment, False
         self._sent_before = self._call.transfer.attempts_sent
-        self._paid = payment.state is State.PAID
         cause, delivered = "the client left", False
         try:
             async with asyncio.timeout(None) as limit:
@@ -148,77 +189,74 @@ class Purchase:
             cause = "the gateway stopped or failed"
             raise
         finally:
-            await self._release(payment, cause, delivered)
+            await self._buyer.release(payment, self._call.id, not self._has_left, cause, delivered)
 
     async def _exchange(self, payment: Payment, limit: asyncio.Timeout) -> bool:
         def client_left(result: asyncio.Future[Reply]) -> None:
             # Once the payment may be out, what it buys is worth waiting for.
             if result.cancelled():
                 stopped = self._call.decision.refusal and not self._has_left
-                grace = (
-                    self._policy.settings.payments.max_wait
-                    if self._committed and not stopped
-                    else 0
-                )
+                waits = self._committed and not stopped
+                grace = self._buyer.policy.settings.payments.max_wait if waits else 0
                 with suppress(RuntimeError):  # the exchange ended first
                     limit.reschedule(asyncio.get_running_loop().time() + grace)
 
         self.result.add_done_callback(client_left)
-        self._call.decision.add_payment = lambda headers: self._prepare(payment, headers)
+        self._call.decision.add_payment = lambda headers: self._add_credential(payment, headers)
         try:
             reply = await self._rest(self._call)
         finally:
             if payment.state is State.RESERVED and self._has_left:
-                self._metrics.sent(payment)
+                self._buyer.metrics.sent(payment)
         try:
-            payment = await self._record(payment, reply)
-            self._paid = payment.state is State.PAID
+            code = self._rail.error_code(reply.headers)
+            why = f" ({code})" if code else ""
+            payment = self._payment = await self._record(payment, reply, why)
             if reply.status == 402:
-                raise _rejected(payment, reply)
+                raise _rejected(payment, why)
             if reply.status >= 400 and self._call.door is not Door.PROXY:
                 raise Refusal.by_site(reply.verdict, reply.status)  # so that it names the payment
-            if not self.result.done():
-                return await self._deliver(payment, reply)
-            if reply.status < 400:
-                principal = self._call.caller.principal
-                await self._unclaimed.keep(self._order.key, principal, payment, reply)
-            return False
+            return await self._hand_over(payment, reply)
         finally:
             reply.close()
 
-    async def _prepare(self, payment: Payment, headers: Headers) -> Sequence[str]:
-        offer = self._order.offer
-        if offer.rail is Rail.MPP and mpp.header(offer.echo) in headers:
-            detail = "The payment needs the Authorization header, which a secret already uses."
-            raise Refusal(Outcome.PAYMENT, "no_payable_offer", detail)
+    async def _add_credential(self, payment: Payment, headers: Headers) -> Sequence[str]:
+        buyer, order = self._buyer, self._order
+        if conflict := self._rail.conflict(order.offer, headers):
+            raise Refusal(Outcome.PAYMENT, "no_payable_offer", conflict)
         if self.result.done():
             raise Refusal(Outcome.ERROR, "client_left", "The client left before anything was paid.")
-        if self._policy.current.digest != self._order.policy.digest:  # any file may hold a budget
+        if buyer.policy.current.digest != order.policy.digest:  # any file may hold a budget
             raise reservations.lapsed("The policy")
         self._committed = True
-        payment, echo = await self._store.write(
-            reservations.commit, self._order, payment.id, self._clock.now()
+        payment, echo = await buyer.store.write(
+            reservations.commit, order, payment.id, buyer.clock.now()
         )
-        if not self._key:
-            headers[crawl.HEADER] = echo["price"]
-            return (crawl.HEADER,)
-        name, value = await asyncio.to_thread(_credential, self._key, payment, echo)
+        name, value = await asyncio.to_thread(
+            self._rail.credential, payment, echo, order.wallet_key
+        )
         headers[name] = value
-        return ()
+        return (name,) if self._rail.billed_by_signature else ()
 
-    async def _record(self, payment: Payment, reply: Reply) -> Payment:
-        headers, redirect_key = reply.headers, redirects.destination(self._call, reply)
-        read = {Rail.CRAWL: crawl.receipt, Rail.MPP: mpp.receipt}.get(payment.rail, x402.receipt)
-        cause = f"The site answered {reply.status}{_error_code(headers)} with no receipt."
+    async def _record(self, payment: Payment, reply: Reply, why: str) -> Payment:
+        receipt, leads_to = (
+            self._rail.receipt(reply.headers),
+            redirects.destination(self._call, reply),
+        )
+        cause = f"The site answered {reply.status}{why} with no receipt."
         try:
-            return await self._store.write(
-                ledger.answered, payment.id, read(headers), cause, redirect_key
+            return await self._buyer.store.write(
+                ledger.answered, payment.id, receipt, cause, leads_to
             )
         except StoreUnavailable:  # it is on record as sent, and what it bought must not be lost
             return payment
 
-    async def _deliver(self, payment: Payment, reply: Reply) -> bool:
-        """Give the reply to the door. True if it was content and the client got all of it."""
+    async def _hand_over(self, payment: Payment, reply: Reply) -> bool:
+        """Give the reply to the door, or keep it for a retry. True if the client got content."""
+        if self.result.done():
+            if reply.status < 400:
+                await self._buyer.replies.keep_unclaimed(self._reply_key, payment, reply)
+            return False
         call, source, closed, ended = self._call, reply.source, asyncio.Event(), False
 
         async def watched() -> bytes:
@@ -238,47 +276,22 @@ class Purchase:
         whole = ended or reply.status == 204 or reply.status >= 300  # these are all head
         return reply.paid and whole and not call.decision.failed
 
-    async def _release(self, payment: Payment, cause: str, delivered: bool) -> None:
-        call = self._call
-        unsent, delivered_at = (
-            not self._has_left,
-            self._clock.now() if delivered else None,
-        )
 
-        async def write() -> bool:
-            try:
-                await self._store.write(
-                    ledger.release, payment.id, call.id, unsent, cause, delivered_at
-                )
-            except StoreUnavailable:
-                return False
-            return True
-
-        async def insist() -> None:
-            while not await write():
-                await asyncio.sleep(_RETRY_SECONDS)
-
-        if not await write():
-            self._tasks.spawn(insist())
+def _in_progress(seconds: float) -> Refusal:
+    return Refusal(
+        Outcome.RATE_LIMITED,
+        "payment_in_progress",
+        f"The same request is already being paid for, and did not end within {seconds:g} s.",
+        "Raise payments.max_wait to wait longer.",
+        retry_after=5,
+    )
 
 
-def _credential(key: Key, payment: Payment, echo: Any) -> tuple[str, str]:
-    authorization, signature = key.authorize(payment)
-    if payment.rail is Rail.MPP:
-        return mpp.credential(echo, authorization, signature, BY_NAME[payment.network].id)
-    return x402.credential(echo, authorization, signature)
-
-
-def _error_code(headers: Headers) -> str:
-    code = wire.word(headers.get("crawler-error")) or x402.error(headers)
-    return f" ({code})" if code else ""
-
-
-def _rejected(payment: Payment, reply: Reply) -> Refusal:
+def _rejected(payment: Payment, why: str) -> Refusal:
     return Refusal(
         Outcome.PAYMENT,
         "payment_rejected",
-        f"The site was sent {payment.amount} and answered 402 again{_error_code(reply.headers)}. "
+        f"The site was sent {payment.amount} and answered 402 again{why}. "
         "The payment counts as spent until shown otherwise.",
         "Check the wallet with `doorstep wallet show`, then run `doorstep payments reconcile`.",
         source="site",

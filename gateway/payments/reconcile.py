@@ -27,7 +27,7 @@ async def against_chains(store: Store, settings: Settings) -> tuple[list[Payment
 
 
 async def _settle(
-    store: Store, node: chain.Node, waiting: list[Payment], settled: list[Payment]
+    store: Store, node: chain.RpcNode, waiting: list[Payment], settled: list[Payment]
 ) -> None:
     final, final_time = await node.block("finalized")
     head = max(final, (await node.block("latest"))[0])
@@ -41,5 +41,7 @@ async def _settle(
 
 
 async def in_background(store: Store, settings: Settings) -> None:
+    if not settings.payments.rpc:
+        return
     for fault in (await against_chains(store, settings))[1]:
         log.warning("Unknown payments cannot be reconciled. %s", fault)

@@ -1,9 +1,8 @@
 """Whether a payment may be made. One transaction checks, asks and reserves, or does none."""
 
-import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,34 +15,38 @@ from gateway.approvals.text import visible
 from gateway.model.call import Call, Door
 from gateway.model.money import Money
 from gateway.model.outcome import Outcome, Refusal
-from gateway.payments import budgets, ledger
-from gateway.payments.model import Offer, Payment, Rail, State
+from gateway.payments import budgets, ledger, paid_replies
+from gateway.payments.ledger import key_of
+from gateway.payments.model import Payment, State
+from gateway.payments.rails.base import Offer
+from gateway.payments.wallet import Key
 from gateway.policy.policy import Policy
 from gateway.policy.schema.payments import SHORTEST_VALIDITY
 from gateway.store.database import lock
 from gateway.store.tables.payments import payment_grants, payments
-from gateway.store.tables.purchases import purchases
 
-ALREADY_BOUGHT = "already_bought"
 _c = payments.c
 _REDIRECT_SECONDS = 3600  # a price met this soon after a paid redirect is for the same content
 
 
-def key_of(*parts: str) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
-
-
 @dataclass(frozen=True, slots=True)
-class Order:
+class PurchaseOrder:
+    """The offer that a request means to pay, and all that an approval binds."""
+
     call: Call
     policy: Policy
     offer: Offer
     price: Money
     body_digest: str
-    payer: str | None  # None on pay per crawl, as is `nonce`
+    wallet_key: Key | None
     nonce: str | None
     url: str  # as the ledger and a ticket may hold it
+    make_view: Callable[[], Awaitable[Mapping[str, Any]]]
     view: Mapping[str, Any] | None = None  # the query and body, made only for a new ticket
+
+    @property
+    def payer(self) -> str | None:
+        return self.wallet_key.address if self.wallet_key else None
 
     @property
     def key(self) -> str:
@@ -65,7 +68,9 @@ class Reservation:
     busy: bool = False
 
 
-def reserve(conn: sa.Connection, order: Order, now: float, *, may_resend: bool) -> Reservation:
+def reserve(
+    conn: sa.Connection, order: PurchaseOrder, now: float, *, may_resend: bool
+) -> Reservation:
     lock(conn, ledger.TOPIC)
     lock(conn, tickets.TOPIC)  # now, since recovery takes the audit's lock, which comes last
     ledger.recover(conn, now)
@@ -74,9 +79,8 @@ def reserve(conn: sa.Connection, order: Order, now: float, *, may_resend: bool) 
     redirected = _paid_redirect(conn, call, now)
     if any(payment and payment.held(now) for payment in (earlier, redirected)):
         return Reservation(busy=True)
-    if call.door is not Door.PROXY and _kept_by_fetch(conn, call, now):
-        detail = "Another fetch bought this page meanwhile, so its copy is used."
-        raise Refusal(Outcome.PAYMENT, ALREADY_BOUGHT, detail)
+    if call.door is not Door.PROXY:  # a proxy client's repeat is a new purchase
+        paid_replies.check_not_bought(conn, call, now)
     # One that was redirected back to its own address is not resent: that would go on for ever.
     if earlier and (earlier.delivered_at is not None or earlier == redirected):
         earlier = None
@@ -109,7 +113,9 @@ def reserve(conn: sa.Connection, order: Order, now: float, *, may_resend: bool) 
     return Reservation(_insert(conn, order, ticket, now))
 
 
-def commit(conn: sa.Connection, order: Order, payment_id: str, now: float) -> tuple[Payment, Any]:
+def commit(
+    conn: sa.Connection, order: PurchaseOrder, payment_id: str, now: float
+) -> tuple[Payment, Any]:
     """The last step before signing: use up the approval and record the payment as sent."""
     lock(conn, ledger.TOPIC)
     payment, offer = ledger.get(conn, payment_id), order.offer
@@ -133,33 +139,26 @@ def lapsed(what: str) -> Refusal:
     return Refusal(Outcome.PAYMENT, "payment_lapsed", detail, note="Send the request again.")
 
 
-def _kept_by_fetch(conn: sa.Connection, call: Call, now: float) -> bool:
-    """Fetch saves a page before it lets go of the payment, so under the lock this misses none."""
-    key = key_of(call.caller.principal, call.target.url)
-    kept = sa.select(purchases.c.key).where(purchases.c.key == key, purchases.c.expires_at > now)
-    return conn.scalar(kept) is not None
-
-
 def _paid_redirect(conn: sa.Connection, call: Call, now: float) -> Payment | None:
     """The payment that bought nothing but a redirect to this priced address."""
     here = _c.redirect_key == key_of(call.caller.agent, call.target.url)
     return ledger.latest(conn, here, ledger.COUNTED, _c.spent_at > now - _REDIRECT_SECONDS)
 
 
-def _can_resend(earlier: Payment, order: Order, now: float) -> bool:
-    # Pay per crawl has no nonce and no validity: each request with a price is a new charge.
+def _can_resend(earlier: Payment, order: PurchaseOrder, now: float) -> bool:
+    # With no nonce there is no validity: each request that names the price is a new charge.
     offer = order.offer
     return (
         (earlier.valid_before or 0) > now
         and (earlier.grants, earlier.payer) == (order.call.caller.grant_ids, order.payer)
         and (earlier.rail, earlier.network, earlier.payee)
-        == (offer.rail, offer.network, offer.payee)
+        == (offer.rail.name, offer.network, offer.payee)
         and earlier.amount == order.price
     )
 
 
 def _check_limits(
-    order: Order, standings: Sequence[budgets.Standing], earlier: Payment | None
+    order: PurchaseOrder, standings: Sequence[budgets.BudgetUsage], earlier: Payment | None
 ) -> None:
     price, cap = order.price, order.policy.settings.payments.max_payment
     fields = {"payment": earlier.for_agent()} if earlier else {}
@@ -184,8 +183,8 @@ def _check_limits(
 
 
 def _ask(
-    order: Order,
-    standings: Sequence[budgets.Standing],
+    order: PurchaseOrder,
+    standings: Sequence[budgets.BudgetUsage],
     earlier: Payment | None,
     redirected: Payment | None,
 ) -> ApprovalRequest:
@@ -204,7 +203,7 @@ def _ask(
         f"pay {order.price} to {order.call.target.host}{' again' if warning else ''}",
         amount=str(order.price),
         micros=order.price.micros,
-        rail=offer.rail.value,
+        rail=offer.rail.name,
         network=offer.network,
         asset=offer.asset,
         payee=offer.payee,
@@ -217,10 +216,12 @@ def _ask(
     return replace(ask, url=order.url, view=order.view)
 
 
-def _insert(conn: sa.Connection, order: Order, ticket: Ticket | None, now: float) -> Payment:
+def _insert(
+    conn: sa.Connection, order: PurchaseOrder, ticket: Ticket | None, now: float
+) -> Payment:
     call, offer = order.call, order.offer
     # The chain could not tell two payments with one nonce apart.
-    if offer.rail is Rail.MPP and ledger.latest(conn, _c.nonce == order.nonce, ledger.COUNTED):
+    if order.nonce and ledger.latest(conn, _c.nonce == order.nonce, ledger.COUNTED):
         detail = "The site repeated a challenge that has already been answered. Nothing was paid."
         raise Refusal(Outcome.PAYMENT, "challenge_reused", detail, note="Try once more.")
     payment_id = f"pay_{os.urandom(8).hex()}"
@@ -237,7 +238,7 @@ def _insert(conn: sa.Connection, order: Order, ticket: Ticket | None, now: float
             request_id=call.id,
             request_key=order.key,
             approval_id=ticket and ticket.id,
-            rail=offer.rail.value,
+            rail=offer.rail.name,
             network=offer.network,
             asset=offer.asset,
             payee=offer.payee,

@@ -1,57 +1,30 @@
 """Answering a 402: read the offers, pick one, and pay it or say why not."""
 
 import asyncio
-import os
 from functools import partial
 
 from gateway.approvals.fingerprint import body_digest
 from gateway.approvals.preview import RequestPreview
-from gateway.home import Home
 from gateway.model.call import Call
 from gateway.model.message import Headers, Reply
 from gateway.model.outcome import OperatorError, Outcome, Refusal
 from gateway.model.rules import Kind
-from gateway.payments import ledger, offers, own_payments, reconcile
-from gateway.payments.metrics import PaymentMetrics
-from gateway.payments.model import WALLET_RAILS, Offer, Rail
-from gateway.payments.purchase import Purchase
-from gateway.payments.rails import mpp
+from gateway.payments import offers, own_payments
+from gateway.payments.purchase import Buyer
+from gateway.payments.rails.base import Offer
 from gateway.payments.redirects import PaidRedirects
-from gateway.payments.reservations import Order
-from gateway.payments.unclaimed import Unclaimed
+from gateway.payments.reservations import PurchaseOrder
 from gateway.payments.wallet import Wallet
 from gateway.pipeline.explanation import Explanation
 from gateway.pipeline.stage import Rest, Stage
-from gateway.policy.source import PolicySource
-from gateway.store.database import Store
-from gateway.util.clock import Clock
-from gateway.util.metrics import Metrics
-from gateway.util.tasks import KeyedLocks, Tasks
-
-_STOP_SECONDS = 5
 
 
 class PaymentStage(Stage):
     """Runs the rest of the chain a second time, paid, where the site names a price."""
 
-    def __init__(
-        self,
-        home: Home,
-        policy: PolicySource,
-        store: Store,
-        clock: Clock,
-        tasks: Tasks,
-        metrics: Metrics,
-        preview: RequestPreview,
-    ) -> None:
-        self._policy, self._store, self._clock, self._tasks = policy, store, clock, tasks
-        self._preview = preview
-        self._wallet = Wallet(home)
-        self._unclaimed = Unclaimed(policy, clock)
-        self._redirects = PaidRedirects(store)
-        self.metrics = PaymentMetrics(policy, store, clock, metrics)
-        self._locks = KeyedLocks()
-        self._running: dict[str, asyncio.Task[None]] = {}
+    def __init__(self, buyer: Buyer, wallet: Wallet, preview: RequestPreview) -> None:
+        self._buyer, self._wallet, self._preview = buyer, wallet, preview
+        self._policy, self._redirects = buyer.policy, PaidRedirects(buyer.store)
 
     async def handle(self, call: Call, rest: Rest) -> Reply:
         settings = self._policy.settings
@@ -83,10 +56,11 @@ class PaymentStage(Stage):
         with reply:
             found = await offers.read(call, reply, settings.payments)
         own = own_payments.pays_for_itself(call, settings.payments)
-        if not found or (own and any(offer.rail is not Rail.CRAWL for offer in found)):
+        if not found or (own and not all(offer.rail.billed_by_signature for offer in found)):
             return reply
         reply.close()
-        found = [offers.vet(each, call, self._policy.current, self._clock.now()) for each in found]
+        now = self._buyer.clock.now()
+        found = [offers.vet(each, call, self._policy.current, now) for each in found]
         try:
             return await self._buy(call, found, rest)
         except Refusal as refusal:
@@ -112,11 +86,11 @@ class PaymentStage(Stage):
         offer, key = offers.choose(found), None
         if hindrance := self._why_unpayable(call):
             raise _unpaid(found, *hindrance)
-        if offer and offer.rail in WALLET_RAILS:
+        if offer and offer.rail.uses_wallet:
             try:
                 key = await asyncio.to_thread(self._wallet.key)
             except OperatorError as error:
-                found[:] = offers.block(found, str(error), WALLET_RAILS)
+                found[:] = offers.block(found, str(error), wallet_only=True)
                 if not (offer := offers.choose(found)):
                     raise _unpaid(found, "no_wallet", str(error)) from None
         if not offer or not offer.price:
@@ -127,62 +101,12 @@ class PaymentStage(Stage):
             why = f"A body of more than {limit} bytes (limits.kept_body) cannot be sent again."
             raise _unpaid(found, "body_too_large", why)
         digest = await asyncio.to_thread(body_digest, call.headers, body)
-        payer = nonce = None
-        if key:
-            payer = key.address
-            nonce = mpp.nonce(offer.echo) if offer.rail is Rail.MPP else "0x" + os.urandom(32).hex()
-        policy, url = self._policy.current, self._preview.url(call)
-        order = Order(call, policy, offer, offer.price, digest, payer, nonce, url)
+        nonce, url = offer.rail.nonce(offer), self._preview.url(call)
         view = partial(self._preview.view, call, body, headers=False)
-        return await self._see_through(
-            order,
-            Purchase(
-                self._policy,
-                self._store,
-                self._clock,
-                self._tasks,
-                order,
-                key,
-                rest,
-                view,
-                self._unclaimed,
-                self.metrics,
-            ),
+        order = PurchaseOrder(
+            call, self._policy.current, offer, offer.price, digest, key, nonce, url, view
         )
-
-    async def _see_through(self, order: Order, purchase: Purchase) -> Reply:
-        turn, result = self._locks(order.key), purchase.result
-        task = self._running[order.call.id] = self._tasks.spawn(purchase.run(turn))
-        task.add_done_callback(lambda _: self._running.pop(order.call.id, None))
-        try:
-            return await result
-        except asyncio.CancelledError:
-            if order.call.decision.refusal:  # a new policy cut it off
-                purchase.name_payment(order.call.decision.refusal)
-            if result.done() and not result.cancelled() and not result.exception():
-                result.result().close()  # handed over just as the client left
-            raise
-
-    async def start(self) -> None:
-        # With a store of its own, whatever is still held was held by this gateway's last run.
-        await self._store.write(
-            ledger.recover, self._clock.now() if self._store.shared else float("inf")
-        )
-
-    async def stop(self) -> None:
-        if self._running:
-            await asyncio.wait(self._running.values(), timeout=_STOP_SECONDS)
-
-    async def upkeep(self) -> None:
-        self._unclaimed.sweep()
-        if self._running:
-            await self._store.write(ledger.renew, list(self._running), self._clock.now())
-        if await self._store.read(ledger.abandoned, self._clock.now()):
-            await self._store.write(ledger.recover, self._clock.now())
-
-    async def reconcile(self) -> None:
-        if self._policy.settings.payments.rpc:
-            await reconcile.in_background(self._store, self._policy.settings)
+        return await self._buyer.buy(order, rest)
 
 
 class CredentialStage(Stage):

@@ -45,6 +45,8 @@ sys.setrecursionlimit(_recursion_limit)
 
 @dataclass(frozen=True)
 class Key:
+    """The wallet's private key, which signs transfers of USDC."""
+
     address: str
     secret: bytes = field(repr=False)
 
@@ -120,9 +122,11 @@ def read_key(data: bytes, passphrase: str | None) -> Key:
 
 
 class Wallet:
+    """The file that holds the key."""
+
     def __init__(self, home: Home) -> None:
         self.path = home.keys / "wallet.json"
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._opened: tuple[object, Key | str] = (None, "")
 
     def check_absent(self) -> None:
@@ -154,7 +158,7 @@ class Wallet:
 
     def key(self) -> Key:
         """The key as the file now has it. It blocks, for a second or so if the file has changed."""
-        with self._turn:
+        with self._lock:
             source = (self._read(), configured_passphrase())
             if source != self._opened[0]:
                 try:

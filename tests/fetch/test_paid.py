@@ -3,13 +3,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import sqlalchemy as sa
 from aiohttp import web
 
-from gateway.fetch import purchases
-from gateway.fetch.pages import StoredResponse
 from gateway.model.outcome import Outcome
-from gateway.store.tables.purchases import purchases as table
 from tests.fetch.calls import fetch, ok, refused
 from tests.fetch.extract.samples import ARTICLE, SHELL, WALL
 from tests.harness import wait_for
@@ -181,17 +177,3 @@ def test_a_page_cut_short_is_kept_until_the_whole_is_bought(buyer, origin):
     for fields in ({}, {"partial": True}):
         page = ok(fetch(buyer, url, **fields))
         assert (page["text"], page["partial"]) == ("Start and middle and end", None)
-
-
-def test_the_store_keeps_any_bytes_for_the_stated_time(store):
-    copy = StoredResponse(
-        200, "a/b\udc80", b"\0\xff", "/\0", ["a=b"], {"search": "no"}, kept_until=100.0
-    )
-    with store.transaction() as conn:
-        purchases._insert(conn, "key", copy)
-        assert purchases._find(conn, "key", 99) == copy
-        assert purchases._find(conn, "key", 100) is None
-        purchases._expire(conn, 99)
-        assert purchases._size(conn) > 2
-        purchases._expire(conn, 100)
-        assert not conn.execute(sa.select(table)).all()

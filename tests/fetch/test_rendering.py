@@ -23,7 +23,7 @@ class Rig:
     def __init__(self, services):
         self.services, self.calls = services, []
         self.html, self.verdict = ARTICLE, OK
-        services.fetching.renderer = self
+        services.fetch.renderer = self
         self._fetcher = services.fetch
 
     async def render(self, caller, target, *, session, seconds, limit):

@@ -18,6 +18,7 @@ from gateway.model.money import Money
 from gateway.model.outcome import OperatorError, Refusal
 from gateway.model.target import Target
 from gateway.payments import budgets, export, ledger, offers, reservations
+from gateway.payments.wallet import Key
 from gateway.policy.source import PolicySource
 from gateway.store.tables.core import audit
 from tests.payments.shop import asking, policy
@@ -35,8 +36,8 @@ def order(tmp_path):
         target = Target.parse(f"https://a.test/{path or new_id()}?key=secret")
         call = Call(Caller("default", grants=grants), Door.PROXY, Request.of("GET", target))
         [offer] = offers.parse(402, target, Headers(asking()), b"")
-        terms = (offer, offer.price, "", "0xpayer", f"0x{new_id()}")
-        return reservations.Order(call, current, *terms, target.safe_url, {"size": 0})
+        terms = (offer, offer.price, "", Key("0xpayer", b""), f"0x{new_id()}")
+        return reservations.PurchaseOrder(call, current, *terms, target.safe_url, None, {"size": 0})
 
     return make
 

@@ -12,7 +12,7 @@ from gateway.model.money import Money
 from gateway.model.networks import CHAINS
 from gateway.model.target import Target
 from gateway.payments import chain, offers
-from gateway.payments.rails import crawl, mpp, wire, x402
+from gateway.payments.rails import known, wire
 from tests.payments.shop import PAYEE, USDC, asking, challenge, encode, terms
 
 V1 = {"x402Version": 1, "accepts": [terms(network="base-sepolia", maxAmountRequired="25000")]}
@@ -190,6 +190,6 @@ def test_fuzzed_offers_never_crash_and_only_sound_ones_are_payable():
                 payable += 1
                 assert offer.price.micros == offer.amount > 0
                 assert offer.asset in ("USDC", "USD") and wire.encode(offer.echo)
-                assert offer.rail != "mpp" or len(mpp.nonce(offer.echo)) == 66
-        assert x402.receipt(headers) is mpp.receipt(headers) is crawl.receipt(headers) is None
+                assert not offer.rail.uses_wallet or len(offer.rail.nonce(offer)) == 66
+        assert all(rail.receipt(headers) is None for rail in known.RAILS)
     assert 1500 < payable < 5500

@@ -10,11 +10,11 @@ from gateway.approvals import notify, tickets
 from gateway.approvals.model import ApprovalRequest, TicketKind
 from gateway.auth import agents, expiry
 from gateway.doors.console.signin import SignIns
-from gateway.fetch import purchases
 from gateway.home import Home
 from gateway.model.caller import Caller
 from gateway.observe import decisions
 from gateway.pacing import holds
+from gateway.payments import paid_replies
 from gateway.policy.schema.approvals import Approvals
 from gateway.policy.schema.identity import Identity
 from gateway.signing.keyfiles import KeyFile
@@ -80,7 +80,7 @@ def test_rows_outlast_a_jump_and_go_once_the_date_has_held(store, machine):
         with store.transaction() as conn:
             now = time.time()
             decisions._prune(conn, now - 86400, 1000)
-            purchases._expire(conn, now)
+            paid_replies._expire(conn, now)
             holds.purge_holds(conn, now)
             tickets.sweep(conn, Approvals(), now)
             agents.mint(conn, "a", "later")

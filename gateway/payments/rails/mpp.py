@@ -1,48 +1,108 @@
 """MPP, the `Payment` authentication scheme, and its EVM charge by EIP-3009."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
+from gateway.model.call import Call
 from gateway.model.message import Headers
-from gateway.payments.model import Offer, Rail
+from gateway.model.networks import BY_NAME
+from gateway.payments.model import Payment
 from gateway.payments.rails import wire
+from gateway.payments.rails.base import Offer, Rail, UnpaidReply
+from gateway.payments.wallet import Key
+from gateway.policy.policy import Policy
 
 # A challenge may name the header for its credential. Any other would let a site write our request.
-HEADERS = ("authorization", "payment-authorization")
+_HEADERS = ("authorization", "payment-authorization")
 _REQUIRED = ("id", "realm", "method", "intent", "request")
 _ECHOED = (*_REQUIRED, "description", "opaque", "digest", "expires", "header")
 
 
-def offer(challenge: Mapping[str, str]) -> Offer | None:
-    request = wire.decode(challenge.get("request", ""))
-    if not request or not all(challenge.get(name) for name in _REQUIRED):
-        return None
-    details = wire.mapping(request.get("methodDetails"))
-    kinds, chain_id = details.get("credentialTypes"), wire.positive(details.get("chainId"))
-    expires_at = _time(challenge["expires"]) if "expires" in challenge else None
-    is_charge = (challenge["method"], challenge["intent"]) == ("evm", "charge")
-    obstacle = None
-    if not is_charge:
-        obstacle = "Doorstep pays only MPP's `evm` method with the `charge` intent."
-    elif not isinstance(kinds, list) or "authorization" not in kinds or details.get("splits"):
-        obstacle = "It does not take a single EIP-3009 authorization."
-    elif header(challenge) not in HEADERS or not all(challenge[n].isascii() for n in _REQUIRED):
-        obstacle = "Its challenge is malformed."
-    return wire.priced(
-        Offer(
-            Rail.MPP,
-            scheme=f"{wire.word(challenge['method'])}/{wire.word(challenge['intent'])}",
-            network=f"eip155:{chain_id}" if chain_id else "",
-            asset=wire.word(request.get("currency")),
-            payee=wire.word(request.get("recipient")),
-            amount=wire.positive(request.get("amount")),
-            expires_at=expires_at,
-            obstacle=obstacle,
-            echo={name: challenge[name] for name in _ECHOED if name in challenge},
+class MppRail(Rail):
+    """The Machine Payments Protocol, paid from the wallet."""
+
+    name, uses_wallet = "mpp", True
+    credential_headers, auth_scheme = ("payment-authorization",), "payment"
+
+    def offers(self, reply: UnpaidReply) -> Iterator[Offer]:
+        found = (self._offer(each) for name, each in reply.challenges if name == self.auth_scheme)
+        return filter(None, found)
+
+    def _offer(self, challenge: Mapping[str, str]) -> Offer | None:
+        request = wire.decode(challenge.get("request", ""))
+        if not request or not all(challenge.get(name) for name in _REQUIRED):
+            return None
+        details = wire.mapping(request.get("methodDetails"))
+        kinds, chain_id = details.get("credentialTypes"), wire.positive(details.get("chainId"))
+        expires_at = _time(challenge["expires"]) if "expires" in challenge else None
+        is_charge = (challenge["method"], challenge["intent"]) == ("evm", "charge")
+        obstacle = None
+        if not is_charge:
+            obstacle = "Doorstep pays only MPP's `evm` method with the `charge` intent."
+        elif not isinstance(kinds, list) or "authorization" not in kinds or details.get("splits"):
+            obstacle = "It does not take a single EIP-3009 authorization."
+        elif _header(challenge) not in _HEADERS or not all(
+            challenge[n].isascii() for n in _REQUIRED
+        ):
+            obstacle = "Its challenge is malformed."
+        return wire.priced(
+            Offer(
+                self,
+                scheme=f"{wire.word(challenge['method'])}/{wire.word(challenge['intent'])}",
+                network=f"eip155:{chain_id}" if chain_id else "",
+                asset=wire.word(request.get("currency")),
+                payee=wire.word(request.get("recipient")),
+                amount=wire.positive(request.get("amount")),
+                expires_at=expires_at,
+                obstacle=obstacle,
+                echo={name: challenge[name] for name in _ECHOED if name in challenge},
+            )
         )
-    )
+
+    def vet(self, offer: Offer, call: Call, policy: Policy, now: float) -> str | None:
+        if offer.network not in policy.settings.payments.x402.networks:
+            return f"payments.x402.networks does not name {offer.network}."
+        if not policy.settings.payments.mpp.enabled:
+            return "payments.mpp.enabled is off."
+        if offer.expires_at is not None and offer.expires_at <= now:
+            return "Its challenge has expired."
+        if _header(offer.echo) in call.headers:
+            return "It needs the Authorization header, which the request already uses."
+        return None
+
+    def conflict(self, offer: Offer, headers: Headers) -> str | None:
+        if _header(offer.echo) in headers:
+            return "The payment needs the Authorization header, which a secret already uses."
+        return None
+
+    def nonce(self, offer: Offer) -> str:
+        """The hash that ties an authorization to its challenge.
+
+        The specification joins id and realm; the official SDK, which marks its challenges, frames
+        them as JSON. Trying one after the other would hand over two authorizations.
+        """
+        from eth_hash.auto import keccak
+
+        parts = [offer.echo["id"], offer.echo["realm"]]
+        framed = "_mppx_nonce" in wire.decode(offer.echo.get("opaque", ""))
+        text = json.dumps(parts, separators=(",", ":")) if framed else "".join(parts)
+        return "0x" + keccak(text.encode()).hex()
+
+    def credential(self, payment: Payment, echo: Any, key: Key | None) -> tuple[str, str]:
+        assert key
+        authorization, signature = key.authorize(payment)
+        proof = {
+            "challenge": echo,
+            "payload": {"type": "authorization", **authorization, "signature": signature},
+            "source": f"did:pkh:eip155:{BY_NAME[payment.network].id}:{key.address}",
+        }
+        return _header(echo).title(), f"Payment {wire.encode(proof, url=True)}"
+
+    def receipt(self, headers: Headers) -> str | None:
+        result = wire.decode(headers.get("Payment-Receipt", ""))
+        return wire.word(result.get("reference")) if result.get("status") == "success" else None
 
 
 def _time(text: str) -> float:
@@ -54,35 +114,5 @@ def _time(text: str) -> float:
         return 0
 
 
-def header(challenge: Mapping[str, str]) -> str:
-    return challenge.get("header", HEADERS[0]).lower()
-
-
-def nonce(challenge: Mapping[str, str]) -> str:
-    """The hash that ties an authorization to its challenge.
-
-    The specification joins id and realm; the official SDK, which marks its challenges, frames
-    them as JSON. Trying one after the other would hand over two authorizations.
-    """
-    from eth_hash.auto import keccak
-
-    parts = [challenge["id"], challenge["realm"]]
-    framed = "_mppx_nonce" in wire.decode(challenge.get("opaque", ""))
-    text = json.dumps(parts, separators=(",", ":")) if framed else "".join(parts)
-    return "0x" + keccak(text.encode()).hex()
-
-
-def credential(
-    echo: Mapping[str, Any], authorization: Mapping[str, str], signature: str, chain_id: int
-) -> tuple[str, str]:
-    proof = {
-        "challenge": echo,
-        "payload": {"type": "authorization", **authorization, "signature": signature},
-        "source": f"did:pkh:eip155:{chain_id}:{authorization['from']}",
-    }
-    return header(echo).title(), f"Payment {wire.encode(proof, url=True)}"
-
-
-def receipt(headers: Headers) -> str | None:
-    result = wire.decode(headers.get("Payment-Receipt", ""))
-    return wire.word(result.get("reference")) if result.get("status") == "success" else None
+def _header(challenge: Mapping[str, str]) -> str:
+    return challenge.get("header", _HEADERS[0]).lower()

@@ -11,7 +11,7 @@ from pydantic_core import from_json
 
 from gateway.model.money import Money
 from gateway.model.networks import BY_NAME
-from gateway.payments.model import Offer
+from gateway.payments.rails.base import Offer
 
 _WORD = re.compile(r"[A-Za-z0-9:_.-]{1,90}")
 _AMOUNT = re.compile(r"[1-9][0-9]{0,77}")

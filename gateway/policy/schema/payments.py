@@ -67,7 +67,7 @@ class Payments(Section):
     keep_unclaimed: Duration = 15 * 60
     """How long a paid reply whose client left is kept for the same request."""
     unclaimed_size: Size = 64 * 1024 * 1024
-    """The most memory that such replies may take together."""
+    """The most room that such replies may take together."""
     offer_size: Size = 256 * 1024
     """The most of a 402's body that is read for offers."""
     offer_timeout: Timeout = 5

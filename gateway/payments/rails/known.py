@@ -1,0 +1,17 @@
+"""Every rail. Of two offers at one price, that of the earlier rail is paid."""
+
+from gateway.payments.rails.accounts import L402, Rsl, TollBit
+from gateway.payments.rails.base import Rail
+from gateway.payments.rails.crawl import PayPerCrawl
+from gateway.payments.rails.mpp import MppRail
+from gateway.payments.rails.x402 import X402Rail
+
+RAILS: tuple[Rail, ...] = (
+    X402Rail(1),
+    X402Rail(2),
+    MppRail(),
+    PayPerCrawl(),
+    L402(),
+    TollBit(),
+    Rsl(),
+)
