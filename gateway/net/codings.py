@@ -14,7 +14,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import brotli
-from isal import isal_zlib
+from isal import igzip_lib
 from w3lib.encoding import html_to_unicode
 
 if sys.version_info >= (3, 14):
@@ -33,7 +33,7 @@ _NO_CODING = re.compile(
 )
 # Work is counted in bytes read by a layer. The dearest, empty frames, take under 1 µs each.
 _SLICE = 4096  # in one step
-_TURN = 8192  # before other traffic has the event loop
+_BURST = 8192  # before other traffic has the event loop
 _GIVEN_PER_READ = 16  # giving this many bytes counts as reading one
 _FREE_WORK = 256 * 1024  # for each layer; a zstd block gives nothing until its 128 KiB are in
 _WORK_PER_BYTE = 8  # of content; enough for a gzip member around each heartbeat of a stream
@@ -41,29 +41,12 @@ _ZSTD_BITS = 23  # RFC 9659 allows a window of 8 MiB
 _ZSTD_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _ZSTD_BITS}
 _BROTLI_ON_THE_LOOP = 2**21  # the largest window
 _threads = ThreadPoolExecutor(4, "brotli")
-_turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
-_DAMAGE: tuple[Any, ...] = (isal_zlib.error, brotli.error, zstd.ZstdError)
+_locks: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
+_DAMAGE: tuple[Any, ...] = (igzip_lib.IsalError, brotli.error, zstd.ZstdError)
 
 
 class CodingError(ValueError):
     """The coding is unknown or the body is damaged. The message holds no text from the site."""
-
-
-class _Inflater:
-    """zlib's decompressor with the interface of zstd's."""
-
-    def __init__(self, window: int) -> None:
-        self._stream = isal_zlib.decompressobj(window)
-        self.eof = False
-        self.needs_input = True
-        self.unused_data = b""
-
-    def decompress(self, data: bytes, most: int) -> bytes:
-        stream = self._stream
-        piece = stream.decompress(stream.unconsumed_tail + data, most)
-        self.eof, self.unused_data = stream.eof, stream.unused_data
-        self.needs_input = not stream.unconsumed_tail
-        return piece
 
 
 class _Frames:
@@ -104,10 +87,11 @@ class _Frames:
         if self._coding == "zstd":
             return zstd.ZstdDecompressor(options=_ZSTD_WINDOW)
         if self._coding == "gzip":
-            return _Inflater(31)
+            return igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP)
         # RFC 9110 §8.4.1.2: some servers send deflate without its zlib wrapper.
         wrapped = start[0] & 0x0F == 8 and int.from_bytes(start[:2]) % 31 == 0
-        return _Inflater(15 if wrapped else -15)
+        form = igzip_lib.DECOMP_ZLIB if wrapped else igzip_lib.DECOMP_DEFLATE
+        return igzip_lib.IgzipDecompressor(form)
 
 
 class _Brotli:
@@ -253,7 +237,7 @@ class Decoder:
                 self._in_thread.add_done_callback(asyncio.Future.exception)  # if no one comes back
                 continue
             else:
-                if self.work - self._rested_at >= _TURN:
+                if self.work - self._rested_at >= _BURST:
                     await _rest()
                     self._rested_at = self.work
                 piece = next(self._pushed, None)
@@ -263,7 +247,7 @@ class Decoder:
 
 async def _rest() -> None:
     """Let other traffic run. However many bodies are being decoded, one resumes at a time."""
-    async with _turns.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+    async with _locks.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
         await asyncio.sleep(0)
 
 
