@@ -70,6 +70,8 @@ def fixed_address(host: str, network: Network) -> Address | None:
 
 
 class Dialer:
+    """Resolves, guards and connects, directly or through the upstream proxy."""
+
     def __init__(self, settings: Callable[[], Settings]) -> None:
         self._settings = settings
         self.operator_port: int | None = None
@@ -103,14 +105,13 @@ class Dialer:
             raise timed_out(what, "connect_timeout", seconds) from None
         except ssl.SSLCertVerificationError as error:
             detail = f"The certificate of {target.host} is not trusted: {error.verify_message}."
-            mend = "If a private CA issued it, name that CA in network.extra_ca."
+            mend: str | None = "If a private CA issued it, name that CA in network.extra_ca."
             raise failure("bad_certificate", detail, mend) from None
         except ssl.SSLError as error:
             detail = f"TLS with {target.host} failed: {error.reason}."
             hint = "That port does not seem to speak TLS. Try http://."
-            raise failure(
-                "tls_failed", detail, hint if error.reason in _NOT_TLS else None
-            ) from None
+            mend = hint if error.reason in _NOT_TLS else None
+            raise failure("tls_failed", detail, mend) from None
         except OSError as error:
             detail = f"Cannot connect to {target.authority}: {_cause(error)}."
             raise exhausted(error) or failure("connect_failed", detail) from None
@@ -179,14 +180,8 @@ class Dialer:
 
 async def _open(addresses: Sequence[Address], port: int) -> socket.socket:
     candidates: list[Any] = [
-        (
-            socket.AF_INET if a.version == 4 else socket.AF_INET6,
-            socket.SOCK_STREAM,
-            0,
-            "",
-            (str(a), port),
-        )
-        for a in map(guard.unmapped, addresses)
+        (guard.FAMILIES[address.version], socket.SOCK_STREAM, 0, "", (str(address), port))
+        for address in map(guard.unmapped, addresses)
     ]
     sock = await aiohappyeyeballs.start_connection(candidates, happy_eyeballs_delay=0.25)
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

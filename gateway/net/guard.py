@@ -7,6 +7,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_network
 from gateway.model.outcome import Outcome, Refusal
 from gateway.policy.schema.network import Address, Opening
 
+FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 # IANA's special-purpose registries. `is_global` differs between Python releases, and passes
 # multicast and several wrappings of loopback.
 _RESERVED = [
@@ -72,7 +73,7 @@ def judge(
 def _is_ours(address: Address) -> bool:
     """Only this machine's own addresses can be bound. Nothing is sent."""
     try:
-        with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6) as probe:
+        with socket.socket(FAMILIES[address.version]) as probe:
             probe.bind((str(address), 0))
     except OSError:
         return False

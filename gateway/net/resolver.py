@@ -4,12 +4,13 @@ import asyncio
 import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import ExitStack
 from ipaddress import ip_address
 from weakref import WeakValueDictionary
 
 from gateway.model.target import site_of
 from gateway.policy.schema.network import Address
+from gateway.util.tasks import SingleFlight
 
 _THREADS = 64  # the loop's own pool has a handful, which as many dead names would fill
 _THREADS_PER_SITE = 8
@@ -29,29 +30,22 @@ class Resolver:
         self._threads = ThreadPoolExecutor(_THREADS, "dns")
         self._free = asyncio.Semaphore(_THREADS)
         self._shares: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
-        self._running: dict[str, asyncio.Future[list[Address]]] = {}
+        self._lookups: SingleFlight[str, list[Address]] = SingleFlight()
 
     async def addresses(self, host: str) -> list[Address]:
-        if host not in self._running:
+        held = ExitStack()
+
+        def start() -> asyncio.Future[list[Address]]:
+            lookup = asyncio.get_running_loop().run_in_executor(self._threads, self._ask, host)
+            lookup.add_done_callback(lambda _: held.close())
+            return lookup
+
+        if host not in self._lookups:
             share = self._shares.setdefault(site_of(host), asyncio.Semaphore(_THREADS_PER_SITE))
-            await share.acquire()
-            try:
-                await self._free.acquire()
-            except BaseException:
-                share.release()
-                raise
-            if host in self._running:
-                self._release(share)
-            else:
-                lookup = asyncio.get_running_loop().run_in_executor(self._threads, self._ask, host)
-                lookup.add_done_callback(partial(self._finished, host, share))
-                self._running[host] = lookup
-        return await asyncio.shield(self._running[host])
-
-    def _finished(self, host: str, share: asyncio.Semaphore, _lookup: object) -> None:
-        self._running.pop(host).exception()  # read, in case all who asked have left
-        self._release(share)
-
-    def _release(self, share: asyncio.Semaphore) -> None:
-        share.release()
-        self._free.release()
+            with ExitStack() as taken:
+                for limit in (share, self._free):
+                    await limit.acquire()
+                    taken.callback(limit.release)
+                if host not in self._lookups:  # the thread is counted until it ends, whoever leaves
+                    held = taken.pop_all()
+        return await self._lookups.run(host, start)
