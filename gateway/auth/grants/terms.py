@@ -12,9 +12,8 @@ from gateway.model.grant import Grant, in_force
 from gateway.model.money import Money
 from gateway.model.outcome import Outcome, Refusal, bad_request
 from gateway.policy.schema.grants import GrantLimits
-from gateway.policy.schema.limits import Timeout
 from gateway.policy.schema.rules import Match, Method
-from gateway.policy.schema.values import Count, Many, Section, parse_amount
+from gateway.policy.schema.values import Count, Many, Section, Timeout, parse_amount
 
 _UNSTORABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 

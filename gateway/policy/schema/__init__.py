@@ -10,7 +10,7 @@ from gateway.policy.schema.identity import Identity
 from gateway.policy.schema.limits import Limits
 from gateway.policy.schema.manners import Manners
 from gateway.policy.schema.network import Network
-from gateway.policy.schema.observe import Log, Metrics
+from gateway.policy.schema.observe import Log, MetricLimits
 from gateway.policy.schema.payments import Payments
 from gateway.policy.schema.rules import Agent, AgentName, Defaults, SiteRule
 from gateway.policy.schema.secrets import Secret
@@ -19,6 +19,8 @@ from gateway.policy.schema.walls import Walls
 
 
 class Settings(Section):
+    """A whole policy: every file, laid over the shipped default."""
+
     mode: Literal["enforce", "report"] = "enforce"
     """`report` logs what the policy would refuse, and lets it through."""
     identity: Identity = Identity()
@@ -38,4 +40,4 @@ class Settings(Section):
     browser: Browser = Browser()
     limits: Limits = Limits()
     log: Log = Log()
-    metrics: Metrics = Metrics()
+    metrics: MetricLimits = MetricLimits()

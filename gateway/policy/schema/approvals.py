@@ -1,12 +1,11 @@
-"""`approvals:` the inbox, its notifications and the console's address."""
+"""The `approvals:` section."""
 
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, PositiveInt
 
-from gateway.policy.schema.limits import Timeout
-from gateway.policy.schema.values import Duration, Many, Section
+from gateway.policy.schema.values import Duration, Many, Section, Timeout
 
 
 def _origin(value: str) -> str:
@@ -19,6 +18,8 @@ def _origin(value: str) -> str:
 
 
 class Approvals(Section):
+    """The inbox, its notifications and the console's address."""
+
     expires: Timeout = 3600
     """How long a ticket waits for a person."""
     use_within: Timeout = 15 * 60

@@ -1,12 +1,13 @@
-"""`grants:` how long grants last, and how many an agent can make."""
+"""The `grants:` section."""
 
 from pydantic import PositiveInt
 
-from gateway.policy.schema.limits import Timeout
-from gateway.policy.schema.values import Section
+from gateway.policy.schema.values import Section, Timeout
 
 
 class GrantLimits(Section):
+    """How long grants last, and how many an agent can make."""
+
     default_ttl: Timeout = 3600
     """The life of a grant that has no parent and names no `ttl`."""
     max_ttl: Timeout = 30 * 86400

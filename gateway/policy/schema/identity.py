@@ -1,4 +1,4 @@
-"""`identity:` who sites are told is calling."""
+"""The `identity:` section."""
 
 import re
 from typing import Annotated
@@ -8,8 +8,7 @@ from pydantic import AfterValidator, PositiveInt
 
 from gateway.model.outcome import Refusal
 from gateway.model.target import Target, as_url
-from gateway.policy.schema.limits import Timeout
-from gateway.policy.schema.values import Section
+from gateway.policy.schema.values import Section, Timeout, requires
 
 DIRECTORY_PATH = "/.well-known/http-message-signatures-directory"
 _DERIVED = ("@authority", "@method", "@path", "@query", "@request-target", "@scheme", "@target-uri")
@@ -22,7 +21,7 @@ _FIELD = re.compile(r"[a-z0-9!#$%&'*+.^_`|~-]{1,128}")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 _MAIL = re.compile(r"(?:mailto:)?[A-Za-z0-9._%+'-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+")
 _CONTACT_LENGTH = 256
-_TEN_YEARS = 3650 * 86400
+_TO_TEN_YEARS = requires(lambda s: 1 <= s <= 3650 * 86400, "must be from one second to ten years")
 
 
 def _address(text: str) -> Target:
@@ -77,17 +76,13 @@ def _component(value: str) -> str:
     return name
 
 
-def _lifetime(seconds: float) -> float:
-    if not 1 <= seconds <= _TEN_YEARS:
-        raise ValueError("must be from one second to ten years")
-    return seconds
-
-
 Component = Annotated[str, AfterValidator(_component)]
-Lifetime = Annotated[Timeout, AfterValidator(_lifetime)]
+Lifetime = Annotated[Timeout, _TO_TEN_YEARS]
 
 
 class Identity(Section):
+    """Who sites are told is calling."""
+
     url: Annotated[str, AfterValidator(_url)] | None = None
     """The HTTPS origin where the key directory is published. Signing starts once this is set."""
     name: Annotated[str, AfterValidator(_name)] = "Doorstep"

@@ -1,23 +1,14 @@
-"""`limits:` what one client or site can make the gateway hold or wait for."""
+"""The `limits:` section."""
 
-from typing import Annotated
+from pydantic import PositiveInt
 
-from pydantic import AfterValidator, PositiveInt
-
-from gateway.policy.schema.values import Duration, Section, Size
-
-
-def _positive(value: float) -> float:
-    if value <= 0:
-        raise ValueError("must be more than zero")
-    return value
-
-
-Timeout = Annotated[Duration, AfterValidator(_positive)]
+from gateway.policy.schema.values import Duration, PositiveSize, Section, Size, Timeout
 
 
 class Limits(Section):
-    head_size: Annotated[Size, AfterValidator(_positive)] = 64 * 1024
+    """What one client or site can make the gateway hold or wait for."""
+
+    head_size: PositiveSize = 64 * 1024
     """The largest request or response head."""
     head_fields: PositiveInt = 256
     """The most fields in a head."""

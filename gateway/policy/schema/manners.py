@@ -1,29 +1,21 @@
-"""`manners:` robots.txt and back-off."""
+"""The `manners:` section."""
 
 from typing import Annotated
 
-from pydantic import AfterValidator, NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
-from gateway.policy.schema.limits import Timeout
-from gateway.policy.schema.values import Duration, Section, Size
+from gateway.policy.schema.values import Duration, Section, Size, Timeout, requires
 
-
-def _rfc_size(size: int) -> int:
-    if size < 500 * 1024:
-        raise ValueError("must be at least 500KiB, as RFC 9309 requires")
-    return size
-
-
-def _rfc_age(seconds: float) -> float:
-    if seconds > 86400:
-        raise ValueError("must be at most 24h, as RFC 9309 requires")
-    return seconds
+_RFC_SIZE = requires(lambda n: n >= 500 * 1024, "must be at least 500KiB, as RFC 9309 requires")
+_RFC_AGE = requires(lambda seconds: seconds <= 86400, "must be at most 24h, as RFC 9309 requires")
 
 
 class Manners(Section):
-    robots_size: Annotated[Size, AfterValidator(_rfc_size)] = 512 * 1024
+    """robots.txt and back-off."""
+
+    robots_size: Annotated[Size, _RFC_SIZE] = 512 * 1024
     """How much of a robots.txt is read, after decompression."""
-    robots_ttl: Annotated[Timeout, AfterValidator(_rfc_age)] = 3600
+    robots_ttl: Annotated[Timeout, _RFC_AGE] = 3600
     """How long a robots.txt is used before it is fetched again."""
     robots_timeout: Timeout = 10
     """How long fetching a robots.txt may take, on top of the site's `max_wait`."""

@@ -1,4 +1,4 @@
-"""`network:` where requests may go, and by which route."""
+"""The `network:` section."""
 
 import ipaddress
 from contextlib import suppress
@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, PlainValidator
+from pydantic import AfterValidator
 
-from gateway.policy.schema.values import HostPattern, Many, Section
+from gateway.policy.schema.values import HostPattern, Many, Section, full_path, parsed
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
@@ -66,9 +66,7 @@ def _proxy(value: str) -> str:
 def _certificates(path: Path) -> Path:
     import ssl
 
-    path = path.expanduser()
-    if not path.is_absolute():
-        raise ValueError("give the file's full path")
+    path = full_path(path)
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
     except ssl.SSLError:
@@ -79,15 +77,13 @@ def _certificates(path: Path) -> Path:
 
 
 class Network(Section):
-    allow_private: Many[
-        Annotated[Opening, PlainValidator(parse_opening, json_schema_input_type=str)]
-    ] = ()
+    """Where requests may go, and by which route."""
+
+    allow_private: Many[Annotated[Opening, parsed(parse_opening)]] = ()
     """Private ranges, or address:port pairs, that agents may reach."""
     extra_ca: Many[Annotated[Path, AfterValidator(_certificates)]] = ()
     """PEM files trusted upstream, beside the system's roots."""
-    hosts: dict[
-        HostPattern, Annotated[Address, PlainValidator(_address, json_schema_input_type=str)]
-    ] = {}
+    hosts: dict[HostPattern, Annotated[Address, parsed(_address)]] = {}
     """Fixed answers in place of DNS, for exact names or `*.suffix`. They are still guarded."""
     proxy: Many[Annotated[str, AfterValidator(_proxy)]] = ()
     """Upstream HTTP proxies. Each browser session keeps one; other traffic uses the first."""

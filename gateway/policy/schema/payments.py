@@ -1,4 +1,4 @@
-"""`payments:` what may be paid, and how."""
+"""The `payments:` section."""
 
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -7,10 +7,21 @@ from pydantic import AfterValidator, PositiveInt
 
 from gateway.model.money import Money
 from gateway.model.networks import BY_NAME, CHAINS
-from gateway.policy.schema.limits import Timeout
-from gateway.policy.schema.values import Amount, BudgetValue, Duration, Many, Section, Size
+from gateway.policy.schema.values import (
+    Amount,
+    BudgetValue,
+    Duration,
+    Many,
+    Section,
+    Size,
+    Timeout,
+    requires,
+)
 
 SHORTEST_VALIDITY = 15  # facilitators refuse what may lapse before it is mined
+_SHORT = requires(
+    lambda s: SHORTEST_VALIDITY <= s <= 600, f"must be from {SHORTEST_VALIDITY}s to 10m"
+)
 
 
 def _network(value: str) -> str:
@@ -26,26 +37,26 @@ def _rpc(value: str) -> str:
     return value.strip()
 
 
-def _short(seconds: float) -> float:
-    if not SHORTEST_VALIDITY <= seconds <= 600:
-        raise ValueError(f"must be from {SHORTEST_VALIDITY}s to 10m")
-    return seconds
-
-
 NetworkName = Annotated[str, AfterValidator(_network)]
 
 
 class X402(Section):
+    """Paying by the x402 protocol."""
+
     networks: Many[NetworkName] = ()
     """The networks on which USDC may be paid, such as base or base-sepolia."""
 
 
 class Mpp(Section):
+    """Paying by the Machine Payments Protocol."""
+
     enabled: bool = True
     """Pay MPP's EVM charge too, on the networks of `x402.networks`."""
 
 
 class Payments(Section):
+    """What may be paid, and how."""
+
     budget: BudgetValue | None = None
     """A hard cap on all spending in a rolling window. Without one nothing is paid."""
     ask_above: Amount = Money(0)
@@ -58,7 +69,7 @@ class Payments(Section):
     mpp: Mpp = Mpp()
     rpc: dict[NetworkName, Annotated[str, AfterValidator(_rpc)]] = {}
     """A node's JSON-RPC address for each network, to settle unknown payments and show balances."""
-    valid_for: Annotated[Duration, AfterValidator(_short)] = 60
+    valid_for: Annotated[Duration, _SHORT] = 60
     """The longest that a signed authorization can be cashed, whatever the seller asks."""
     own_wallet: Many[str] = ()
     """Agents that may pay from wallets of their own, outside every budget and the ledger."""

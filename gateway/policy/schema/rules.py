@@ -4,7 +4,7 @@ import difflib
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PlainValidator, model_validator
+from pydantic import AfterValidator, model_validator
 
 from gateway.model.rules import Access, Enforcement, Purpose, SignatureForm
 from gateway.policy.paths import PathPattern
@@ -16,7 +16,9 @@ from gateway.policy.schema.values import (
     Many,
     Rate,
     Section,
+    Some,
     parse_host_pattern,
+    parsed,
 )
 
 EVERY_HOST = "*"
@@ -54,9 +56,9 @@ def _agent_name(value: str) -> str:
 
 
 AgentName = Annotated[str, AfterValidator(_agent_name)]
-Match = Annotated[str, PlainValidator(_match, json_schema_input_type=str)]
-Method = Annotated[str, PlainValidator(parse_method, json_schema_input_type=str)]
-Path = Annotated[PathPattern, PlainValidator(PathPattern.parse, json_schema_input_type=str)]
+Match = Annotated[str, parsed(_match)]
+Method = Annotated[str, parsed(parse_method)]
+Path = Annotated[PathPattern, parsed(PathPattern.parse)]
 Replaced = Literal["wall", "login", "paywall", "consent", "needs_js", "not_found"]
 
 
@@ -103,11 +105,11 @@ class Defaults(Narrowing):
 class AgentRule(Narrowing):
     """A rule for one agent. It counts only where it is stricter than the rest of the policy."""
 
-    match: Annotated[Many[Match], Field(min_length=1)]
+    match: Some[Match]
     """example.com with its subdomains, "*.example.com" for subdomains alone, "*" for all."""
-    paths: Annotated[Many[Path], Field(min_length=1)] = ()
+    paths: Some[Path] = ()
     """Only these paths and what lies beneath them. `*` is any run of characters."""
-    methods: Annotated[Many[Method], Field(min_length=1)] = ()
+    methods: Some[Method] = ()
     """Only these HTTP methods."""
 
     @model_validator(mode="after")

@@ -4,13 +4,21 @@ import pathlib
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PlainValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from gateway.model.outcome import Refusal
 from gateway.model.target import Target, as_url
-from gateway.policy.schema.limits import Timeout
 from gateway.policy.schema.rules import AgentName, Method, Path
-from gateway.policy.schema.values import Many, Section, parse_host
+from gateway.policy.schema.values import (
+    Many,
+    Section,
+    Some,
+    Timeout,
+    full_path,
+    parse_host,
+    parsed,
+    requires,
+)
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]{1,128}")  # RFC 9110 §5.6.2
 _PORT = re.compile(r"((?:https://)?(?:\[[^\]]*\]|[^:/]*)):([0-9]{1,5})/?", re.IGNORECASE)
@@ -24,18 +32,18 @@ _OWN_PARAMETERS = re.compile(
 )
 
 
-class Endpoint(str):
+class HostAndPort(str):
     """A host, which the rest of the policy reads as such, and the port if one was named."""
 
     port: int | None = None
 
 
-def _endpoint(value: Any) -> Endpoint:
+def _host_and_port(value: Any) -> HostAndPort:
     text = value.strip() if isinstance(value, str) else ""
     if text.lower().startswith("http://"):
         raise ValueError("a secret is sent only on HTTPS")
     with_port = _PORT.fullmatch(text)
-    endpoint = Endpoint(parse_host(with_port[1] if with_port else text))
+    endpoint = HostAndPort(parse_host(with_port[1] if with_port else text))
     if with_port:
         endpoint.port = int(with_port[2])
         if not 0 < endpoint.port < 65536:
@@ -55,16 +63,6 @@ def _variable(value: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,127}", name):
         raise ValueError("write the name of a variable, such as EXAMPLE_KEY, and not its value")
     return name
-
-
-def _file(path: pathlib.Path) -> pathlib.Path:
-    try:
-        path = path.expanduser()
-    except RuntimeError:
-        raise ValueError("there is no such user's folder; give the file's full path") from None
-    if not path.is_absolute() or "\0" in str(path):
-        raise ValueError("give the file's full path")
-    return path
 
 
 def _cookie(value: str) -> str:
@@ -110,12 +108,9 @@ def _redirect(value: str) -> str:
     return value.strip()  # servers compare it letter by letter
 
 
-def _parameter(name: str) -> str:
-    if _OWN_PARAMETERS.fullmatch(name):
-        raise ValueError("the gateway sets that parameter itself")
-    return name
-
-
+_NOT_OURS = requires(
+    lambda name: not _OWN_PARAMETERS.fullmatch(name), "the gateway sets that parameter itself"
+)
 Name = Annotated[str, AfterValidator(parse_name)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Address = Annotated[str, AfterValidator(lambda value: _address(value).url)]
@@ -126,7 +121,7 @@ class Source(Section):
 
     env: Variable | None = None
     """A variable in the gateway's environment."""
-    file: Annotated[pathlib.Path, AfterValidator(_file)] | None = None
+    file: Annotated[pathlib.Path, AfterValidator(full_path)] | None = None
     """A file that holds the value alone. A change applies at once."""
     stored: Name | None = None
     """The name given to `doorstep secrets set`."""
@@ -159,7 +154,7 @@ class OAuth(Section):
     """Whether the client's secret goes in the Authorization header or in the form."""
     scopes: Many[str] = ()
     """The scopes to ask for. Many providers give a refresh token only with offline_access."""
-    params: dict[Annotated[str, AfterValidator(_parameter)], str] = {}
+    params: dict[Annotated[str, _NOT_OURS], str] = {}
     """More parameters for the first request of the grant, such as audience or prompt."""
     timeout: Timeout = 30
     """The longest wait for one answer from the authorization server."""
@@ -181,16 +176,13 @@ class OAuth(Section):
 class Secret(Source):
     """A header or cookie that the gateway adds on HTTPS."""
 
-    hosts: Annotated[
-        Many[Annotated[Endpoint, PlainValidator(_endpoint, json_schema_input_type=str)]],
-        Field(min_length=1),
-    ]
+    hosts: Some[Annotated[HostAndPort, parsed(_host_and_port)]]
     """The exact hosts that it goes to. With host:port, only that port."""
-    agents: Annotated[Many[AgentName], Field(min_length=1)] = ()
+    agents: Some[AgentName] = ()
     """Only for these agents."""
-    paths: Annotated[Many[Path], Field(min_length=1)] = ()
+    paths: Some[Path] = ()
     """Only for these paths and what lies beneath them. `*` is any run of characters."""
-    methods: Annotated[Many[Method], Field(min_length=1)] = ()
+    methods: Some[Method] = ()
     """Only for these HTTP methods."""
     origins: Many[Annotated[str, AfterValidator(_origin)]] = ()
     """Other origins whose pages may use it in a browser."""

@@ -7,9 +7,10 @@ import math
 import re
 from collections.abc import Callable
 from decimal import Decimal
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator, ConfigDict, Field, PlainValidator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from gateway.model.money import WINDOWS, Budget, Money
 from gateway.model.outcome import Refusal
@@ -140,6 +141,27 @@ def parse_host_pattern(value: Any) -> str:
     return host if name == text else f"*.{host}"
 
 
+def full_path(path: Path, of: str = "file") -> Path:
+    try:
+        path = path.expanduser()
+    except RuntimeError:
+        raise ValueError(f"there is no such user's folder; give the {of}'s full path") from None
+    if not path.is_absolute() or "\0" in str(path):
+        raise ValueError(f"give the {of}'s full path")
+    return path
+
+
+def requires(test: Callable[[Any], object], message: str) -> AfterValidator:
+    """Refuse, with `message`, a value that fails `test`."""
+
+    def check(value: T) -> T:
+        if not test(value):
+            raise ValueError(message)
+        return value
+
+    return AfterValidator(check)
+
+
 def _no_truth_value(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("write a whole number")
@@ -150,16 +172,20 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _text(parse: Callable[[Any], object]) -> PlainValidator:
-    return PlainValidator(parse, json_schema_input_type=str | float)
+def parsed(parse: Callable[[Any], object], typed: object = str) -> PlainValidator:
+    return PlainValidator(parse, json_schema_input_type=typed)
 
 
-Duration = Annotated[float, _text(parse_duration)]  # seconds
-Size = Annotated[int, _text(parse_size)]  # bytes
-Rate = Annotated[float, _text(parse_rate)]  # per second
+Duration = Annotated[float, parsed(parse_duration, str | float)]  # seconds
+Size = Annotated[int, parsed(parse_size, str | float)]  # bytes
+Rate = Annotated[float, parsed(parse_rate, str | float)]  # per second
+_POSITIVE = requires(lambda value: value > 0, "must be more than zero")
+Timeout = Annotated[Duration, _POSITIVE]
+PositiveSize = Annotated[Size, _POSITIVE]
 Count = Annotated[int, Field(gt=0, le=10**9), BeforeValidator(_no_truth_value)]
-Amount = Annotated[Money, _text(parse_amount)]
-BudgetValue = Annotated[Budget, _text(parse_budget)]
-Host = Annotated[str, _text(parse_host)]
-HostPattern = Annotated[str, _text(parse_host_pattern)]
+Amount = Annotated[Money, parsed(parse_amount, str | float)]
+BudgetValue = Annotated[Budget, parsed(parse_budget, str | float)]
+Host = Annotated[str, parsed(parse_host, str | float)]
+HostPattern = Annotated[str, parsed(parse_host_pattern, str | float)]
 Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+Some = Annotated[Many[T], Field(min_length=1)]

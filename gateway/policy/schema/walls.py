@@ -1,11 +1,10 @@
-"""`walls:` the classifier."""
+"""The `walls:` section."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from gateway.policy.schema.limits import Timeout
-from gateway.policy.schema.values import HostPattern, Many, Section, Size
+from gateway.policy.schema.values import HostPattern, Many, Section, Size, Timeout, requires
 
 
 def _word(value: str) -> str:
@@ -14,20 +13,15 @@ def _word(value: str) -> str:
     return value.lower()
 
 
-def _phrase(value: str) -> str:
-    if not any(map(str.isalnum, value)):
-        raise ValueError("must hold a letter or a digit, or it would match every page")
-    return value
-
-
-def _enough(size: int) -> int:
-    if size < 1024:
-        raise ValueError("must be at least 1KiB; to read no bodies, give a site `walls: ignore`")
-    return size
-
-
+_TELLING = requires(
+    lambda text: any(map(str.isalnum, text)),
+    "must hold a letter or a digit, or it would match every page",
+)
+_ENOUGH = requires(
+    lambda n: n >= 1024, "must be at least 1KiB; to read no bodies, give a site `walls: ignore`"
+)
 Word = Annotated[str, StringConstraints(max_length=64), AfterValidator(_word)]
-Phrase = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_phrase)]
+Phrase = Annotated[str, _TELLING]
 
 
 class Signature(Section):
@@ -52,7 +46,7 @@ class Signature(Section):
     match: Many[HostPattern] = ()
     """The hosts that it is for. By default, all."""
     status: Many[Annotated[int, Field(ge=200, le=999)]] = ()
-    headers: dict[str, Annotated[str, Field(coerce_numbers_to_str=True)]] = {}
+    headers: dict[str, str] = {}
     """For each header, text that its value holds. Empty text asks only that it is there."""
     title: Many[Phrase] = ()
     """Words in the title. Case, accents and punctuation do not count."""
@@ -75,7 +69,9 @@ class Signature(Section):
 
 
 class Walls(Section):
-    hold_size: Annotated[Size, AfterValidator(_enough)] = 1024 * 1024
+    """How replies are held and classified."""
+
+    hold_size: Annotated[Size, _ENOUGH] = 1024 * 1024
     """The most of an HTML body, after decompression, that is held back to be judged."""
     hold_time: Timeout = 1
     """The longest that an HTML body is held back."""
