@@ -4,6 +4,7 @@ import os
 import secrets
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from gateway.model.outcome import OperatorError
 
 @dataclass(frozen=True)
 class Home:
+    """The paths of one installation, and its key files."""
+
     root: Path
 
     @classmethod
@@ -56,10 +59,8 @@ class Home:
         """A file of `keys/`, made on first use. Processes that race all get the same one."""
         path = self.keys / name
         if not path.exists():
-            try:
+            with suppress(FileExistsError):
                 write_private(path, make(), replace=False)
-            except FileExistsError:
-                return path.read_bytes()
         return path.read_bytes()
 
     def operator_secret(self) -> str:
@@ -70,6 +71,13 @@ class Home:
                 "Delete it to have a new one made."
             )
         return secret
+
+
+def write_public(path: Path, data: bytes) -> None:
+    """As `write_private`, for anyone to read. A file that holds `data` already is left alone."""
+    if not path.exists() or path.read_bytes() != data:
+        write_private(path, data)
+        path.chmod(0o644)
 
 
 def write_private(path: Path, data: bytes, *, replace: bool = True) -> None:

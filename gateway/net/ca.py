@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from gateway.home import Home, write_private
+from gateway.home import Home, write_public
 from gateway.model.outcome import OperatorError, Refusal
 from gateway.model.target import is_address, split_authority
 
@@ -63,10 +63,7 @@ class Authority:
 
     def _publish(self, name: str, data: bytes) -> Path:
         self._certs.mkdir(exist_ok=True)
-        path = self._certs / name
-        if not path.exists() or path.read_bytes() != data:
-            write_private(path, data)
-            path.chmod(0o644)
+        write_public(path := self._certs / name, data)
         return path
 
     def context_for(self, host: str) -> ssl.SSLContext:

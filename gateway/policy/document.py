@@ -35,16 +35,18 @@ _PASTED = {
 
 
 @dataclass(slots=True)
-class Node:
-    value: Any  # a scalar, list[Node] or dict[str, Node]
+class YamlNode:
+    """A value in a policy file, with its line."""
+
+    value: Any  # a scalar, list[YamlNode] or dict[str, YamlNode]
     line: int  # of its key, if it has one
     blank: bool = False  # nothing was typed, which is not the same as `null`
 
 
-def read_document(file: PolicyFile, limit: int, faults: list[Fault]) -> Node | None:
+def read_document(file: PolicyFile, limit: int, faults: list[Fault]) -> YamlNode | None:
     """The file's tree, or None if it is empty or cannot be read. Adds to `faults`."""
     try:
-        return _Reader(file, limit, faults).document()
+        return _TreeBuilder(file, limit, faults).document()
     except yaml.MarkedYAMLError as error:
         said = f"{error.context or ''} {error.problem}".strip()
         mend = next((m for sign, m in _MENDS.items() if sign in said), "check the indentation")
@@ -63,16 +65,16 @@ def read_document(file: PolicyFile, limit: int, faults: list[Fault]) -> Node | N
     return None
 
 
-class _Reader:
+class _TreeBuilder:
     def __init__(self, file: PolicyFile, limit: int, faults: list[Fault]) -> None:
         self._name = file.name
         self._faults = faults
         self._limit = limit
         self._size = 0  # as if every alias were written out
-        self._anchors: dict[str, tuple[Node, int]] = {}
+        self._anchors: dict[str, tuple[YamlNode, int]] = {}
         self._events: Iterator[Any] = yaml.parse(file.data, yaml.CBaseLoader)
 
-    def document(self) -> Node | None:
+    def document(self) -> YamlNode | None:
         found = None
         for event in self._events:
             if isinstance(event, yaml.NodeEvent) and not (node := self._node(event, ())).blank:
@@ -81,14 +83,14 @@ class _Reader:
                 found = node
         return found
 
-    def _node(self, event: Any, key: Key) -> Node:
+    def _node(self, event: Any, key: Key) -> YamlNode:
         line, before, kind = event.start_mark.line + 1, self._size, type(event)
         if kind is yaml.AliasEvent:
             if event.anchor not in self._anchors:
                 raise self._stop(line, key, f"an alias with no anchor before it; {_QUOTE_STAR}")
             node, size = self._anchors[event.anchor]
             self._grow(size, line)
-            return Node(node.value, line, node.blank)
+            return YamlNode(node.value, line, node.blank)
         if event.tag and event.tag != "tag:yaml.org,2002:str":
             raise self._stop(line, key, "YAML tags are not used; quote a value that starts with !")
         if len(key) > _DEEPEST:
@@ -96,22 +98,22 @@ class _Reader:
         if kind is yaml.ScalarEvent:
             typed = not event.style and not event.tag
             value = _scalar(event.value) if typed else event.value
-            node = Node(value, line, typed and not event.value)
+            node = YamlNode(value, line, typed and not event.value)
             self._grow(len(event.value), line)
         elif kind is yaml.SequenceStartEvent:
-            items: list[Node] = []
+            items: list[YamlNode] = []
             while type(item := next(self._events)) is not yaml.SequenceEndEvent:
                 items.append(self._node(item, (*key, len(items))))
-            node = Node(items, line)
+            node = YamlNode(items, line)
         else:
-            node = Node(self._mapping(key), line)
+            node = YamlNode(self._mapping(key), line)
         self._grow(8, line)  # so that many tiny values count for what they cost
         if event.anchor:
             self._anchors[event.anchor] = node, self._size - before
         return node
 
-    def _mapping(self, key: Key) -> dict[str, Node]:
-        pairs: dict[str, Node] = {}
+    def _mapping(self, key: Key) -> dict[str, YamlNode]:
+        pairs: dict[str, YamlNode] = {}
         while type(event := next(self._events)) is not yaml.MappingEndEvent:
             line = event.start_mark.line + 1
             if type(event) is not yaml.ScalarEvent:

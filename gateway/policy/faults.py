@@ -13,6 +13,8 @@ _WORDS = r"[A-Za-z]?[a-z_.-]{1,30}|[a-z]{1,8}[0-9]{1,3}|[A-Z_]{1,16}|[a-z]{1,12}
 
 
 class Place(NamedTuple):
+    """A line of a policy file."""
+
     file: str
     line: int = 0
     shipped: bool = False  # not written by the operator, so it yields to whatever they write
@@ -23,6 +25,8 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Fault:
+    """One thing that is wrong with a policy."""
+
     place: Place
     key: Key
     message: str
@@ -38,6 +42,8 @@ class Fault:
 
 
 class PolicyError(OperatorError):
+    """A policy that cannot be used, with all of its faults."""
+
     def __init__(self, faults: Iterable[Fault]) -> None:
         self.faults = sorted(dict.fromkeys(faults), key=lambda fault: fault.place)
         count = len(self.faults)

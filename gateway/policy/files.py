@@ -13,6 +13,7 @@ from pathlib import Path
 from gateway.model.outcome import OperatorError
 from gateway.policy.faults import Fault, Place, PolicyError, printable
 from gateway.policy.schema.values import parse_size
+from gateway.util.files import file_stamp
 
 INDEXES_FILE = "package-indexes.auto.yaml"
 SIZE_SETTING = "DOORSTEP_MAX_POLICY_SIZE"  # it cannot be in the files that it limits
@@ -21,6 +22,8 @@ Stamp = tuple[object, ...]
 
 @dataclass(frozen=True)
 class PolicyFile:
+    """The name and bytes of one policy file."""
+
     name: str
     data: bytes
     shipped: bool = False
@@ -34,9 +37,8 @@ def shipped_folder() -> Path:
 
 @cache
 def shipped_default() -> PolicyFile:
-    return PolicyFile(
-        "shipped/default.yaml", (shipped_folder() / "default.yaml").read_bytes(), True
-    )
+    data = (shipped_folder() / "default.yaml").read_bytes()
+    return PolicyFile("shipped/default.yaml", data, shipped=True)
 
 
 def size_limit() -> int:
@@ -62,17 +64,9 @@ def policy_paths(folder: Path) -> list[Path]:
 def stamp(folder: Path) -> Stamp:
     """Differs whenever a file is written, replaced, added or removed, through links too."""
     try:
-        return tuple((path.name, _stamp(path)) for path in policy_paths(folder))
+        return tuple((path.name, file_stamp(path)) for path in policy_paths(folder))
     except PolicyError as error:
         return (str(error),)
-
-
-def _stamp(path: Path) -> Stamp:
-    try:
-        status = path.stat()
-    except OSError as error:
-        return (error.errno,)
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class StillWriting(PolicyError):

@@ -21,11 +21,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from gateway.home import Home, write_private
+from gateway.home import Home, write_private, write_public
 from gateway.model.outcome import OperatorError
 from gateway.policy.files import INDEXES_FILE
 from gateway.policy.load import load_policy
 from gateway.policy.schema.values import parse_host
+from gateway.util.files import file_stamp
 
 log = logging.getLogger(__name__)
 _FORGET_AFTER = 30 * 86400
@@ -46,9 +47,9 @@ _HEADING = """\
 # that you set wins over it. To do without it, write `learn_indexes: false` in a file of your own.
 sites:
 """
-Stamps = dict[str, int | None]  # by path
+Stamps = dict[str, str]  # by path
 Found = tuple[list[str], Stamps]  # rules, and the files that they depend on
-_ASK_AGAIN: Stamps = {"": 0}  # no file has this stamp
+_ASK_AGAIN = {"": ""}  # no file has this stamp
 
 
 def learn_indexes(home: Home) -> None:
@@ -86,10 +87,7 @@ def _learn(policy_file: Path, memory_file: Path, home: Home) -> None:
         known["seen"] = now
         write_private(memory_file, json.dumps(memory).encode())
     lines = sorted({f"  - {rule}\n" for each in memory.values() for rule in each["rules"]})
-    text = (_HEADING + "".join(lines)).encode()
-    if not policy_file.exists() or policy_file.read_bytes() != text:
-        write_private(policy_file, text)
-        policy_file.chmod(0o644)
+    write_public(policy_file, (_HEADING + "".join(lines)).encode())
 
 
 def _recall(path: Path) -> dict[str, Any]:
@@ -103,7 +101,7 @@ def _recall(path: Path) -> dict[str, Any]:
 
 
 def _stamps(files: Iterable[str]) -> Stamps:
-    return {file: os.stat(file).st_ctime_ns if os.path.exists(file) else None for file in files}
+    return {file: file_stamp(file) for file in files}
 
 
 def _turned_off(home: Home) -> bool:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from gateway.policy.document import Node
+from gateway.policy.document import YamlNode
 from gateway.policy.faults import Fault, Key, Place
 from gateway.policy.files import PolicyFile
 from gateway.policy.schema import Settings
@@ -26,12 +26,12 @@ _OTHER_WORDS = {
 
 
 @dataclass(eq=False)
-class Shape:
+class KeySchema:
     """What the schema expects at one key."""
 
-    fields: dict[str, "Shape"] | None = None
-    item: "Shape | None" = None  # of a list
-    entry: "Shape | None" = None  # of a mapping whose keys the operator chooses
+    fields: dict[str, "KeySchema"] | None = None
+    item: "KeySchema | None" = None  # of a list
+    entry: "KeySchema | None" = None  # of a mapping whose keys the operator chooses
     names: TypeAdapter[Any] | None = None  # of such a mapping
     words: tuple[Any, ...] = ()  # a scalar's choices
 
@@ -40,44 +40,46 @@ class Shape:
         return self.fields is None and not self.item and not self.entry
 
 
-def shape_of(annotation: Any) -> Shape:
+def shape_of(annotation: Any) -> KeySchema:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return shape_of(arguments[0])
     if origin in (Union, types.UnionType):
         return min(map(shape_of, arguments), key=lambda shape: (shape.scalar, not shape.words))
     if origin in (tuple, list, set, frozenset):
-        return Shape(item=shape_of(arguments[0]))
+        return KeySchema(item=shape_of(arguments[0]))
     if origin is Literal:
-        return Shape(words=arguments)
+        return KeySchema(words=arguments)
     if origin is dict:
-        return Shape(entry=shape_of(arguments[1]), names=TypeAdapter(arguments[0]))
+        return KeySchema(entry=shape_of(arguments[1]), names=TypeAdapter(arguments[0]))
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         fields = annotation.model_fields.items()
-        return Shape({info.alias or name: shape_of(info.annotation) for name, info in fields})
-    return Shape()
+        return KeySchema({info.alias or name: shape_of(info.annotation) for name, info in fields})
+    return KeySchema()
 
 
 @cache
-def _root() -> Shape:
+def _root() -> KeySchema:
     return shape_of(Settings)
 
 
 @dataclass
 class Layers:
+    """The files' values so far, merged, with the line that each came from."""
+
     data: dict[str, Any] = field(default_factory=dict)
     places: dict[Key, Place] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
     replaced: list[tuple[Key, Any, Place]] = field(default_factory=list)  # by a later file
 
-    def add(self, file: PolicyFile, root: Node) -> None:
+    def add(self, file: PolicyFile, root: YamlNode) -> None:
         if isinstance(root.value, dict):
             self._lay(self.data, root, _root(), (), file)
         elif root.value is not None:
             message = "a policy is a mapping; begin with a key such as `sites:` or `defaults:`"
             self.faults.append(Fault(Place(file.name, root.line), (), message))
 
-    def _lay(self, under: Any, node: Node, shape: Shape, key: Key, file: PolicyFile) -> Any:
+    def _lay(self, under: Any, node: YamlNode, shape: KeySchema, key: Key, file: PolicyFile) -> Any:
         place, value = Place(file.name, node.line, file.shipped), node.value
         before, self.places[key] = self.places.get(key), place
         if shape.item:
@@ -99,7 +101,12 @@ class Layers:
         return _plain(node)
 
     def _lay_pairs(
-        self, pairs: dict[str, Any], new: dict[str, Node], shape: Shape, key: Key, file: PolicyFile
+        self,
+        pairs: dict[str, Any],
+        new: dict[str, YamlNode],
+        shape: KeySchema,
+        key: Key,
+        file: PolicyFile,
     ) -> None:
         seen: dict[str, int] = {}
         for typed, node in new.items():
@@ -124,7 +131,7 @@ def _in_rule(key: Key) -> bool:
     return key == ("defaults",) or key[-2:-1] == ("sites",)
 
 
-def _plain(node: Node) -> Any:
+def _plain(node: YamlNode) -> Any:
     if isinstance(node.value, list):
         return [_plain(item) for item in node.value]
     if isinstance(node.value, dict):
@@ -139,7 +146,7 @@ def _normal(name: str, names: TypeAdapter[Any]) -> str:
         return name  # reported with the rest, when the whole is validated
 
 
-def _unknown(name: str, shape: Shape) -> str:
+def _unknown(name: str, shape: KeySchema) -> str:
     known = list(shape.fields or ())
     if "\xa0" in name:
         return "holds a no-break space, as text copied from a web page does; retype the spaces"
@@ -161,7 +168,7 @@ def _unknown(name: str, shape: Shape) -> str:
     return f"unknown key; the keys here are {', '.join(known)}"
 
 
-def _homes(shape: Shape, name: str, at: str) -> list[str]:
+def _homes(shape: KeySchema, name: str, at: str) -> list[str]:
     """The sections that do have a key called `name`."""
     if inner := shape.item or shape.entry:
         return _homes(inner, name, at if shape.item else f"{at}.NAME")

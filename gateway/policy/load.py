@@ -90,7 +90,7 @@ def build_policy(files: Sequence[PolicyFile]) -> Policy:
     _bound_rules(settings, layers.places, limit // 32)
     policy = Policy(settings, layers.places, digest_of(files))
     policy.files = files
-    if blind := [_fault(layers.places, key, message) for key, message in policy.blind_tunnels()]:
+    if blind := [_fault(layers.places, *found) for found in policy.blind_tunnels()]:
         raise PolicyError(blind)
     return policy
 

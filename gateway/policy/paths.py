@@ -17,6 +17,8 @@ def decoded(path: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class PathPattern:
+    """One entry of a rule's `paths`."""
+
     parts: tuple[str, ...]  # the text between the stars
 
     @classmethod

@@ -19,37 +19,38 @@ from gateway.policy.paths import decoded
 from gateway.policy.precedence import Choice, Choices, stricter, strictest
 from gateway.policy.schema import Settings
 from gateway.policy.schema.identity import Identity
-from gateway.policy.schema.rules import Agent, SiteRule
-from gateway.policy.table import Entry, HostRules, Table, choices_of, matching, winners
+from gateway.policy.schema.rules import Agent
+from gateway.policy.table import HostRules, RuleEntry, RuleTable, choices_of, matching, winners
 
 _CACHED = 16384
 _ANY_AGENT = Agent()
 # These are not in the shipped file: an operator who copied them from it would override the
 # shipped rules' kinds, and could never shorten a list that appends.
 _BUILT_IN = {"kind": "page", "replace": ("wall",)}
-Reading = tuple[bool, tuple[Entry, ...], tuple[Entry, ...]]  # folded?, shared and own matches
+Matches = tuple[RuleEntry, ...]
+Reading = tuple[bool, Matches, Matches]  # folded?, shared and own
 
 
 @dataclass(slots=True, eq=False)
-class _View:
+class _HostView:
     """The policy as it bears on one agent, for all hosts that match the same patterns."""
 
     defaults: Choices
-    shipped: list[Entry]
-    whole: list[Entry]
+    shipped: list[RuleEntry]
+    whole: list[RuleEntry]
     partial: list[HostRules]  # shipped ones too
     own_base: Choices
-    own_whole: list[Entry]
+    own_whole: list[RuleEntry]
     own_partial: list[HostRules]
     sight: Choice | None = None  # what needs to see inside TLS, if anything does
 
-    def shared(self, found: tuple[Entry, ...] = (), fold: bool = False) -> Choices:
+    def shared(self, found: Matches = (), fold: bool = False) -> Choices:
         shipped = winners([*self.shipped, *(e for e in found if e.shipped)], fold)
         written = {name: c for name, c in self.defaults.items() if not c.place.shipped}
         rules = winners([*self.whole, *(e for e in found if not e.shipped)], fold)
         return self.defaults | shipped | written | rules
 
-    def own(self, found: tuple[Entry, ...] = (), fold: bool = False) -> Choices:
+    def own(self, found: Matches = (), fold: bool = False) -> Choices:
         return self.own_base | winners([*self.own_whole, *found], fold)
 
     def access(self) -> Choice:
@@ -58,6 +59,8 @@ class _View:
 
 
 class Policy:
+    """Settings and rules, indexed to say what holds for any request."""
+
     def __init__(self, settings: Settings, places: dict[Key, Place], digest: str) -> None:
         self.settings = settings
         self.places = places
@@ -67,12 +70,12 @@ class Policy:
         origin = Place(shipped_default().name, shipped=True)
         built_in = {name: Choice(v, ("defaults", name), origin) for name, v in _BUILT_IN.items()}
         self._defaults = built_in | choices_of(settings.defaults, ("defaults",), places)
-        self._shipped, self._operator = Table(shipped=True), Table()
+        self._shipped, self._operator = RuleTable(shipped=True), RuleTable()
         for n, rule in enumerate(settings.sites):
             place = places["sites", n]
             if settings.learn_indexes or place.file != INDEXES_FILE:
                 (self._shipped if place.shipped else self._operator).add(rule, ("sites", n), places)
-        self._own = {name: Table() for name in settings.agents}
+        self._own = {name: RuleTable() for name in settings.agents}
         for name, agent in settings.agents.items():
             for n, narrowing in enumerate(agent.sites):
                 self._own[name].add(narrowing, ("agents", name, "sites", n), places)
@@ -141,11 +144,11 @@ class Policy:
 
     def blind_tunnels(self) -> Iterator[tuple[Key, str]]:
         """The operator's own tunnels that would hide what a rule or a secret has to see."""
-        if all(each.kind != "tunnel" for each in (self.settings.defaults, *self._own_sites())):
+        sites = enumerate(self.settings.sites)
+        written = (rule for n, rule in sites if not self.places["sites", n].shipped)
+        tunnels = [host for rule in written if rule.kind == "tunnel" for host in rule.match]
+        if not tunnels and self.settings.defaults.kind != "tunnel":
             return
-        tunnels = [
-            host for rule in self._own_sites() if rule.kind == "tunnel" for host in rule.match
-        ]
         cases = [("", [*self._operator.hosts, "*"])]
         cases += [(name, [*table.hosts, *tunnels, "*"]) for name, table in self._own.items()]
         cases += [(a, list(s.hosts)) for s in self.settings.secrets for a in s.agents or [""]]
@@ -165,11 +168,7 @@ class Policy:
                         f"needs to see inside; use `kind: api` for {host.replace('**', '*')}",
                     )
 
-    def _own_sites(self) -> Iterator[SiteRule]:
-        sites = enumerate(self.settings.sites)
-        return (rule for n, rule in sites if not self.places["sites", n].shipped)
-
-    def _find_view(self, agent: str, host: str) -> _View:
+    def _find_view(self, agent: str, host: str) -> _HostView:
         own = self._own.get(agent)
         return self._view_of(
             agent if own else "",
@@ -186,12 +185,12 @@ class Policy:
         operator: tuple[HostRules, ...],
         own: tuple[HostRules, ...],
         secret: int | None,
-    ) -> _View:
+    ) -> _HostView:
         own_base = {}
         if access := self.agent(agent).access:
             key = ("agents", agent, "access")
             own_base["access"] = Choice(access, key, self.places[key])
-        view = _View(
+        view = _HostView(
             self._defaults,
             _whole(shipped),
             _whole(operator),
@@ -210,7 +209,7 @@ class Policy:
             view.sight = asked.with_value("`access: ask`")
         return view
 
-    def _decide(self, view: _View, *readings: Reading) -> Rules:
+    def _decide(self, view: _HostView, *readings: Reading) -> Rules:
         each = (
             combine(view.shared(shared, fold), view.own(own, fold), view.sight is not None)
             for fold, shared, own in readings or [(False, (), ())]
@@ -218,7 +217,7 @@ class Policy:
         return rules_from(strictest(each), self.settings.mode == "report")
 
 
-def _whole(hosts: tuple[HostRules, ...]) -> list[Entry]:
+def _whole(hosts: tuple[HostRules, ...]) -> list[RuleEntry]:
     return [rules.whole for rules in hosts if rules.whole]
 
 
@@ -226,11 +225,11 @@ def _partial(hosts: tuple[HostRules, ...]) -> list[HostRules]:
     return [rules for rules in hosts if rules.by_folder]
 
 
-def _is_tunnel(view: _View) -> bool:
+def _is_tunnel(view: _HostView) -> bool:
     return bool(combine(view.shared(), view.own(), must_see=False)["kind"].value == "tunnel")
 
 
-def _closed(view: _View) -> bool:
+def _closed(view: _HostView) -> bool:
     for choose, partial in ((view.shared, view.partial), (view.own, view.own_partial)):
         samples = (
             matching(partial, method, entry.path.example, False)

@@ -15,7 +15,7 @@ _SELECTORS = frozenset({"match", "paths", "methods"})
 
 
 @dataclass(slots=True, eq=False)
-class Entry:
+class RuleEntry:
     """All that is said about one host pattern, path pattern and set of methods."""
 
     rank: int  # of the host pattern: among those that match one host, higher is narrower
@@ -25,7 +25,7 @@ class Entry:
     shipped: bool
     choices: Choices = field(default_factory=dict)
 
-    def within(self, other: "Entry", fold: bool) -> bool:
+    def within(self, other: "RuleEntry", fold: bool) -> bool:
         """Whether this is at least as specific as `other` in host, path and method."""
         return (
             self.rank >= other.rank
@@ -38,11 +38,11 @@ class Entry:
 class HostRules:
     """The entries of one host pattern."""
 
-    whole: Entry | None = None  # for every path and method
-    by_folder: dict[str, list[Entry]] = field(default_factory=dict)  # all the others
+    whole: RuleEntry | None = None  # for every path and method
+    by_folder: dict[str, list[RuleEntry]] = field(default_factory=dict)  # all the others
     depth: int = 0  # of the deepest folder
 
-    def partial(self) -> Iterator[Entry]:
+    def partial(self) -> Iterator[RuleEntry]:
         return (entry for entries in self.by_folder.values() for entry in entries)
 
 
@@ -52,11 +52,13 @@ def choices_of(section: Section, key: Key, places: dict[Key, Place], scope: str 
     return {name: Choice(getattr(section, name), at, places[at], scope) for name, at in keys}
 
 
-class Table:
+class RuleTable:
+    """The rules of one layer, by host pattern."""
+
     def __init__(self, shipped: bool = False) -> None:
         self._shipped = shipped
         self.hosts: dict[str, HostRules] = {}
-        self._entries: dict[tuple[str, PathPattern, frozenset[str]], Entry] = {}
+        self._entries: dict[tuple[str, PathPattern, frozenset[str]], RuleEntry] = {}
 
     def add(self, rule: AgentRule, key: Key, places: dict[Key, Place]) -> None:
         methods = frozenset(rule.methods)
@@ -68,14 +70,13 @@ class Table:
                 # Of two rules that are equally specific, the later wins.
                 self._entry(host, path, methods).choices.update(choices)
 
-    def _entry(self, host: str, path: PathPattern, methods: frozenset[str]) -> Entry:
+    def _entry(self, host: str, path: PathPattern, methods: frozenset[str]) -> RuleEntry:
         if entry := self._entries.get((host, path, methods)):
             return entry
         rank = 0 if host == EVERY_HOST else 2 * host.count(".") + (1 if host[0] == "*" else 2)
         lower = path if path is EVERY_PATH else path.lower()
-        entry = self._entries[host, path, methods] = Entry(
-            rank, path, lower, methods, self._shipped
-        )
+        entry = RuleEntry(rank, path, lower, methods, self._shipped)
+        self._entries[host, path, methods] = entry
         rules = self.hosts.setdefault(host, HostRules())
         if path == EVERY_PATH and not methods:
             rules.whole = entry
@@ -92,7 +93,9 @@ class Table:
         return [self.hosts[pattern] for pattern in patterns if pattern in self.hosts]
 
 
-def matching(hosts: Sequence[HostRules], method: str, path: str, fold: bool) -> tuple[Entry, ...]:
+def matching(
+    hosts: Sequence[HostRules], method: str, path: str, fold: bool
+) -> tuple[RuleEntry, ...]:
     """The entries for some paths or methods that hold for this request."""
     found = []
     lower = path.casefold()
@@ -109,7 +112,7 @@ def matching(hosts: Sequence[HostRules], method: str, path: str, fold: bool) -> 
     return tuple(found)
 
 
-def winners(entries: Sequence[Entry], fold: bool = False) -> Choices:
+def winners(entries: Sequence[RuleEntry], fold: bool = False) -> Choices:
     """Key by key, the strictest value that no more specific entry replaces."""
     if len(entries) < 2:
         return entries[0].choices if entries else {}

@@ -36,14 +36,16 @@ def link(previous: str, row: Mapping[Any, Any]) -> str:
 
 
 @dataclass(frozen=True)
-class Finding:
+class ChainReport:
+    """How far the audit log's chain holds."""
+
     records: int  # that are sound, from the first
     head: str  # the hash of the last of those
     fault: str | None = None
     kept_at: int | None = None  # the record that has the hash which was kept elsewhere
 
 
-def verify(conn: sa.Connection, kept: str | None = None) -> Finding:
+def verify(conn: sa.Connection, kept: str | None = None) -> ChainReport:
     """Follow the chain to its first fault. `kept` is an earlier head, which it must contain."""
     count, head, kept_at = 0, "", None
     query = sa.select(audit).order_by(audit.c.seq).execution_options(yield_per=1000)
@@ -51,10 +53,10 @@ def verify(conn: sa.Connection, kept: str | None = None) -> Finding:
         for row in rows.mappings():
             if row["seq"] != count + 1:
                 fault = f"Record {count + 1} is missing: the next one is number {row['seq']}."
-                return Finding(count, head, fault)
+                return ChainReport(count, head, fault)
             if row["hash"] != link(head, row):
                 fault = f"Record {row['seq']} does not match its hash: it was edited or moved."
-                return Finding(count, head, fault)
+                return ChainReport(count, head, fault)
             count, head = row["seq"], row["hash"]
             if head == kept:
                 kept_at = count
@@ -63,8 +65,8 @@ def verify(conn: sa.Connection, kept: str | None = None) -> Finding:
             "No record has the hash that you kept: the newest records were removed, "
             "the chain was rewritten, or this is another store."
         )
-        return Finding(count, head, fault)
-    return Finding(count, head, kept_at=kept_at)
+        return ChainReport(count, head, fault)
+    return ChainReport(count, head, kept_at=kept_at)
 
 
 def newest(conn: sa.Connection) -> int:

@@ -12,19 +12,21 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import partial
 from gzip import BadGzipFile
 from pathlib import Path
 
 from gateway.home import Home
 from gateway.model.outcome import OperatorError
-from gateway.store.copy import copy_rows
 from gateway.store.database import SQLITE_FILE, Store
 from gateway.store.identity import NOTE
+from gateway.store.migrate import copy_rows
 from gateway.store.opening import REMEMBERED, open_store
 from gateway.store.tables.core import changes
 
 _DATABASE = f"state/{SQLITE_FILE}"
 _FOLDERS = ("policies", "keys", "state")
+_private = partial(os.open, mode=0o600)
 
 
 def back_up(home: Home, store: Store, archive: Path) -> None:
@@ -36,7 +38,7 @@ def back_up(home: Home, store: Store, archive: Path) -> None:
         snapshot, draft = Home(Path(scratch)).prepare(), Path(scratch) / "draft"
         # The store goes first, so that every key and profile that it names is in the archive.
         _snapshot(home, store, snapshot)
-        with open(os.open(draft, os.O_CREAT | os.O_WRONLY, 0o600), "wb") as file:
+        with open(draft, "wb", opener=_private) as file:
             with tarfile.open(fileobj=file, mode="w:gz", compresslevel=3, dereference=True) as tar:
                 tar.add(snapshot.state / SQLITE_FILE, _DATABASE)
                 for path in _files(home):
@@ -109,7 +111,5 @@ def _unpack(tar: tarfile.TarFile, member: tarfile.TarInfo, root: Path) -> None:
         raise tarfile.ReadError(f"it holds {member.name!r}")
     for depth in range(2, len(parts)):
         root.joinpath(*parts[:depth]).mkdir(mode=0o700, exist_ok=True)
-    with open(
-        os.open(root / member.name, os.O_CREAT | os.O_WRONLY | os.O_TRUNC, 0o600), "wb"
-    ) as file:
+    with open(root / member.name, "wb", opener=_private) as file:
         shutil.copyfileobj(content, file)

@@ -22,11 +22,13 @@ def _versions(conn: sa.Connection) -> dict[str, int]:
 
 
 class Changes:
+    """Polls the topics' versions, and reloads what has changed."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._listeners: list[tuple[str, Callable[[], Awaitable[None]]]] = []
         self._seen: dict[int, int] = {}
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._store_id: int | None = None
         self._begun = 0
         self._applied = 0
@@ -39,7 +41,7 @@ class Changes:
     async def sync(self) -> None:
         """Apply every change that was committed before this call."""
         asked = self._begun
-        async with self._turn:
+        async with self._lock:
             # Each unknown token asks for this, so all who waited together share one read.
             if self._applied > asked:
                 return

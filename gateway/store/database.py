@@ -39,6 +39,8 @@ WAYS_BACK = (
 
 @dataclass(eq=False)
 class StoreUnavailable(Refusal):
+    """The store cannot be used for now."""
+
     outcome: Outcome = Outcome.ERROR
     reason: str = "store_unavailable"
     detail: str = "The gateway cannot use its database."
@@ -57,7 +59,7 @@ class StoreLost(StoreUnavailable):
     retry_after: float | None = None
 
 
-class _File:
+class _SqliteFile:
     """The SQLite file. Open connections would go on using one that was removed or replaced."""
 
     def __init__(self, path: Path) -> None:
@@ -89,11 +91,13 @@ _POSTGRES_DAMAGE = ("42P01", "XX001", "XX002")  # undefined_table, data_corrupte
 
 
 class Store:
+    """The database, SQLite or PostgreSQL, and the threads that work on it."""
+
     def __init__(self, home: Home, url: str | None = None) -> None:
         self._home = home
         self.url = url
         self.shared = url is not None  # other gateways may be using it too
-        self._file = None if url else _File(home.state / SQLITE_FILE)
+        self._file = None if url else _SqliteFile(home.state / SQLITE_FILE)
         self.engine = _postgres(url) if url else _sqlite(home.state / SQLITE_FILE)
         self.lost: str | None = None  # why; from then on every transaction is refused
         self._quiet_until = 0.0
@@ -104,7 +108,7 @@ class Store:
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[Connection]:
         """A transaction on this thread, for commands. The gateway uses `read` and `write`."""
-        self._look()
+        self._check_file()
         options: dict[str, Any] = {"write": write, "home": self._home}
         try:
             with self.engine.connect() as conn, conn.execution_options(**options).begin():
@@ -117,7 +121,7 @@ class Store:
                 raise StoreUnavailable(cause=str(cause)) from error
             raise
         if write:
-            self._look()  # a commit to a file that has just gone is not durable
+            self._check_file()  # a commit to a file that has just gone is not durable
 
     def lose(self, cause: str) -> StoreLost:
         self.lost = self.lost or cause
@@ -140,7 +144,7 @@ class Store:
             if verdict != "ok":
                 raise self.lose(f"It is damaged: {verdict.splitlines()[-1]}.")
 
-    def _look(self) -> None:
+    def _check_file(self) -> None:
         self.confirm()
         if self._file and (fault := self._file.fault()):
             raise self.lose(fault)

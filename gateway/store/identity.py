@@ -19,14 +19,16 @@ TOPIC = "store"  # the number is this topic's version, so each poll for changes 
 
 
 @dataclass(frozen=True)
-class Note:
+class StoreNote:
+    """What `keys/store.json` says of the home's store."""
+
     id: int
     shared: bool  # the store is in PostgreSQL
 
 
-def read_note(home: Home) -> Note | None:
+def read_note(home: Home) -> StoreNote | None:
     try:
-        return Note(**json.loads((home.keys / NOTE).read_bytes()))
+        return StoreNote(**json.loads((home.keys / NOTE).read_bytes()))
     except FileNotFoundError:
         return None
     except (ValueError, TypeError):
@@ -35,7 +37,7 @@ def read_note(home: Home) -> Note | None:
         ) from None
 
 
-def write_note(home: Home, note: Note) -> None:
+def write_note(home: Home, note: StoreNote) -> None:
     write_private(home.keys / NOTE, json.dumps(asdict(note)).encode())
 
 

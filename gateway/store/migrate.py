@@ -1,4 +1,4 @@
-"""Bringing a store to this program's format."""
+"""Bringing a store to this program's format, or its rows to another engine."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from gateway.model.outcome import OperatorError
 from gateway.store.tables import every_table
 
 MIGRATIONS = Path(__file__).with_name("migrations")
+_BATCH = 500
 VERSION = sa.Table(
     "alembic_version",
     sa.MetaData(),
@@ -67,3 +68,15 @@ def upgrade(conn: sa.Connection) -> None:
     config = Config(attributes={"connection": conn})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     command.upgrade(config, "head")
+
+
+def copy_rows(source: sa.Connection, target: sa.Connection) -> None:
+    """Both must be at this program's format, and `target` empty."""
+    for table in every_table().sorted_tables:
+        rows = source.execute(sa.select(table), execution_options={"yield_per": _BATCH})
+        for batch in rows.mappings().partitions(_BATCH):
+            target.execute(table.insert(), [dict(row) for row in batch])
+        counter = table.autoincrement_column
+        if counter is not None and target.dialect.name == "postgresql":
+            sequence = sa.func.pg_get_serial_sequence(table.name, counter.name)
+            target.execute(sa.select(sa.func.setval(sequence, sa.func.max(counter))))

@@ -16,14 +16,13 @@ from gateway.instances import claim, store_flagged_lost
 from gateway.model.outcome import OperatorError
 from gateway.store import identity, migrate
 from gateway.store.aging import settled
-from gateway.store.copy import copy_rows
 from gateway.store.database import SQLITE_FILE, WAYS_BACK, Store, StoreLost, StoreUnavailable, lock
-from gateway.store.identity import Note
+from gateway.store.identity import StoreNote
 
 REMEMBERED = "store.url"
 
 
-class LostStore(OperatorError):
+class CannotOpenStore(OperatorError):
     """The home's store is missing, empty, damaged or another home's."""
 
     def __init__(self, what: str) -> None:
@@ -31,16 +30,16 @@ class LostStore(OperatorError):
 
 
 @dataclass(frozen=True)
-class _Past:
+class _KnownStore:
     """What a home knows of its store. Read first, since another process may be making both."""
 
     url: str | None = None
-    note: Note | None = None
+    note: StoreNote | None = None
     served: bool = False  # these two are all that a home last used by 0.1.0 has to show
     keyed: bool = False  # it has the keys that a first start makes, which outlast `state/`
 
     @classmethod
-    def of(cls, home: Home) -> "_Past":
+    def of(cls, home: Home) -> "_KnownStore":
         note, served = identity.read_note(home), (home.state / "running").exists()
         keyed = all((home.keys / name).exists() for name in ("ca.pem", "operator.token"))
         return cls(store_url(home, None), note, served, keyed)
@@ -56,20 +55,20 @@ def store_url(home: Home, given: str | None) -> str | None:
 
 
 def open_store(home: Home, given: str | None = None, *, remember: bool = False) -> Store:
-    past = _Past.of(home)
-    url, path = given or past.url, home.state / SQLITE_FILE
-    if not url and past.note and past.note.shared:
-        raise LostStore("This home's state is in PostgreSQL: give its address with --store.")
+    known = _KnownStore.of(home)
+    url, path = given or known.url, home.state / SQLITE_FILE
+    if not url and known.note and known.note.shared:
+        raise CannotOpenStore("This home's state is in PostgreSQL: give its address with --store.")
     # Before SQLite sees it: it would discard the write-ahead log of an empty file.
-    if not url and past.used and not (path.exists() and path.stat().st_size):
-        raise LostStore(f"{path} is {'empty' if path.exists() else 'missing'}.")
+    if not url and known.used and not (path.exists() and path.stat().st_size):
+        raise CannotOpenStore(f"{path} is {'empty' if path.exists() else 'missing'}.")
     # That gateway's write-ahead log would make a file that was swapped in look sound.
     if not url and store_flagged_lost(home):
-        raise LostStore(f"{path} was replaced or damaged under the running gateway.")
+        raise CannotOpenStore(f"{path} was replaced or damaged under the running gateway.")
     with _opening(home, url) as store:
-        number, made = _make_ready(home, store, past)
-        if made or remember or url == past.url:
-            _remember(home, past, url, number)
+        number, made = _make_ready(home, store, known)
+        if made or remember or url == known.url:
+            _remember(home, known, url, number)
     settled(home)  # a reading to judge the clock by later
     return store
 
@@ -77,9 +76,9 @@ def open_store(home: Home, given: str | None = None, *, remember: bool = False) 
 def start_afresh(home: Home, given: str | None = None) -> Path | None:
     """Give a home whose store is lost an empty one. Returns where the old file's remains went."""
     with claim(home, shared=False):
-        past = _Past.of(home)
-        url = given or past.url
-        if url == past.url and _is_sound(home):
+        known = _KnownStore.of(home)
+        url = given or known.url
+        if url == known.url and _is_sound(home):
             raise OperatorError("This home's database is sound, so it was left as it is.")
         remains = None if url else _set_aside(home)
         with _opening(home, url) as store, closing(store), store.transaction() as conn:
@@ -88,7 +87,7 @@ def start_afresh(home: Home, given: str | None = None) -> Path | None:
             if identity.has_history(conn):
                 raise OperatorError("That database is in use. Give --store an empty one.")
             number = identity.stamp(conn)
-        _remember(home, past, url, number)
+        _remember(home, known, url, number)
         return remains
 
 
@@ -100,24 +99,24 @@ def _opening(home: Home, url: str | None) -> Iterator[Store]:
     except BaseException as error:
         store.close()
         if isinstance(error, StoreLost):
-            raise LostStore(error.cause) from None
+            raise CannotOpenStore(error.cause) from None
         if isinstance(error, StoreUnavailable | sa.exc.DatabaseError):
             cause = error.cause if isinstance(error, StoreUnavailable) else error.orig
             raise OperatorError(f"Cannot use the database: {cause}") from None
         raise
 
 
-def _remember(home: Home, past: _Past, url: str | None, number: int) -> None:
-    if url and url != past.url:
+def _remember(home: Home, known: _KnownStore, url: str | None, number: int) -> None:
+    if url and url != known.url:
         write_private(home.keys / REMEMBERED, url.encode())
-    if (note := Note(number, shared=bool(url))) != past.note:
+    if (note := StoreNote(number, shared=bool(url))) != known.note:
         identity.write_note(home, note)
 
 
-def _make_ready(home: Home, store: Store, past: _Past) -> tuple[int, bool]:
+def _make_ready(home: Home, store: Store, known: _KnownStore) -> tuple[int, bool]:
     """The store's number, and whether it was empty."""
     newest = migrate.revisions()[-1]
-    expected = past.note.id if past.note and store.url == past.url else None
+    expected = known.note.id if known.note and store.url == known.url else None
     with store.transaction(write=False) as conn:
         number = identity.id_of(conn) if migrate.revision_of(conn) == newest else None
         if number and expected in (None, number):
@@ -125,47 +124,47 @@ def _make_ready(home: Home, store: Store, past: _Past) -> tuple[int, bool]:
     with store.transaction() as conn:
         lock(conn, "migrate")  # another replica may have got there first
         if (found := migrate.revision_of(conn)) is None:
-            _check_may_be_new(store, past)
+            _check_may_be_new(store, known)
             migrate.create(conn)
             if store.shared:
-                _move_in(home, past, conn)
+                _move_in(home, known, conn)
         elif found != newest:
             migrate.upgrade(conn)
         if (number := identity.id_of(conn)) is None:
             # Format 0001 began without numbers, so a store may lack one and still be whole.
-            if (past.note or past.served) and found and not identity.has_history(conn):
-                raise LostStore("Its tables have been emptied.")
+            if (known.note or known.served) and found and not identity.has_history(conn):
+                raise CannotOpenStore("Its tables have been emptied.")
             number = identity.stamp(conn, expected)
         if expected not in (None, number):
-            raise LostStore("It is not the one that this home last used.")
+            raise CannotOpenStore("It is not the one that this home last used.")
     return number, found is None
 
 
-def _check_may_be_new(store: Store, past: _Past) -> None:
-    if past.used and store.url == past.url:
-        raise LostStore("It is empty, though this home has used it.")
-    if past.url:
+def _check_may_be_new(store: Store, known: _KnownStore) -> None:
+    if known.used and store.url == known.url:
+        raise CannotOpenStore("It is empty, though this home has used it.")
+    if known.url:
         raise OperatorError(
             "That database is empty, and this home's state is in another. Move it with "
             "`doorstep backup` and `restore`, or start afresh with `doorstep new-store`."
         )
 
 
-def _move_in(home: Home, past: _Past, conn: sa.Connection) -> None:
-    if past.used or (home.state / SQLITE_FILE).exists():
+def _move_in(home: Home, known: _KnownStore, conn: sa.Connection) -> None:
+    if known.used or (home.state / SQLITE_FILE).exists():
         with (
             claim(home, shared=True),
             closing(open_store(home)) as old,
             old.transaction() as source,
         ):
-            copy_rows(source, conn)
+            migrate.copy_rows(source, conn)
 
 
 def _is_sound(home: Home) -> bool:
     try:
         with closing(open_store(home)) as store, store.transaction(write=False) as conn:
             store.check(conn)
-    except (LostStore, StoreLost):
+    except (CannotOpenStore, StoreLost):
         return False
     return True
 

@@ -12,6 +12,8 @@ JUDGED = 2**21  # characters of a page: more than the classifier reads, so it kn
 
 
 class Media(StrEnum):
+    """The kinds of body that text can be extracted from."""
+
     HTML = "html"
     MARKDOWN = "markdown"
     JSON = "json"
@@ -21,6 +23,8 @@ class Media(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Job:
+    """What a worker is asked to make of one body."""
+
     media: Media
     content_type: str
     url: str
@@ -31,6 +35,8 @@ class Job:
 
 @dataclass(slots=True)
 class Document:
+    """The text, title and links that were extracted from one body."""
+
     text: str
     format: Given  # the caller's choice only for an HTML page
     title: str = ""

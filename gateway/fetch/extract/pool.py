@@ -42,17 +42,17 @@ class Readers:
     def __init__(self) -> None:
         self._idle: list[_Worker] = []
         self._size = 0
-        self._places = asyncio.Semaphore(0)
-        self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._slots = asyncio.Semaphore(0)
+        self._shares: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def read(
         self, agent: str, job: Job, body: bytes, limits: Fetch, hold: Hold = lambda _: None
     ) -> Document:
         """Raises Unreadable. `hold` is told the memory that the text needs, before it is taken."""
         if limits.workers != self._size:
-            self._size, self._places = limits.workers, asyncio.Semaphore(limits.workers)
-        turn = self._turns.setdefault(agent, asyncio.Semaphore(limits.workers))
-        async with turn, self._places:
+            self._size, self._slots = limits.workers, asyncio.Semaphore(limits.workers)
+        share = self._shares.setdefault(agent, asyncio.Semaphore(limits.workers))
+        async with share, self._slots:
             worker = await self._take(limits.worker_memory)
             reusable = False
             try:
