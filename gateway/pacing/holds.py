@@ -16,7 +16,7 @@ from gateway.store.aging import delete_aged
 from gateway.store.changes import bump
 from gateway.store.database import upsert
 from gateway.store.tables.core import changes
-from gateway.store.tables.manners import holds
+from gateway.store.tables.pacing import holds
 
 TOPIC = "holds"
 _KEPT = 86400  # after a hold has ended

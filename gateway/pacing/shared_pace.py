@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from gateway.pacing.buckets import EMPTY, Bucket, RateLimit
 from gateway.pacing.holds import Hold, HoldKey, find_holds
 from gateway.store.database import lock, upsert
-from gateway.store.tables.manners import pace
+from gateway.store.tables.pacing import pace
 
 Change = Callable[[Bucket, RateLimit, float], Bucket]
 Now = Callable[[], float]

@@ -14,7 +14,7 @@ from gateway.pacing import holds
 from gateway.pacing.holds import Hold
 from gateway.pacing.shared_pace import store_time
 from gateway.store.database import Store
-from gateway.store.tables.manners import holds as table
+from gateway.store.tables.pacing import holds as table
 from gateway.util.clock import Clock
 
 _STEP = 1.0  # seconds; a smaller difference is delay or drift
