@@ -1,6 +1,5 @@
 """The values in force, and those lately in force, which a site may still echo."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -15,6 +14,7 @@ from gateway.secrets import values
 from gateway.secrets.mask import Mask
 from gateway.secrets.oauth.tokens import TokenFile, Tokens
 from gateway.secrets.scope import cookie_name
+from gateway.util.files import file_stamp
 
 T = TypeVar("T")
 _REMEMBERED = 8  # earlier values, for each host
@@ -25,17 +25,13 @@ class Watched(Generic[T]):
 
     def __init__(self, path: Path | None, load: Callable[[], T]) -> None:
         self._path, self._load = path, load
-        self._stamp: object = object()
+        self._stamp: str | None = None
         self.value: T | None = None
         self.fault = ""
 
     def look(self) -> bool:
         """Whether it changed."""
-        try:
-            seen = os.stat(self._path) if self._path else None
-        except OSError:
-            seen = None
-        stamp = seen and (seen.st_ino, seen.st_size, seen.st_mtime_ns, seen.st_ctime_ns)
+        stamp = file_stamp(self._path) if self._path else ""
         if stamp == self._stamp and not self.fault:
             return False
         before, self._stamp = self.value, stamp
