@@ -10,7 +10,7 @@ from gateway.cli.running import operator_call
 from gateway.home import Home
 from gateway.instances import running
 from gateway.model.outcome import OperatorError
-from gateway.policy.faults import Fault, Place, printable
+from gateway.policy.faults import Fault, FilePlace, printable
 from gateway.policy.files import PolicyFile
 from gateway.policy.load import build_policy, faults_of, load_policy
 from gateway.policy.policy import Policy
@@ -35,7 +35,7 @@ def secret_faults(home: Home, policy: Policy) -> list[Fault]:
 
     if not (said := _ask_gateway(home)):
         return faults_of(policy, home, [check_secrets])
-    return [Fault(Place("the running gateway"), (), fault) for fault in said["faults"]]
+    return [Fault(FilePlace("the running gateway"), (), fault) for fault in said["faults"]]
 
 
 def _ask_gateway(home: Home) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gateway.model.target import Target
-from gateway.policy.faults import Fault, Key, Place
+from gateway.policy.faults import Fault, FilePlace, Key
 from gateway.policy.files import is_policy
 from gateway.policy.policy import Policy
 from gateway.policy.schema.rules import AgentRule
@@ -27,9 +27,10 @@ def _unread(folder: Path) -> Iterator[Fault]:
         if name.startswith(".") or is_policy(name):
             continue
         if (folder / name).is_dir():
-            yield Fault(Place(name), (), "is not read: policy files go in the folder itself")
+            yield Fault(FilePlace(name), (), "is not read: policy files go in the folder itself")
         elif "." not in name or name.lower().endswith(_LOOKS_LIKE_POLICY):
-            yield Fault(Place(name), (), "is not read: a policy file's name ends in .yaml or .yml")
+            message = "is not read: a policy file's name ends in .yaml or .yml"
+            yield Fault(FilePlace(name), (), message)
 
 
 def _contradicted(policy: Policy) -> Iterator[Fault]:

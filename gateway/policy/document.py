@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from gateway.policy.faults import Fault, Key, Place, PolicyError
+from gateway.policy.faults import Fault, FilePlace, Key, PolicyError
 from gateway.policy.files import SIZE_SETTING, PolicyFile
 
 _DEEPEST = 16  # well past the deepest key of the schema
@@ -53,12 +53,12 @@ def read_document(file: PolicyFile, limit: int, faults: list[Fault]) -> YamlNode
         # What was left open is noticed only further down, so the line where it began is named.
         left_open = re.search("flow|quoted|simple key", error.context or "")
         mark = error.context_mark if left_open else error.problem_mark
-        place = Place(file.name, mark.line + 1 if mark else 1)
+        place = FilePlace(file.name, mark.line + 1 if mark else 1)
         nearby = b"".join(file.data.splitlines()[max(place.line - 2, 0) : place.line])
         mend = next((m for sign, m in _PASTED.items() if sign.encode() in nearby), mend)
         faults.append(Fault(place, (), f"not valid YAML ({error.problem}); {mend}"))
     except yaml.reader.ReaderError as error:
-        place = Place(file.name, file.data.count(b"\n", 0, error.position) + 1)
+        place = FilePlace(file.name, file.data.count(b"\n", 0, error.position) + 1)
         faults.append(Fault(place, (), f"not text ({error.reason}); save the file as UTF-8"))
     except PolicyError as error:
         faults += error.faults
@@ -124,7 +124,7 @@ class _TreeBuilder:
             node.line = line
             if name in pairs:
                 message = f"duplicate key, first set on line {pairs[name].line}; keep one of them"
-                self._faults.append(Fault(Place(self._name, line), (*key, name), message))
+                self._faults.append(Fault(FilePlace(self._name, line), (*key, name), message))
             else:
                 pairs[name] = node
         if merged := pairs.pop("<<", None):
@@ -142,7 +142,7 @@ class _TreeBuilder:
             raise self._stop(line, (), f"{said}; shorten it, or raise {SIZE_SETTING}")
 
     def _stop(self, line: int, key: Key, message: str) -> PolicyError:
-        return PolicyError([Fault(Place(self._name, line), key, message)])
+        return PolicyError([Fault(FilePlace(self._name, line), key, message)])
 
 
 def _scalar(text: str) -> Any:

@@ -12,7 +12,7 @@ _SHOWN = 50
 _WORDS = r"[A-Za-z]?[a-z_.-]{1,30}|[a-z]{1,8}[0-9]{1,3}|[A-Z_]{1,16}|[a-z]{1,12}[A-Z][a-z]{1,12}"
 
 
-class Place(NamedTuple):
+class FilePlace(NamedTuple):
     """A line of a policy file."""
 
     file: str
@@ -27,7 +27,7 @@ class Place(NamedTuple):
 class Fault:
     """One thing that is wrong with a policy."""
 
-    place: Place
+    place: FilePlace
     key: Key
     message: str
 
@@ -67,6 +67,6 @@ def _name(key: str, parent: str | int) -> str:
     return f"{word[1] if word else ''}…"
 
 
-def place_of(places: dict[Key, Place], key: Key) -> Place | None:
+def place_of(places: dict[Key, FilePlace], key: Key) -> FilePlace | None:
     """Where `key` is written or, failing that, the nearest key that holds it."""
     return next((places[key[:n]] for n in range(len(key), 0, -1) if key[:n] in places), None)

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from gateway.model.outcome import OperatorError
-from gateway.policy.faults import Fault, Place, PolicyError, printable
+from gateway.policy.faults import Fault, FilePlace, PolicyError, printable
 from gateway.policy.schema.values import parse_size
 from gateway.util.files import file_stamp
 
@@ -58,7 +58,7 @@ def policy_paths(folder: Path) -> list[Path]:
         return [folder / name for name in sorted(os.listdir(folder)) if is_policy(name)]
     except OSError as error:
         message = f"cannot read the folder: {error.strerror}"
-        raise PolicyError([Fault(Place(str(folder)), (), message)]) from None
+        raise PolicyError([Fault(FilePlace(str(folder)), (), message)]) from None
 
 
 def stamp(folder: Path) -> Stamp:
@@ -81,19 +81,19 @@ def read_files(paths: list[Path], *, whole: bool = False) -> list[PolicyFile]:
         name = printable(path.name)
         try:
             if not stat.S_ISREG(path.stat().st_mode):
-                faults.append(Fault(Place(name), (), "not a file; move it out of the folder"))
+                faults.append(Fault(FilePlace(name), (), "not a file; move it out of the folder"))
                 continue
             with path.open("rb") as file:
                 if whole and _has_writer(file.fileno()):
                     message = "a program still has it open for writing; it is read once closed"
-                    raise StillWriting([Fault(Place(name), (), message)])
+                    raise StillWriting([Fault(FilePlace(name), (), message)])
                 data = file.read(room + 1)
         except OSError as error:
-            faults.append(Fault(Place(name), (), f"cannot be read: {error.strerror}"))
+            faults.append(Fault(FilePlace(name), (), f"cannot be read: {error.strerror}"))
             continue
         if (room := room - len(data)) < 0:
             message = f"the policy files pass {limit} bytes; shorten them, or raise {SIZE_SETTING}"
-            raise PolicyError([Fault(Place(name), (), message)])
+            raise PolicyError([Fault(FilePlace(name), (), message)])
         files.append(PolicyFile(name, data, name == INDEXES_FILE))
     if faults:
         raise PolicyError(faults)

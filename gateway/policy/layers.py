@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from gateway.policy.document import YamlNode
-from gateway.policy.faults import Fault, Key, Place
+from gateway.policy.faults import Fault, FilePlace, Key
 from gateway.policy.files import PolicyFile
 from gateway.policy.schema import Settings
 
@@ -68,19 +68,19 @@ class Layers:
     """The files' values so far, merged, with the line that each came from."""
 
     data: dict[str, Any] = field(default_factory=dict)
-    places: dict[Key, Place] = field(default_factory=dict)
+    places: dict[Key, FilePlace] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
-    replaced: list[tuple[Key, Any, Place]] = field(default_factory=list)  # by a later file
+    replaced: list[tuple[Key, Any, FilePlace]] = field(default_factory=list)  # by a later file
 
     def add(self, file: PolicyFile, root: YamlNode) -> None:
         if isinstance(root.value, dict):
             self._lay(self.data, root, _root(), (), file)
         elif root.value is not None:
             message = "a policy is a mapping; begin with a key such as `sites:` or `defaults:`"
-            self.faults.append(Fault(Place(file.name, root.line), (), message))
+            self.faults.append(Fault(FilePlace(file.name, root.line), (), message))
 
     def _lay(self, under: Any, node: YamlNode, shape: KeySchema, key: Key, file: PolicyFile) -> Any:
-        place, value = Place(file.name, node.line, file.shipped), node.value
+        place, value = FilePlace(file.name, node.line, file.shipped), node.value
         before, self.places[key] = self.places.get(key), place
         if shape.item:
             items = under if isinstance(under, list) else []
@@ -124,7 +124,7 @@ class Layers:
                 seen[name] = node.line
                 pairs[name] = self._lay(pairs.get(name), node, inner, (*key, name), file)
                 continue
-            self.faults.append(Fault(Place(file.name, node.line), (*key, name), message))
+            self.faults.append(Fault(FilePlace(file.name, node.line), (*key, name), message))
 
 
 def _in_rule(key: Key) -> bool:

@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from gateway.home import Home
 from gateway.policy.document import read_document
-from gateway.policy.faults import Fault, Key, Place, PolicyError, place_of
+from gateway.policy.faults import Fault, FilePlace, Key, PolicyError, place_of
 from gateway.policy.files import (
     SIZE_SETTING,
     PolicyFile,
@@ -27,7 +27,7 @@ from gateway.policy.schema import Settings
 Check = Callable[[Policy, Home], Iterable[tuple[Key, str]]]
 """Finds faults that the schema cannot see. Yields each one's key and message."""
 
-_NOWHERE = Place("policy")
+_NOWHERE = FilePlace("policy")
 _PLAIN_WORDS = {
     "model_type": "write `key: value` pairs here",
     "dict_type": "write `name: value` pairs here",
@@ -95,7 +95,7 @@ def build_policy(files: Sequence[PolicyFile]) -> Policy:
     return policy
 
 
-def _bound_rules(settings: Settings, places: dict[Key, Place], most: int) -> None:
+def _bound_rules(settings: Settings, places: dict[Key, FilePlace], most: int) -> None:
     """A rule is indexed once for each of its hosts and paths, so a small file can be costly."""
     rules = [*settings.sites, *(r for agent in settings.agents.values() for r in agent.sites)]
     if sum(len(rule.match) * (len(rule.paths) or 1) for rule in rules) > most:
@@ -118,7 +118,7 @@ def _follows_from(error: ErrorDetails, told: set[Key], errors: list[ErrorDetails
     return error["loc"] in told and isinstance(error["input"], dict)
 
 
-def _key(error: ErrorDetails, places: dict[Key, Place]) -> Key:
+def _key(error: ErrorDetails, places: dict[Key, FilePlace]) -> Key:
     """The error's key, without the labels that pydantic adds for unions and mappings."""
     key: Key = ()
     for part in error["loc"]:
@@ -127,7 +127,7 @@ def _key(error: ErrorDetails, places: dict[Key, Place]) -> Key:
     return key
 
 
-def _fault(places: dict[Key, Place], key: Key, message: str) -> Fault:
+def _fault(places: dict[Key, FilePlace], key: Key, message: str) -> Fault:
     return Fault(place_of(places, key) or _NOWHERE, key, message)
 
 

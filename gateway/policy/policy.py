@@ -13,10 +13,10 @@ from itertools import chain
 from gateway.model.rules import Kind, Rules
 from gateway.model.target import Target
 from gateway.policy.decide import combine, rules_from
-from gateway.policy.faults import Key, Place, place_of
+from gateway.policy.faults import FilePlace, Key, place_of
 from gateway.policy.files import INDEXES_FILE, PolicyFile, shipped_default
 from gateway.policy.paths import decoded
-from gateway.policy.precedence import Choice, Choices, stricter, strictest
+from gateway.policy.precedence import Choices, RuleChoice, stricter, strictest
 from gateway.policy.schema import Settings
 from gateway.policy.schema.identity import Identity
 from gateway.policy.schema.rules import Agent
@@ -42,7 +42,7 @@ class _HostView:
     own_base: Choices
     own_whole: list[RuleEntry]
     own_partial: list[HostRules]
-    sight: Choice | None = None  # what needs to see inside TLS, if anything does
+    sight: RuleChoice | None = None  # what needs to see inside TLS, if anything does
 
     def shared(self, found: Matches = (), fold: bool = False) -> Choices:
         shipped = winners([*self.shipped, *(e for e in found if e.shipped)], fold)
@@ -53,7 +53,7 @@ class _HostView:
     def own(self, found: Matches = (), fold: bool = False) -> Choices:
         return self.own_base | winners([*self.own_whole, *found], fold)
 
-    def access(self) -> Choice:
+    def access(self) -> RuleChoice:
         shared = self.shared()["access"]
         return stricter("access", shared, self.own().get("access", shared))
 
@@ -61,14 +61,14 @@ class _HostView:
 class Policy:
     """Settings and rules, indexed to say what holds for any request."""
 
-    def __init__(self, settings: Settings, places: dict[Key, Place], digest: str) -> None:
+    def __init__(self, settings: Settings, places: dict[Key, FilePlace], digest: str) -> None:
         self.settings = settings
         self.places = places
         self.digest = digest  # of the files that it was read from
         self.files: Sequence[PolicyFile] = ()
         self.outdated = False  # a command's view of a policy that rejected files were to replace
-        origin = Place(shipped_default().name, shipped=True)
-        built_in = {name: Choice(v, ("defaults", name), origin) for name, v in _BUILT_IN.items()}
+        origin = FilePlace(shipped_default().name, shipped=True)
+        built_in = {k: RuleChoice(v, ("defaults", k), origin) for k, v in _BUILT_IN.items()}
         self._defaults = built_in | choices_of(settings.defaults, ("defaults",), places)
         self._shipped, self._operator = RuleTable(shipped=True), RuleTable()
         for n, rule in enumerate(settings.sites):
@@ -188,8 +188,8 @@ class Policy:
     ) -> _HostView:
         own_base = {}
         if access := self.agent(agent).access:
-            key = ("agents", agent, "access")
-            own_base["access"] = Choice(access, key, self.places[key])
+            key: Key = ("agents", agent, "access")
+            own_base["access"] = RuleChoice(access, key, self.places[key])
         view = _HostView(
             self._defaults,
             _whole(shipped),
@@ -200,11 +200,12 @@ class Policy:
             _partial(own),
         )
         if secret is not None:
-            view.sight = Choice("the secret", ("secrets", secret), self.places["secrets", secret])
+            key = ("secrets", secret)
+            view.sight = RuleChoice("the secret", key, self.places[key])
         elif limited := _partial(operator + own):
             choice = min(next(limited[0].partial()).choices.values(), key=lambda c: c.place)
             rule = choice.key[:-1]
-            view.sight = Choice("the limit on paths or methods", rule, self.places[rule])
+            view.sight = RuleChoice("the limit on paths or methods", rule, self.places[rule])
         elif (asked := view.access()).value == "ask":
             view.sight = asked.with_value("`access: ask`")
         return view

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gateway.model.money import Budget
-from gateway.policy.faults import Key, Place
+from gateway.policy.faults import FilePlace, Key
 
 _STRICTEST_FIRST = {
     "access": ("deny", "ask", "allow"),
@@ -16,22 +16,22 @@ _STRICTEST_FIRST = {
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class RuleChoice:
     """A value for one key, and where it comes from."""
 
     value: Any
     key: Key
-    place: Place
+    place: FilePlace
     scope: str = ""  # names its rule in a way that outlasts edits; empty for `defaults`
 
-    def with_value(self, value: Any) -> "Choice":
-        return Choice(value, self.key, self.place, self.scope)
+    def with_value(self, value: Any) -> "RuleChoice":
+        return RuleChoice(value, self.key, self.place, self.scope)
 
 
-Choices = dict[str, Choice]
+Choices = dict[str, RuleChoice]
 
 
-def stricter(name: str, a: Choice, b: Choice) -> Choice:
+def stricter(name: str, a: RuleChoice, b: RuleChoice) -> RuleChoice:
     """The value that keeps to both. `a` wins a tie."""
     if order := _STRICTEST_FIRST.get(name):
         return a if order.index(a.value) <= order.index(b.value) else b
@@ -52,7 +52,7 @@ def strictest(many: Iterable[Choices]) -> Choices:
     return result
 
 
-def _smaller_budget(a: Choice, b: Choice) -> Choice:
+def _smaller_budget(a: RuleChoice, b: RuleChoice) -> RuleChoice:
     for one, other in ((a, b), (b, a)):
         windows = -(-other.value.seconds // one.value.seconds)
         if one.value.amount.micros * windows <= other.value.amount.micros:

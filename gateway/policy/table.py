@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gateway.model.target import is_address
-from gateway.policy.faults import Key, Place
+from gateway.policy.faults import FilePlace, Key
 from gateway.policy.paths import EVERY_PATH, PathPattern
-from gateway.policy.precedence import Choice, Choices, strictest
+from gateway.policy.precedence import Choices, RuleChoice, strictest
 from gateway.policy.schema.rules import EVERY_HOST, AgentRule
 from gateway.policy.schema.values import Section
 
@@ -46,10 +46,12 @@ class HostRules:
         return (entry for entries in self.by_folder.values() for entry in entries)
 
 
-def choices_of(section: Section, key: Key, places: dict[Key, Place], scope: str = "") -> Choices:
+def choices_of(
+    section: Section, key: Key, places: dict[Key, FilePlace], scope: str = ""
+) -> Choices:
     names = section.model_fields_set - _SELECTORS
     keys = ((name, (*key, name)) for name in names)
-    return {name: Choice(getattr(section, name), at, places[at], scope) for name, at in keys}
+    return {name: RuleChoice(getattr(section, name), at, places[at], scope) for name, at in keys}
 
 
 class RuleTable:
@@ -60,7 +62,7 @@ class RuleTable:
         self.hosts: dict[str, HostRules] = {}
         self._entries: dict[tuple[str, PathPattern, frozenset[str]], RuleEntry] = {}
 
-    def add(self, rule: AgentRule, key: Key, places: dict[Key, Place]) -> None:
+    def add(self, rule: AgentRule, key: Key, places: dict[Key, FilePlace]) -> None:
         methods = frozenset(rule.methods)
         selector = repr((sorted(rule.match), sorted(map(str, rule.paths)), sorted(methods)))
         scope = hashlib.sha256(selector.encode()).hexdigest()[:12]
