@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from gateway.home import Home
 from gateway.model.caller import Caller
 from gateway.model.replica import Replica
-from gateway.net.ca import Authority
+from gateway.net.ca import CertificateAuthority
 from gateway.net.upstream import Upstream
 from gateway.policy.schema import Settings
 from gateway.policy.source import PolicySource
@@ -26,7 +26,7 @@ class Runtime:
     policy: PolicySource
     store: Store
     changes: Changes
-    ca: Authority
+    ca: CertificateAuthority
     upstream: Upstream
     replica: Replica
     clock: Clock

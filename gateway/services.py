@@ -24,7 +24,7 @@ from gateway.home import Home
 from gateway.model.outcome import Refusal
 from gateway.model.replica import Replica
 from gateway.model.shares import Shares
-from gateway.net.ca import Authority
+from gateway.net.ca import CertificateAuthority
 from gateway.net.upstream import Upstream
 from gateway.observe.decisions import DecisionLog
 from gateway.observe.metrics import TrafficMetrics
@@ -75,7 +75,11 @@ class Services:
         self.metrics = metrics = Metrics(
             lambda: policy.settings.metrics.max_sites, lambda: policy.settings.metrics.max_agents
         )
-        self.ca, self.draining, self.open_calls = Authority(home), asyncio.Event(), OpenCalls()
+        self.ca, self.draining, self.open_calls = (
+            CertificateAuthority(home),
+            asyncio.Event(),
+            OpenCalls(),
+        )
         self.rt = Runtime(
             home,
             policy,

@@ -14,7 +14,7 @@ from gateway.browser.proxy_logins import ProxyLogin, ProxyLogins
 from gateway.home import Home
 from gateway.model.call import new_id
 from gateway.model.outcome import Refusal
-from gateway.net.ca import Authority
+from gateway.net.ca import CertificateAuthority
 from gateway.policy.source import PolicySource
 from gateway.util.metrics import Metrics
 from gateway.util.tasks import Tasks
@@ -28,7 +28,12 @@ Spare = asyncio.Task[Chromium | None]
 
 class Launcher:
     def __init__(
-        self, home: Home, policy: PolicySource, ca: Authority, tasks: Tasks, metrics: Metrics
+        self,
+        home: Home,
+        policy: PolicySource,
+        ca: CertificateAuthority,
+        tasks: Tasks,
+        metrics: Metrics,
     ) -> None:
         self.logins = ProxyLogins()
         self._home, self._policy, self._ca, self._tasks = home, policy, ca, tasks

@@ -45,9 +45,11 @@ def add(
     as_json: JsonOption = False,
 ) -> None:
     """Make an agent, or give one another token. The token is shown this once."""
-    from gateway.net.ca import Authority
+    from gateway.net.ca import CertificateAuthority
 
-    Authority(here.home)  # the token's client needs the certificate, perhaps before a gateway runs
+    CertificateAuthority(
+        here.home
+    )  # the token's client needs the certificate, perhaps before a gateway runs
     minted = here.write(agents.add_token, name, label)
     if as_json:
         print(json.dumps(vars(minted)))

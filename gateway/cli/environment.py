@@ -19,7 +19,7 @@ from gateway.home import Home
 from gateway.instances import Instance, running
 from gateway.model.caller import Caller
 from gateway.model.outcome import OperatorError
-from gateway.net.ca import Authority
+from gateway.net.ca import CertificateAuthority
 from gateway.net.dial import public_roots
 from gateway.operations.operator import grants
 from gateway.operations.operator.agents import ensure
@@ -145,7 +145,7 @@ def client_variables(
     roots = [public_roots(), *here.policy.settings.network.extra_ca]
     if instance and instance.tls_cert:
         roots.append(Path(instance.tls_cert))
-    bundle = str(Authority(here.home).export(roots))
+    bundle = str(CertificateAuthority(here.home).export(roots))
     proxy = url.replace("://", f"://{quote(agent)}:{token}@", 1)
     script = Path(__file__).with_name("node_proxy.cjs")
     preload = f"--require {json.dumps(str(script), ensure_ascii=False)}"

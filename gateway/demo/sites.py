@@ -14,7 +14,7 @@ from aiohttp import web
 from gateway.demo import pages
 from gateway.demo.signature_checker import SignatureChecker, Unverified
 from gateway.home import Home
-from gateway.net.ca import Authority
+from gateway.net.ca import CertificateAuthority
 from gateway.policy.schema.identity import DIRECTORY_PATH
 from gateway.signing.directory import Directory
 from gateway.signing.keyfiles import KeyFile
@@ -40,7 +40,7 @@ class DemoSites:
         self.port: int = listener.getsockname()[1]
         self.visits: list[SiteRequest] = []
         self._listener = listener
-        self._ca = Authority(Home(folder).prepare())
+        self._ca = CertificateAuthority(Home(folder).prepare())
         self.ca_file = self._ca.export([])
         self._trust = ssl.create_default_context(cafile=self.ca_file)
         self._checker = SignatureChecker(self.url(AGENT_HOST), self._read_directory)

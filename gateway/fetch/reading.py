@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from gateway.fetch.bodies import unusable
 from gateway.fetch.extract.document import SNIFF, Document, Job, Media, Unreadable, media_of
-from gateway.fetch.extract.pool import Readers
+from gateway.fetch.extract.pool import ExtractorPool
 from gateway.fetch.pages import View
 from gateway.model.call import Call
 from gateway.model.message import Reply
@@ -23,7 +23,7 @@ class DocumentReader:
 
     def __init__(self, policy: PolicySource, classify: ClassifyStage) -> None:
         self._policy, self._classify = policy, classify
-        self.pool = Readers()
+        self.pool = ExtractorPool()
 
     async def extract(
         self, call: Call, copy: StoredResponse, view: View, hold: Callable[[int], None]

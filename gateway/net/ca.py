@@ -31,7 +31,7 @@ _KEY_USES = (
 )
 
 
-class Authority:
+class CertificateAuthority:
     """The home's CA. Opening it makes it if need be, and writes `certs/doorstep-ca.pem`."""
 
     def __init__(self, home: Home) -> None:

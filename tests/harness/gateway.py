@@ -18,7 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from gateway.auth import agents
 from gateway.home import Home
 from gateway.instances import running
-from gateway.net.ca import Authority
+from gateway.net.ca import CertificateAuthority
 from gateway.observe.search import Filter, search
 from gateway.store.opening import open_store
 from tests.harness import ROOT, wait_for
@@ -83,7 +83,9 @@ class Gateway:
         self.url, self.operator_url = self.instance.agents_url, self.instance.operator_url
         self.port = urlsplit(self.url).port
         self.ca_file = self.home.root / "test-ca.pem"
-        self.ca_file.write_bytes(Authority(self.home).pem + self.site_ca.path.read_bytes())
+        self.ca_file.write_bytes(
+            CertificateAuthority(self.home).pem + self.site_ca.path.read_bytes()
+        )
         self.tls = ssl.create_default_context(cafile=self.ca_file)
         self.tls.verify_flags |= ssl.VERIFY_X509_STRICT
         secret = {"Authorization": f"Bearer {self.home.operator_secret()}"}

@@ -6,7 +6,7 @@ from cryptography import x509
 
 from gateway.home import Home
 from gateway.model.outcome import OperatorError
-from gateway.net.ca import Authority
+from gateway.net.ca import CertificateAuthority
 from gateway.net.dial import public_roots
 
 # With no command that uses it, a temporary gateway stops as soon as it is ready.
@@ -15,8 +15,8 @@ SERVE = ["serve", "--temporary", "--listen", "127.0.0.1:0", "--admin-listen", "1
 
 def test_the_ca_is_made_once_and_only_its_certificate_is_exported(tmp_path):
     home = Home(tmp_path).prepare()
-    first = Authority(home)
-    bundle = Authority(home).export([public_roots()]).read_bytes()
+    first = CertificateAuthority(home)
+    bundle = CertificateAuthority(home).export([public_roots()]).read_bytes()
     assert bundle.startswith(first.pem)
     assert bundle.count(b"BEGIN CERTIFICATE") > 20
     assert b"PRIVATE" not in bundle
@@ -28,17 +28,17 @@ def test_a_damaged_ca_is_reported_and_left_alone(tmp_path):
     home = Home(tmp_path).prepare()
     (home.keys / "ca.pem").write_text("damaged")
     with pytest.raises(OperatorError, match=r"ca\.pem"):
-        Authority(home)
+        CertificateAuthority(home)
     assert (home.keys / "ca.pem").read_text() == "damaged"
 
 
 def test_a_certificate_is_made_where_no_file_can_be_written(tmp_path):
-    Authority(Home(tmp_path).prepare())
+    CertificateAuthority(Home(tmp_path).prepare())
     script = f"""
 import pathlib, resource
 from gateway.home import Home
-from gateway.net.ca import Authority
-authority = Authority(Home(pathlib.Path({str(tmp_path)!r})))
+from gateway.net.ca import CertificateAuthority
+authority = CertificateAuthority(Home(pathlib.Path({str(tmp_path)!r})))
 resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
 print(type(authority.context_for("new.test")).__name__)
 """
@@ -54,4 +54,4 @@ def test_the_certificate_is_where_the_docs_say(make_gateway, command):
     first = path.read_bytes()
     assert b"PRIVATE" not in first and first in (gateway.home.keys / "ca.pem").read_bytes()
     (gateway.home.keys / "ca.pem").unlink()
-    assert Authority(gateway.home).pem == path.read_bytes() != first
+    assert CertificateAuthority(gateway.home).pem == path.read_bytes() != first

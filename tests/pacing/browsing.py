@@ -7,7 +7,7 @@ import shutil
 from aiohttp import web
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from gateway.net.ca import Authority
+from gateway.net.ca import CertificateAuthority
 
 IMAGE = '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>'
 
@@ -36,7 +36,7 @@ def chromium(playwright, gateway):
         executable_path=shutil.which("chromium"),
         proxy={"server": gateway.url, "username": "default", "password": gateway.token()},
         args=[
-            f"--ignore-certificate-errors-spki-list={_pin(Authority(gateway.home).certificate)}",
+            f"--ignore-certificate-errors-spki-list={_pin(CertificateAuthority(gateway.home).certificate)}",
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         ],
     )

@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from gateway.cli.doctor import examine
-from gateway.net.ca import Authority
+from gateway.net.ca import CertificateAuthority
 from gateway.policy.schema.identity import DIRECTORY_PATH
 from gateway.signing.directory import Directory
 from gateway.signing.doctor.local import check_ca, check_key
@@ -154,7 +154,7 @@ async def test_each_fault_of_a_home_is_found(patient, path, text, mode, expected
 
 
 def test_the_ca_and_the_key_are_judged_by_the_clock(patient):
-    Authority(patient.home)
+    CertificateAuthority(patient.home)
     file, now = key_file(patient), time.time()
     ring = file.read()
     verdicts = [check_ca(patient.home, now + days * DAY).status for days in (-2, 0, 3640, 3651)]

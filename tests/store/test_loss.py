@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from gateway.auth import agents
 from gateway.home import Home
 from gateway.model.outcome import OperatorError
-from gateway.net.ca import Authority
+from gateway.net.ca import CertificateAuthority
 from gateway.store import audit, backup, identity, migrate
 from gateway.store.changes import Changes
 from gateway.store.database import SQLITE_FILE, Store, StoreLost
@@ -34,7 +34,7 @@ def used_home(root, url=None, *, by_first_release=False):
             (home.keys / identity.NOTE).unlink()
             (home.state / "running").mkdir()
             home.operator_secret()
-            Authority(home)
+            CertificateAuthority(home)
     return home
 
 

@@ -33,7 +33,7 @@ from gateway.model.message import Request
 from gateway.model.outcome import Refusal, bad_request
 from gateway.model.target import Target, split_authority
 from gateway.net.byte_stream import ByteStream
-from gateway.net.ca import Authority
+from gateway.net.ca import CertificateAuthority
 from gateway.pipeline.runner import Pipeline
 from gateway.policy.schema.limits import Limits
 from gateway.util.metrics import Metrics
@@ -71,7 +71,7 @@ class Acceptor:
         handler: RequestHandler,
         admission: AdmissionStage,
         tunnels: Pipeline,
-        ca: Authority,
+        ca: CertificateAuthority,
         tasks: Tasks,
         metrics: Metrics,
     ) -> None:

@@ -7,11 +7,11 @@ from typing import Any
 
 from gateway.browser.proxy_logins import PROXY_DOMAIN, ProxyLogins
 from gateway.doors.proxy.connection import CallerSource
-from gateway.net.ca import Authority
+from gateway.net.ca import CertificateAuthority
 
 
 async def listen_for_browsers(
-    logins: ProxyLogins, ca: Authority, proxy: Callable[[CallerSource], asyncio.Protocol]
+    logins: ProxyLogins, ca: CertificateAuthority, proxy: Callable[[CallerSource], asyncio.Protocol]
 ) -> asyncio.Server:
     def greet(connection: Any, name: str | None, _context: object) -> int | None:
         # A dict compares keyed hashes first, so its timing tells nothing of a near miss.

@@ -36,8 +36,8 @@ class _Worker:
         await self.process.communicate()
 
 
-class Readers:
-    """Workers start on demand. Agents take turns, so one's backlog does not hold up another."""
+class ExtractorPool:
+    """Workers that start on demand. Agents take turns, so one's backlog holds up no other."""
 
     def __init__(self) -> None:
         self._idle: list[_Worker] = []

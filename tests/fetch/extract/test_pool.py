@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from gateway.fetch.extract.document import Job, Media, Unreadable
-from gateway.fetch.extract.pool import Readers
+from gateway.fetch.extract.pool import ExtractorPool
 from gateway.policy.schema.fetch import Fetch
 from tests.harness import ROOT, wait_for
 
@@ -16,7 +16,7 @@ HEAVY = b"<p><b>a</b><i>b</i>" * 500_000
 
 @pytest.fixture
 async def readers():
-    yield (made := Readers())
+    yield (made := ExtractorPool())
     await made.close()
 
 
@@ -71,7 +71,7 @@ from gateway.fetch.extract.pool import *
 from gateway.fetch.extract.document import *
 job = Job(Media.HTML, "text/html", "https://a.test/")
 async def main():
-    readers = Readers()
+    readers = ExtractorPool()
     await readers.read("a", job, b"<p>a", Fetch())
     print(flush=True)
     await asyncio.sleep(600)
