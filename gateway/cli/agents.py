@@ -47,9 +47,8 @@ def add(
     """Make an agent, or give one another token. The token is shown this once."""
     from gateway.net.ca import CertificateAuthority
 
-    CertificateAuthority(
-        here.home
-    )  # the token's client needs the certificate, perhaps before a gateway runs
+    # The token's client needs the certificate, perhaps before a gateway runs.
+    CertificateAuthority(here.home)
     minted = here.write(agents.add_token, name, label)
     if as_json:
         print(json.dumps(vars(minted)))
