@@ -11,6 +11,7 @@ from gateway.model.target import Target
 from gateway.payments import ledger
 from gateway.payments.model import State
 from gateway.policy.policy import Policy
+from gateway.store.aging import earliest
 from gateway.store.tables.payments import payment_grants, payments
 
 Scope = Literal["overall", "agent", "site", "grant"]
@@ -73,8 +74,9 @@ def limits_on(call: Call, policy: Policy) -> list[Limit]:
 def standing(conn: sa.Connection, limit: Limit, now: float) -> BudgetUsage:
     where = [ledger.COUNTED]
     if limit.per:
+        opened = earliest(conn, now) - WINDOWS[limit.per]
         # A reservation has yet to be sent, so it cannot age out.
-        where.append((_c.spent_at > now - WINDOWS[limit.per]) | (_c.state == State.RESERVED.value))
+        where.append((_c.spent_at > opened) | (_c.state == State.RESERVED.value))
     if limit.scope == "grant":
         links = payment_grants.c
         where.append(_c.id.in_(sa.select(links.payment_id).where(links.grant_id == limit.name)))

@@ -17,6 +17,7 @@ from gateway.model.money import Money
 from gateway.model.outcome import OperatorError
 from gateway.payments.model import NEXT, Payment, State
 from gateway.store import audit, changes
+from gateway.store.aging import earliest
 from gateway.store.database import lock
 from gateway.store.tables.payments import payments
 
@@ -174,7 +175,7 @@ def resolve(
         raise OperatorError(f"A note can have at most {MAX_NOTE} characters.")
     lock(conn, TOPIC)
     payment = get(conn, payment_id)
-    left = (payment.valid_before or 0) - now
+    left = (payment.valid_before or 0) - earliest(conn, now)
     if payment.state is State.UNKNOWN and not paid and left > 0:
         raise OperatorError(
             f"The seller can still cash {payment.id} for {left:.0f} s. Try again after that."

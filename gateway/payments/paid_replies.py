@@ -24,7 +24,7 @@ from gateway.payments.ledger import key_of
 from gateway.payments.model import Payment
 from gateway.policy.source import PolicySource
 from gateway.store import changes
-from gateway.store.aging import delete_aged
+from gateway.store.aging import delete_aged, earliest
 from gateway.store.database import Store, StoreUnavailable, upsert
 from gateway.store.tables.purchases import purchases
 from gateway.util.clock import Clock
@@ -175,7 +175,7 @@ def check_not_bought(conn: sa.Connection, call: Call, now: float) -> None:
 
 def _find(conn: sa.Connection, key: str, now: float) -> _Row | None:
     row = conn.execute(sa.select(_c.head, _c.body, _c.expires_at).where(_c.key == key)).first()
-    return _Row(*row) if row and row.expires_at > now else None
+    return _Row(*row) if row and row.expires_at > earliest(conn, now) else None
 
 
 def _claim(conn: sa.Connection, key: str, now: float) -> tuple[Payment, Reply] | None:

@@ -22,6 +22,7 @@ from gateway.payments.rails.base import Offer
 from gateway.payments.wallet import Key
 from gateway.policy.policy import Policy
 from gateway.policy.schema.payments import SHORTEST_VALIDITY
+from gateway.store.aging import earliest
 from gateway.store.database import lock
 from gateway.store.tables.payments import payment_grants, payments
 
@@ -142,7 +143,8 @@ def lapsed(what: str) -> Refusal:
 def _paid_redirect(conn: sa.Connection, call: Call, now: float) -> Payment | None:
     """The payment that bought nothing but a redirect to this priced address."""
     here = _c.redirect_key == key_of(call.caller.agent, call.target.url)
-    return ledger.latest(conn, here, ledger.COUNTED, _c.spent_at > now - _REDIRECT_SECONDS)
+    recent = _c.spent_at > earliest(conn, now) - _REDIRECT_SECONDS
+    return ledger.latest(conn, here, ledger.COUNTED, recent)
 
 
 def _can_resend(earlier: Payment, order: PurchaseOrder, now: float) -> bool:
