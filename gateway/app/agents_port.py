@@ -2,32 +2,32 @@
 
 from aiohttp import web
 
+from gateway.app.wiring import Parts
 from gateway.doors import mcp, peers
 from gateway.doors.rest import cdp, openapi, routes
 from gateway.doors.rest.api import AgentGuard
 from gateway.operations import actions, approvals, fetch, grants, handover, session_files, sessions
 from gateway.operations.declaration import Operations
-from gateway.services import Services
 
 
-def agents_app(s: Services) -> web.Application:
+def agents_app(g: Parts) -> web.Application:
     operations = Operations()
-    fetch.declare(operations, s.fetch)
-    approvals.declare(operations, s.inbox, s.handovers, s.callers, s.policy)
-    grants.declare(operations, s.grants, s.callers, s.store, s.changes, s.clock)
-    sessions.declare(operations, s.pool, s.store, s.clock)
-    session_files.declare(operations, s.pool, s.home, s.policy, s.clock)
-    actions.declare(operations, s.pool, s.actions)
-    handover.declare(operations, s.pool, s.handovers)
+    fetch.declare(operations, g.fetch)
+    approvals.declare(operations, g.inbox, g.handovers, g.callers, g.policy)
+    grants.declare(operations, g.grants, g.callers, g.store, g.changes, g.clock)
+    sessions.declare(operations, g.pool, g.store, g.clock)
+    session_files.declare(operations, g.pool, g.home, g.policy, g.clock)
+    actions.declare(operations, g.pool, g.actions)
+    handover.declare(operations, g.pool, g.handovers)
     openapi.declare(operations)
 
     app = AgentGuard(
-        s.callers, s.policy, s.replica, s.body_budget, s.fetch.memory, s.pipeline.refused
+        g.callers, g.policy, g.replica, g.body_budget, g.fetch.memory, g.pipeline.refused
     ).application()
-    app.middlewares.append(peers.forwarding(s.replica, s.policy))
+    app.middlewares.append(peers.forwarding(g.replica, g.policy))
     routes.mount(app, operations)
-    mcp.mount(app, operations, s.tasks)
-    cdp.mount(app, s.pool, s.callers, s.changes, s.policy)
-    if s.store.shared:
-        peers.mount_controls(app, s.controls)
+    mcp.mount(app, operations, g.tasks)
+    cdp.mount(app, g.pool, g.callers, g.changes, g.policy)
+    if g.store.shared:
+        peers.mount_controls(app, g.controls)
     return app

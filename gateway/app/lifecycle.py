@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from gateway.app.memory import memory_trimmer
 from gateway.app.policy_trail import PolicyTrail
+from gateway.app.wiring import Parts
 from gateway.approvals import tickets
 from gateway.auth import agents
 from gateway.auth.grants import records as grants
@@ -13,14 +14,13 @@ from gateway.browser import records as sessions
 from gateway.browser.fleet import TICK_SECONDS
 from gateway.pacing import holds
 from gateway.payments import ledger, paid_replies, reconcile
-from gateway.services import Services
 from gateway.store.database import StoreUnavailable
 
 log = logging.getLogger(__name__)
 Hook = Callable[[], Awaitable[object]]
 
 
-async def follow_changes(g: Services) -> None:
+async def follow_changes(g: Parts) -> None:
     """Load what is kept in memory from the store, and again whenever its topic changes."""
     for topic, reload in (
         (grants.TOPIC, g.grants.reload),
@@ -41,7 +41,7 @@ async def follow_changes(g: Services) -> None:
 class Lifecycle:
     """Starts, tends and stops a gateway's parts."""
 
-    def __init__(self, g: Services) -> None:
+    def __init__(self, g: Parts) -> None:
         self._g = g
         self._trail = PolicyTrail(g.home, g.policy, g.store)
 

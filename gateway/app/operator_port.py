@@ -1,8 +1,11 @@
 """Putting the operator's port together: the console, its API, metrics and health."""
 
+from collections.abc import Awaitable, Callable
+
 from aiohttp import web
 
-from gateway.doors.console import explain, pages, probes
+from gateway.app.wiring import Parts
+from gateway.doors.console import pages, probes
 from gateway.doors.console.api import (
     agents,
     inbox,
@@ -15,23 +18,21 @@ from gateway.doors.console.api import (
 )
 from gateway.doors.console.backend import Backend
 from gateway.doors.console.guard import Guard, guarded_app
-from gateway.services import Services
 
 
-def operator_app(services: Services) -> web.Application:
-    rt, redact = services.rt, services.secrets.redact
-    backend = Backend(rt.home, rt.policy, rt.store, rt.changes, rt.clock)
-    guard = Guard(backend, rt.replica)
+def operator_app(g: Parts, catch_up: Callable[[], Awaitable[None]]) -> web.Application:
+    redact = g.secrets.redact
+    backend = Backend(g.home, g.policy, g.store, g.changes, g.clock)
+    guard = Guard(backend, g.replica)
     app = guarded_app(guard)
-    probes.mount(app, backend, rt.draining, rt.metrics.registry)
+    probes.mount(app, backend, g.draining, g.metrics.registry)
     pages.mount(app, backend, guard)
-    status.mount(app, backend, services.inbox, redact, rt.sync)
-    policy.mount(app, backend, guard, redact)
-    inbox.mount(app, backend, services.handovers)
-    sessions.mount(app, backend, services.pool, services.inbox, services.controls, rt.tasks)
+    status.mount(app, backend, g.inbox, redact, catch_up)
+    policy.mount(app, backend, guard, redact, g.pipeline)
+    inbox.mount(app, backend, g.handovers)
+    sessions.mount(app, backend, g.pool, g.inbox, g.controls, g.tasks)
     traffic.mount(app, backend)
-    sites.mount(app, backend, services.pacer)
+    sites.mount(app, backend, g.pacer)
     spending.mount(app, backend)
     agents.mount(app, backend)
-    explain.mount(app, services)
     return app

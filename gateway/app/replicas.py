@@ -8,9 +8,9 @@ from contextlib import suppress
 import sqlalchemy as sa
 
 from gateway.app.lifecycle import repeat
+from gateway.app.wiring import Parts
 from gateway.home import Home
 from gateway.model.outcome import OperatorError
-from gateway.services import Services
 from gateway.store.aging import delete_aged
 from gateway.store.database import lock, upsert
 from gateway.store.tables.replicas import replicas
@@ -31,7 +31,7 @@ def fingerprints(home: Home) -> dict[str, str]:
     return found
 
 
-async def join(g: Services) -> None:
+async def join(g: Parts) -> None:
     """Keys change, so a peer that differs counts only once it has shown that it is alive."""
     g.home.operator_secret()
     first: Peers | None = None

@@ -22,6 +22,7 @@ from gateway.app.listening import BACKLOG, Listener, listen, raise_descriptor_li
 from gateway.app.operator_port import operator_app
 from gateway.app.replicas import join
 from gateway.app.store_watch import watch_store
+from gateway.app.wiring import Parts
 from gateway.doors.proxy.acceptor import Acceptor
 from gateway.doors.proxy.browser_listener import listen_for_browsers
 from gateway.doors.proxy.handler import RequestHandler
@@ -30,7 +31,6 @@ from gateway.model.replica import Replica
 from gateway.net.ports import serve_capped, server_log
 from gateway.policy.source import PolicySource
 from gateway.secrets.values import check_secrets
-from gateway.services import Services
 from gateway.signing.directory_listener import serving_directory
 from gateway.store.database import Store
 from gateway.store.opening import open_store, store_url
@@ -92,14 +92,13 @@ async def _run(
     tls_cert = options.tls_cert and options.tls_cert.absolute()
     replica = Replica(ports.agents.url, ports.operator.url, peer_url, tls_cert)
     public_url = options.public_url or replica.agents_url
-    g = Services(home, policy, store, replica)
+    g = Parts(home, policy, store, replica)
     g.upstream.dialer.operator_port = ports.operator.port
     lifecycle = Lifecycle(g)
-    g.rt.sync = lifecycle.catch_up
 
     async with AsyncExitStack() as stack:
         api = await _runner(stack, agents_app(g))
-        operator = await _runner(stack, operator_app(g))
+        operator = await _runner(stack, operator_app(g, lifecycle.catch_up))
         assert api.server
         handler = RequestHandler(
             policy, g.callers, g.pipeline, g.body_budget, g.metrics, g.draining, api.server

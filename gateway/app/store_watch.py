@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from gateway.app.lifecycle import repeat
+from gateway.app.wiring import Parts
 from gateway.instances import flag_store_lost
-from gateway.services import Services
 from gateway.store.changes import POLL_SECONDS
 from gateway.store.database import WAYS_BACK, StoreLost, StoreUnavailable
 
@@ -17,7 +17,7 @@ _CHECK_SECONDS = 2
 _REST = 500  # times as long as a check took, so that a large file is not read all day
 
 
-def watch_store(g: Services, cut_off: Callable[[], Awaitable[None]], *, pages: bool) -> None:
+def watch_store(g: Parts, cut_off: Callable[[], Awaitable[None]], *, pages: bool) -> None:
     """Apply changes, and `cut_off` all traffic if the store is lost. `pages` checks those too."""
     told, flags = False, []
 

@@ -46,16 +46,16 @@ async def _without_a_gateway(
 ) -> dict[str, Any]:
     """The gateway's own stages, wired but never started, so that nothing listens or runs on."""
     from gateway.app import lifecycle
-    from gateway.doors.console import explain as stages
+    from gateway.app.wiring import Parts
+    from gateway.operations.operator import explain as stages
     from gateway.policy.source import PolicySource
-    from gateway.services import Services
     from gateway.store.opening import open_store
 
     with closing(open_store(home, store)) as opened:
-        g = Services(home, PolicySource(home), opened)
+        g = Parts(home, PolicySource(home), opened)
         await lifecycle.follow_changes(g)
         try:
-            return await stages.explain(g.pipeline, g.policy, **question)
+            return await stages.explain(g.pipeline, g.policy, stages.Question(**question))
         finally:
             g.upstream.reset()
 

@@ -10,6 +10,7 @@ from contextlib import closing
 import pytest
 
 from gateway.app import lifecycle
+from gateway.app.wiring import Parts
 from gateway.auth import agents, leases
 from gateway.auth.grants import records
 from gateway.auth.grants.terms import Terms
@@ -18,7 +19,6 @@ from gateway.model.caller import Caller
 from gateway.model.outcome import Refusal
 from gateway.policy.schema.grants import GrantLimits
 from gateway.policy.source import PolicySource
-from gateway.services import Services
 from gateway.store import aging
 from gateway.store.changes import bump
 from gateway.store.opening import open_store
@@ -63,7 +63,7 @@ def test_a_paused_run_keeps_its_session_and_a_killed_one_loses_it(make_gateway, 
 async def services(make_gateway):
     home = make_gateway(start=False).home
     with closing(open_store(home, None)) as store:
-        g = Services(home, PolicySource(home), store, clock=Clock(lambda: time.time()))
+        g = Parts(home, PolicySource(home), store, clock=Clock(lambda: time.time()))
         await lifecycle.follow_changes(g)
         yield g
         await g.tasks.cancel_all()

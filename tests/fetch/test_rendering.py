@@ -6,6 +6,7 @@ import pytest
 from multidict import CIMultiDict
 
 from gateway.app.lifecycle import Lifecycle, follow_changes
+from gateway.app.wiring import Parts
 from gateway.browser.render import Rendered
 from gateway.fetch.shapes import FetchRequest
 from gateway.model.body import nothing
@@ -14,7 +15,6 @@ from gateway.model.caller import Caller
 from gateway.model.message import Reply
 from gateway.model.outcome import OK, Outcome, Refusal, Verdict
 from gateway.policy.source import PolicySource
-from gateway.services import Services
 from gateway.store.opening import open_store
 from tests.fetch.extract.samples import ARTICLE, SHELL, WALL
 
@@ -45,7 +45,7 @@ class Rig:
 async def rig(make_gateway):
     home = make_gateway(start=False).home
     with closing(open_store(home, None)) as store:
-        g = Services(home, PolicySource(home), store)
+        g = Parts(home, PolicySource(home), store)
         made = Rig(g)
         await follow_changes(g)
         yield made

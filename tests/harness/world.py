@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from gateway.app.lifecycle import repeat
+from gateway.app.wiring import Parts
 from gateway.model.body import Body
 from gateway.model.call import Call, Door
 from gateway.model.caller import Caller
@@ -17,7 +18,6 @@ from gateway.model.outcome import Outcome, Refusal, Verdict, verdict_of_status
 from gateway.model.target import Target
 from gateway.pacing import holds
 from gateway.policy.load import parse_policy
-from gateway.services import Services
 from gateway.store.database import StoreUnavailable
 from gateway.util.clock import Clock
 
@@ -116,9 +116,7 @@ class Replica:
         self.world = world
         self.store = InlineStore(world.store, shared)
         self.policy, clock = FixedPolicy(policy), Clock(world.clock, world.steady)
-        self.services = g = Services(
-            world.home, self.policy, self.store, clock=clock, upstream=world
-        )
+        self.services = g = Parts(world.home, self.policy, self.store, clock=clock, upstream=world)
         g.classify.inspect, g.classify.of_head = world.inspect, world.of_head
         self.pacer, self.changes = g.pacer, g.changes
 

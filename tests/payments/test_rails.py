@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 
 from gateway.app.lifecycle import Lifecycle, follow_changes
+from gateway.app.wiring import Parts
 from gateway.model.call import Call, Door
 from gateway.model.caller import Caller
 from gateway.model.message import Headers, Request
@@ -17,7 +18,6 @@ from gateway.payments import ledger, own_payments
 from gateway.payments.rails import known, wire
 from gateway.payments.rails.base import Offer, Rail
 from gateway.policy.source import PolicySource
-from gateway.services import Services
 from gateway.store.opening import open_store
 from tests.payments.shop import policy
 
@@ -52,7 +52,7 @@ async def services(make_gateway, monkeypatch):
     importlib.reload(own_payments)  # it reads the list at import
     home = make_gateway(policy(budget="USD 0.10/day"), start=False).home
     with closing(open_store(home, None)) as store:
-        g = Services(home, PolicySource(home), store)
+        g = Parts(home, PolicySource(home), store)
         await follow_changes(g)
         yield g
         await Lifecycle(g).stop()

@@ -4,9 +4,9 @@ import jsonschema
 from aiohttp import web
 
 from gateway.app.agents_port import agents_app
+from gateway.app.wiring import Parts
 from gateway.home import Home
 from gateway.policy.source import PolicySource
-from gateway.services import Services
 from gateway.store.opening import open_store
 
 
@@ -23,7 +23,7 @@ async def test_every_route_is_described(tmp_path, gateway):
 
     home = Home(tmp_path).prepare()
     with closing(open_store(home, None)) as store:
-        app = agents_app(Services(home, PolicySource(home), store))
+        app = agents_app(Parts(home, PolicySource(home), store))
     assert undescribed(app) == []
 
     async def forgotten(_request):

@@ -9,11 +9,17 @@ from pydantic import RootModel
 from gateway.doors.console.backend import Backend
 from gateway.doors.console.guard import Guard
 from gateway.doors.console.replies import body_of
+from gateway.operations.operator.explain import Question, explain
+from gateway.pipeline.runner import Pipeline
 from gateway.secrets.values import fingerprint, source_of
 
 
 def mount(
-    app: web.Application, backend: Backend, guard: Guard, redact: Callable[[str], str]
+    app: web.Application,
+    backend: Backend,
+    guard: Guard,
+    redact: Callable[[str], str],
+    pipeline: Pipeline,
 ) -> None:
     policy = backend.policy
 
@@ -37,5 +43,9 @@ def mount(
         differing = [n for n in theirs if n in named and theirs[n] != fingerprint(n, backend.home)]
         return web.json_response({"differing": differing})
 
+    async def explained(request: web.Request) -> web.Response:
+        return web.json_response(await explain(pipeline, policy, await body_of(request, Question)))
+
+    app.router.add_post("/api/explain", explained)
     app.router.add_post("/api/policy", in_force)
     app.router.add_post("/api/policy/variables", variables)

@@ -8,57 +8,34 @@ import difflib
 from collections.abc import Iterator
 from typing import Any
 
-from aiohttp import web
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from gateway.model.call import Call, Door
 from gateway.model.caller import Caller
 from gateway.model.message import Request
-from gateway.model.outcome import OperatorError, Outcome
+from gateway.model.outcome import Outcome
 from gateway.model.shape import Described
 from gateway.model.target import Target, as_url
 from gateway.pipeline.runner import Pipeline
 from gateway.policy.source import PolicySource
-from gateway.services import Services
 
 
 class Question(Described):
+    """The request to explain."""
+
     url: str
     agent: str = "default"
     method: str = Field("GET", pattern="^[A-Za-z]+$")
     offline: bool = False
 
 
-def mount(app: web.Application, services: Services) -> None:
-    async def answer(request: web.Request) -> web.Response:
-        try:
-            question = Question.model_validate_json(await request.read())
-        except ValidationError:
-            raise OperatorError("Send {url, agent, method, offline}; url is required.") from None
-        return web.json_response(
-            await explain(services.pipeline, services.policy, **question.model_dump())
-        )
-
-    app.router.add_post("/api/explain", answer)
-
-
-async def explain(
-    pipeline: Pipeline,
-    policy: PolicySource,
-    agent: str,
-    method: str,
-    url: str,
-    offline: bool = False,
-) -> dict[str, Any]:
-    call = Call(
-        Caller(agent),
-        Door.PROXY,
-        Request.of(method.upper(), Target.parse(as_url(url))),
-    )
-    said = await pipeline.explain(call, offline=offline)
+async def explain(pipeline: Pipeline, policy: PolicySource, asked: Question) -> dict[str, Any]:
+    request = Request.of(asked.method.upper(), Target.parse(as_url(asked.url)))
+    call = Call(Caller(asked.agent), Door.PROXY, request)
+    said = await pipeline.explain(call, offline=asked.offline)
     return {
         "url": call.target.url,
-        "agent": agent,
+        "agent": asked.agent,
         "method": call.method,
         "outcome": said.refusal.outcome if said.refusal else Outcome.OK,
         "reason": said.refusal.reason if said.refusal else None,
@@ -68,7 +45,7 @@ async def explain(
         "hint": call.rules.hint,
         "stages": [step._asdict() for step in said.steps],
         "sources": dict(sorted(call.rules.sources.items())),
-        "warnings": list(_warnings(policy, agent)),
+        "warnings": list(_warnings(policy, asked.agent)),
     }
 
 

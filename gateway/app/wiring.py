@@ -2,7 +2,7 @@
 
 import asyncio
 
-from gateway import chains
+from gateway.app import chains
 from gateway.approvals.inbox import Inbox
 from gateway.approvals.notify import Notifier
 from gateway.approvals.preview import RequestPreview
@@ -42,7 +42,6 @@ from gateway.pipeline.sending import DialStage, RecheckStage, ResendStage, Store
 from gateway.policy.source import PolicySource
 from gateway.robots.files import RobotsFiles
 from gateway.robots.stage import RobotsStage
-from gateway.runtime import Runtime
 from gateway.secrets.stage import MaskStage, SecretsStage
 from gateway.signing.keys import Keys
 from gateway.signing.stage import SigningStage
@@ -54,8 +53,8 @@ from gateway.util.tasks import Tasks
 from gateway.walls.stage import ClassifyHeadStage, ClassifyStage
 
 
-class Services:
-    """The parts. Building them starts nothing; `lifecycle` does that."""
+class Parts:
+    """Only `app` sees this. Building them starts nothing; `lifecycle` does that."""
 
     def __init__(
         self,
@@ -79,19 +78,6 @@ class Services:
             CertificateAuthority(home),
             asyncio.Event(),
             OpenCalls(),
-        )
-        self.rt = Runtime(
-            home,
-            policy,
-            store,
-            changes,
-            self.ca,
-            upstream,
-            replica,
-            clock,
-            tasks,
-            metrics,
-            self.draining,
         )
         self.body_budget = Shares(
             lambda: policy.settings.limits.kept_bodies,

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 from gateway.pipeline.stage import Stage
 
 if TYPE_CHECKING:
-    from gateway.services import Services
+    from gateway.app.wiring import Parts
 
 
-def requests(g: "Services") -> list[Stage]:
+def requests(g: "Parts") -> list[Stage]:
     """For the proxy, browser sessions and fetch. `explain` and `check` walk it too."""
     return [
         g.admission,
@@ -31,9 +31,9 @@ def requests(g: "Services") -> list[Stage]:
     ]
 
 
-def robots_txt(g: "Services") -> list[Stage]:
+def robots_txt(g: "Parts") -> list[Stage]:
     return [g.robots_admission, g.classify_head, g.robots_pace, g.resend, g.signing, g.dial]
 
 
-def tunnels(g: "Services") -> list[Stage]:
+def tunnels(g: "Parts") -> list[Stage]:
     return [g.admission, g.pace, g.recheck, g.dial]
