@@ -208,7 +208,7 @@ async def test_a_declared_purpose_that_the_site_refuses(world):
 async def test_asking_sends_no_page_and_takes_no_turn(world):
     world.robots(RULES + "Crawl-delay: 30")
     gateway = await world.gateway()
-    services, ex = gateway.app.wiring, gateway.call("/open")
+    services, ex = gateway.services, gateway.call("/open")
     for stage in (services.admission, services.robots):
         await stage.explain(ex, Explanation())
     assert [gateway.pacer.forecast(ex).wait for _ in range(2)] == [0, 0]
