@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from benchmarks.soak.sites import Sale
 from gateway.payments.ledger import LEASE
-from gateway.payments.model import Payment, State
+from gateway.payments.model import Payment, PaymentState
 
 Rest = dict[str, int]
 MB = 10**6
@@ -62,7 +62,7 @@ def ledger(
     rows: Sequence[Payment], sales: Collection[Sale], delivered: Collection[str], now: float
 ) -> list[str]:
     """An unknown payment may be one that the seller never got. No other difference is allowed."""
-    counted = {row.nonce: row for row in rows if row.state is not State.VOID}
+    counted = {row.nonce: row for row in rows if row.state is not PaymentState.VOID}
     nonces, charges = {sale.nonce for sale in sales}, Counter(sale.path for sale in sales)
     faults = [] if sales else ["nothing was bought"]
     for sale in sales:
@@ -71,10 +71,13 @@ def ledger(
         elif row.amount.micros != sale.micros:
             faults.append(f"{row.id} is for {row.amount.micros}, but the seller got {sale.micros}")
     for row in rows:
-        if row.state is State.PAID and row.nonce not in nonces:
+        if row.state is PaymentState.PAID and row.nonce not in nonces:
             faults.append(f"{row.id} is marked paid, and the seller never got it")
         # One lease to lapse, and another for the gateway to notice.
-        if row.state in (State.RESERVED, State.SENT) and (row.held_until or 0) + LEASE < now:
+        if (
+            row.state in (PaymentState.RESERVED, PaymentState.SENT)
+            and (row.held_until or 0) + LEASE < now
+        ):
             faults.append(f"{row.id} was left {row.state}")
     faults += [f"{path} was paid for {n} times" for path, n in charges.items() if n > 1]
     return faults + [f"{path} came with no payment" for path in delivered if not charges[path]]

@@ -14,7 +14,7 @@ from gateway.cli.running import sync
 from gateway.model.outcome import OperatorError
 from gateway.operations.operator import payments
 from gateway.payments import export, ledger
-from gateway.payments.model import State
+from gateway.payments.model import PaymentState
 
 app = Commands(help="What was paid, and what is left to spend.", no_args_is_help=True)
 _COLUMNS = ("id", "created_at", "agent", "amount", "state", "delivered", "rail", "url")
@@ -23,7 +23,7 @@ _COLUMNS = ("id", "created_at", "agent", "amount", "state", "delivered", "rail",
 @app.command("list")
 def list_payments(
     here: Installation,
-    state: Annotated[State | None, typer.Option(help="Only payments in this state.")] = None,
+    state: Annotated[PaymentState | None, typer.Option(help="Only payments in this state.")] = None,
     agent: Annotated[str | None, option("NAME", "Only this agent's.")] = None,
     site: Annotated[str | None, option("DOMAIN", "Only to this site.")] = None,
     grant: Annotated[str | None, option("ID", "Only under this grant.")] = None,
@@ -83,7 +83,7 @@ def _ask_chains(here: Installation, as_json: bool) -> None:
             ledger.recover(conn, time.time())
         settled, faults = asyncio.run(against_chains(store, settings))
         with store.transaction(write=False) as conn:
-            unknown = ledger.listing(conn, state=State.UNKNOWN)
+            unknown = ledger.listing(conn, state=PaymentState.UNKNOWN)
     sync(here.home)
     rows = [payment.for_operator() for payment in settled]
     for payment in unknown:

@@ -15,7 +15,7 @@ from gateway.home import Home
 from gateway.model.networks import BY_NAME
 from gateway.model.outcome import OperatorError
 from gateway.payments import wallet as wallets
-from gateway.payments.wallet import PASSPHRASE, Key, Wallet
+from gateway.payments.wallet import PASSPHRASE, Wallet, WalletKey
 from gateway.policy.schema import Settings
 
 app = Commands(help="The wallet that pays in USDC.", no_args_is_help=True)
@@ -30,7 +30,7 @@ def new(home: Home, encrypt: EncryptOption = False) -> None:
     wallet = Wallet(home)
     wallet.check_absent()
     passphrase = wallets.configured_passphrase() or (_ask(twice=True) if encrypt else None)
-    _create(wallet, Key.of(secrets.token_bytes(32)), passphrase)
+    _create(wallet, WalletKey.of(secrets.token_bytes(32)), passphrase)
 
 
 @app.command("import")
@@ -107,7 +107,7 @@ def _ask(*, twice: bool) -> str:
     return str(typer.prompt("Passphrase", hide_input=True, confirmation_prompt=twice, err=True))
 
 
-def _create(wallet: Wallet, key: Key, passphrase: str | None) -> None:
+def _create(wallet: Wallet, key: WalletKey, passphrase: str | None) -> None:
     wallet.create(key, passphrase)
     print(f"Address  {key.address}")
     print(f"The key is in {wallet.path}. Back it up, and send it only what it may spend.")

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from gateway.model.call import Call
 from gateway.model.money import WINDOWS, Budget, Money
+from gateway.model.rules import Rules
 from gateway.model.target import Target
 from gateway.payments import ledger
-from gateway.payments.model import State
+from gateway.payments.model import PaymentState
 from gateway.policy.policy import Policy
 from gateway.store.aging import earliest
 from gateway.store.tables.payments import payment_grants, payments
@@ -20,7 +20,7 @@ _MOST_LISTED = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Limit:
+class BudgetLimit:
     """One budget, and whose it is."""
 
     scope: Scope
@@ -37,7 +37,7 @@ class Limit:
 class BudgetUsage:
     """What has been spent of a budget."""
 
-    limit: Limit
+    limit: BudgetLimit
     spent: Money
 
     @property
@@ -56,27 +56,25 @@ class BudgetUsage:
         }
 
 
-def _rolling(scope: Scope, name: str, budget: Budget | None) -> list[Limit]:
-    return [Limit(scope, name, budget.amount, budget.per)] if budget else []
+def _rolling(scope: Scope, name: str, budget: Budget | None) -> list[BudgetLimit]:
+    return [BudgetLimit(scope, name, budget.amount, budget.per)] if budget else []
 
 
-def limits_on(call: Call, policy: Policy) -> list[Limit]:
-    """Every budget that a payment for `call` counts against."""
-    agent = call.caller.agent
+def rolling_limits(policy: Policy, agent: str, site: str, rules: Rules) -> list[BudgetLimit]:
+    """The budgets that a payment counts against, apart from those of its grants."""
     return [
         *_rolling("overall", "", policy.settings.payments.budget),
         *_rolling("agent", agent, policy.agent(agent).budget),
-        *_rolling("site", call.target.site, call.rules.budget),
-        *(Limit("grant", each.id, each.budget) for each in call.caller.grants if each.budget),
+        *_rolling("site", site, rules.budget),
     ]
 
 
-def standing(conn: sa.Connection, limit: Limit, now: float) -> BudgetUsage:
+def standing(conn: sa.Connection, limit: BudgetLimit, now: float) -> BudgetUsage:
     where = [ledger.COUNTED]
     if limit.per:
         opened = earliest(conn, now) - WINDOWS[limit.per]
         # A reservation has yet to be sent, so it cannot age out.
-        where.append((_c.spent_at > opened) | (_c.state == State.RESERVED.value))
+        where.append((_c.spent_at > opened) | (_c.state == PaymentState.RESERVED.value))
     if limit.scope == "grant":
         links = payment_grants.c
         where.append(_c.id.in_(sa.select(links.payment_id).where(links.grant_id == limit.name)))
@@ -105,5 +103,5 @@ def standings(conn: sa.Connection, policy: Policy, now: float) -> list[BudgetUsa
         .order_by(links.grant_id)
         .limit(_MOST_LISTED)
     )
-    limits += [Limit("grant", row.grant_id, Money(row.budget)) for row in conn.execute(live)]
+    limits += [BudgetLimit("grant", row.grant_id, Money(row.budget)) for row in conn.execute(live)]
     return [standing(conn, limit, now) for limit in limits]

@@ -15,7 +15,7 @@ from gateway.approvals import tickets
 from gateway.approvals.text import visible
 from gateway.model.money import Money
 from gateway.model.outcome import OperatorError
-from gateway.payments.model import NEXT, Payment, State
+from gateway.payments.model import NEXT, Payment, PaymentState
 from gateway.store import audit, changes
 from gateway.store.aging import earliest
 from gateway.store.database import lock
@@ -27,7 +27,7 @@ MAX_NOTE = 1000
 _c = payments.c
 _COLUMNS = [_c[field.name] for field in fields(Payment) if field.name != "amount"]
 _FREE = {"holder": None, "held_until": None}
-COUNTED = _c.state != State.VOID.value
+COUNTED = _c.state != PaymentState.VOID.value
 
 
 def key_of(*parts: str) -> str:
@@ -41,7 +41,7 @@ def select(conn: sa.Connection, *where: Any, limit: int | None = None) -> list[P
     for row in conn.execute(query).mappings():
         values: dict[str, Any] = {column.name: row[column.name] for column in _COLUMNS} | {
             "amount": Money(row["micros"]),
-            "state": State(row["state"]),
+            "state": PaymentState(row["state"]),
             "grants": tuple(row["grants"].split()),
         }
         found.append(Payment(**values))
@@ -63,7 +63,7 @@ def get(conn: sa.Connection, payment_id: str) -> Payment:
 def listing(
     conn: sa.Connection,
     *,
-    state: State | None = None,
+    state: PaymentState | None = None,
     agent: str | None = None,
     site: str | None = None,
     grant: str | None = None,
@@ -79,9 +79,11 @@ def listing(
     return select(conn, *where, limit=limit)
 
 
-def change(conn: sa.Connection, payment: Payment, event: State | str, **values: Any) -> Payment:
+def change(
+    conn: sa.Connection, payment: Payment, event: PaymentState | str, **values: Any
+) -> Payment:
     """Update a payment that was read under the lock. An `event` that is a state moves it there."""
-    if isinstance(event, State):
+    if isinstance(event, PaymentState):
         if event not in NEXT[payment.state]:
             raise RuntimeError(f"{payment.id} cannot go from {payment.state} to {event}")
         values["state"] = event.value
@@ -105,10 +107,12 @@ def answered(
     payment = get(conn, payment_id)
     if redirect_key:
         conn.execute(payments.update().where(_c.id == payment.id).values(redirect_key=redirect_key))
-    if receipt is not None and State.PAID in NEXT[payment.state]:
-        return change(conn, payment, State.PAID, receipt=receipt, cause="The site gave a receipt.")
-    if payment.state is State.SENT:
-        return change(conn, payment, State.UNKNOWN, cause=cause)
+    if receipt is not None and PaymentState.PAID in NEXT[payment.state]:
+        return change(
+            conn, payment, PaymentState.PAID, receipt=receipt, cause="The site gave a receipt."
+        )
+    if payment.state is PaymentState.SENT:
+        return change(conn, payment, PaymentState.UNKNOWN, cause=cause)
     return payment
 
 
@@ -130,12 +134,14 @@ def release(
     lock(conn, TOPIC)
     payment = get(conn, payment_id)
     if payment.holder == holder:
-        if payment.state is State.RESERVED or (payment.state is State.SENT and unsent):
-            if payment.state is State.SENT and payment.approval_id:
+        if payment.state is PaymentState.RESERVED or (
+            payment.state is PaymentState.SENT and unsent
+        ):
+            if payment.state is PaymentState.SENT and payment.approval_id:
                 tickets.give_back(conn, payment.approval_id, payment.spent_at)
-            payment = change(conn, payment, State.VOID, cause=f"Never sent: {cause}.")
-        elif payment.state is State.SENT:
-            payment = change(conn, payment, State.UNKNOWN, cause=f"No answer: {cause}.")
+            payment = change(conn, payment, PaymentState.VOID, cause=f"Never sent: {cause}.")
+        elif payment.state is PaymentState.SENT:
+            payment = change(conn, payment, PaymentState.UNKNOWN, cause=f"No answer: {cause}.")
         conn.execute(payments.update().where(_c.id == payment.id).values(_FREE))
     if delivered_at is not None:
         change(conn, payment, "delivered", delivered_at=delivered_at)
@@ -161,9 +167,9 @@ def conclude(conn: sa.Connection, payment_id: str, paid: bool, cause: str) -> Pa
     """Settle an unknown payment. None if it is no longer unknown."""
     lock(conn, TOPIC)
     payment = get(conn, payment_id)
-    if payment.state is not State.UNKNOWN:
+    if payment.state is not PaymentState.UNKNOWN:
         return None
-    return change(conn, payment, State.PAID if paid else State.VOID, cause=cause)
+    return change(conn, payment, PaymentState.PAID if paid else PaymentState.VOID, cause=cause)
 
 
 def resolve(
@@ -176,7 +182,7 @@ def resolve(
     lock(conn, TOPIC)
     payment = get(conn, payment_id)
     left = (payment.valid_before or 0) - earliest(conn, now)
-    if payment.state is State.UNKNOWN and not paid and left > 0:
+    if payment.state is PaymentState.UNKNOWN and not paid and left > 0:
         raise OperatorError(
             f"The seller can still cash {payment.id} for {left:.0f} s. Try again after that."
         )

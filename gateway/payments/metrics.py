@@ -5,7 +5,7 @@ import asyncio
 import sqlalchemy as sa
 
 from gateway.payments import budgets
-from gateway.payments.model import Payment, State
+from gateway.payments.model import Payment, PaymentState
 from gateway.policy.source import PolicySource
 from gateway.store.database import Store
 from gateway.store.tables.payments import payments
@@ -19,8 +19,8 @@ _c = payments.c
 def _doubtful(conn: sa.Connection) -> tuple[int, int, int]:
     """Unknown payments, their sum, and payments that were made for nothing."""
     totals = sa.select(sa.func.count(), sa.func.sum(_c.micros))
-    count, micros = conn.execute(totals.where(_c.state == State.UNKNOWN.value)).one()
-    lost = (_c.state == State.PAID.value, _c.delivered_at.is_(None), _c.holder.is_(None))
+    count, micros = conn.execute(totals.where(_c.state == PaymentState.UNKNOWN.value)).one()
+    lost = (_c.state == PaymentState.PAID.value, _c.delivered_at.is_(None), _c.holder.is_(None))
     return count, int(micros or 0), conn.execute(totals.where(*lost)).one()[0]
 
 

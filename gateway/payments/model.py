@@ -12,7 +12,7 @@ from typing import Any
 from gateway.model.money import Money
 
 
-class State(StrEnum):
+class PaymentState(StrEnum):
     """How far a payment has got."""
 
     RESERVED = "reserved"  # budget is set aside and nothing is signed
@@ -23,11 +23,11 @@ class State(StrEnum):
 
 
 NEXT = {
-    State.RESERVED: {State.SENT, State.VOID},
-    State.SENT: {State.PAID, State.UNKNOWN, State.VOID},
-    State.UNKNOWN: {State.PAID, State.VOID},
-    State.PAID: set[State](),
-    State.VOID: set[State](),
+    PaymentState.RESERVED: {PaymentState.SENT, PaymentState.VOID},
+    PaymentState.SENT: {PaymentState.PAID, PaymentState.UNKNOWN, PaymentState.VOID},
+    PaymentState.UNKNOWN: {PaymentState.PAID, PaymentState.VOID},
+    PaymentState.PAID: set[PaymentState](),
+    PaymentState.VOID: set[PaymentState](),
 }
 
 
@@ -36,7 +36,7 @@ class Payment:
     """One row of the ledger."""
 
     id: str
-    state: State
+    state: PaymentState
     amount: Money
     agent: str
     grants: tuple[str, ...]

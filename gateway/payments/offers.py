@@ -63,13 +63,8 @@ def vet(offer: Offer, call: Call, policy: Policy, now: float) -> Offer:
     return replace(offer, obstacle=offer.obstacle or offer.rail.vet(offer, call, policy, now))
 
 
-def block(offers: Sequence[Offer], why: str, *, wallet_only: bool = False) -> list[Offer]:
-    return [
-        offer
-        if offer.obstacle or (wallet_only and not offer.rail.uses_wallet)
-        else replace(offer, obstacle=why)
-        for offer in offers
-    ]
+def block(offer: Offer, why: str) -> Offer:
+    return replace(offer, obstacle=offer.obstacle or why)
 
 
 def choose(offers: Sequence[Offer]) -> Offer | None:

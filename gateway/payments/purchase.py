@@ -16,7 +16,7 @@ from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Outcome, Refusal
 from gateway.payments import ledger, redirects, reservations
 from gateway.payments.metrics import PaymentMetrics
-from gateway.payments.model import Payment, State
+from gateway.payments.model import Payment, PaymentState
 from gateway.payments.paid_replies import PaidReplies
 from gateway.pipeline.stage import Rest
 from gateway.policy.source import PolicySource
@@ -140,7 +140,11 @@ class Purchase:
     def name_payment(self, refusal: Refusal) -> None:
         """Tell the agent of a payment that has left, with the refusal that it gets in return."""
         if self._payment and self._has_left and "payment" not in refusal.fields:
-            state = State.PAID if self._payment.state is State.PAID else State.UNKNOWN
+            state = (
+                PaymentState.PAID
+                if self._payment.state is PaymentState.PAID
+                else PaymentState.UNKNOWN
+            )
             payment = self._payment.for_agent() | {"state": state}
             refusal.fields, refusal.note = {**refusal.fields, "payment": payment}, _SPENT_NOTE
 
@@ -206,7 +210,7 @@ class Purchase:
         try:
             reply = await self._rest(self._call)
         finally:
-            if payment.state is State.RESERVED and self._has_left:
+            if payment.state is PaymentState.RESERVED and self._has_left:
                 self._buyer.metrics.sent(payment)
         try:
             code = self._rail.error_code(reply.headers)
@@ -239,10 +243,8 @@ class Purchase:
         return (name,) if self._rail.billed_by_signature else ()
 
     async def _record(self, payment: Payment, reply: Reply, why: str) -> Payment:
-        receipt, leads_to = (
-            self._rail.receipt(reply.headers),
-            redirects.destination(self._call, reply),
-        )
+        receipt = self._rail.receipt(reply.headers)
+        leads_to = redirects.destination(self._call, reply)
         cause = f"The site answered {reply.status}{why} with no receipt."
         try:
             return await self._buyer.store.write(

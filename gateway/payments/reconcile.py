@@ -4,7 +4,7 @@ import logging
 
 from gateway.model.outcome import OperatorError
 from gateway.payments import chain, ledger
-from gateway.payments.model import Payment, State
+from gateway.payments.model import Payment, PaymentState
 from gateway.policy.schema import Settings
 from gateway.store.database import Store
 
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 async def against_chains(store: Store, settings: Settings) -> tuple[list[Payment], list[str]]:
     """Settle what the nodes can prove. Gives those payments, and what went wrong with any node."""
-    unknown = await store.read(ledger.listing, state=State.UNKNOWN)
+    unknown = await store.read(ledger.listing, state=PaymentState.UNKNOWN)
     settled: list[Payment] = []
     faults = []
     for network in settings.payments.rpc:

@@ -17,9 +17,9 @@ from gateway.model.money import Money
 from gateway.model.outcome import Outcome, Refusal
 from gateway.payments import budgets, ledger, paid_replies
 from gateway.payments.ledger import key_of
-from gateway.payments.model import Payment, State
+from gateway.payments.model import Payment, PaymentState
 from gateway.payments.rails.base import Offer
-from gateway.payments.wallet import Key
+from gateway.payments.wallet import WalletKey
 from gateway.policy.policy import Policy
 from gateway.policy.schema.payments import SHORTEST_VALIDITY
 from gateway.store.aging import earliest
@@ -39,7 +39,7 @@ class PurchaseOrder:
     offer: Offer
     price: Money
     body_digest: str
-    wallet_key: Key | None
+    wallet_key: WalletKey | None
     nonce: str | None
     url: str  # as the ledger and a ticket may hold it
     make_view: Callable[[], Awaitable[Mapping[str, Any]]]
@@ -87,9 +87,10 @@ def reserve(
         earlier = None
     if redirected and redirected.delivered_at is not None:
         redirected = ledger.change(conn, redirected, "undelivered", delivered_at=None)
-    standings = [
-        budgets.standing(conn, each, now) for each in budgets.limits_on(call, order.policy)
-    ]
+    limits = budgets.rolling_limits(order.policy, call.caller.agent, call.target.site, call.rules)
+    grants = call.caller.grants
+    limits += [budgets.BudgetLimit("grant", each.id, each.budget) for each in grants if each.budget]
+    standings = [budgets.standing(conn, limit, now) for limit in limits]
     ask = _ask(order, standings, earlier, redirected)
     ticket = tickets.current(conn, ask, now)
     if ticket and ticket.state is TicketState.DENIED:  # whatever the policy and the budget now say
@@ -120,10 +121,10 @@ def commit(
     """The last step before signing: use up the approval and record the payment as sent."""
     lock(conn, ledger.TOPIC)
     payment, offer = ledger.get(conn, payment_id), order.offer
-    if payment.holder != order.call.id or payment.state is State.VOID:
+    if payment.holder != order.call.id or payment.state is PaymentState.VOID:
         raise lapsed("The reservation")
     echo = json.loads(conn.execute(sa.select(_c.echo).where(_c.id == payment.id)).scalar_one())
-    if payment.state is not State.RESERVED:
+    if payment.state is not PaymentState.RESERVED:
         return ledger.record(conn, "resent", payment.id), echo
     if offer.expires_at is not None and offer.expires_at <= now:
         raise lapsed("The site's offer")
@@ -132,7 +133,9 @@ def commit(
     longest = order.policy.settings.payments.valid_for
     valid_for = min(longest, max(offer.timeout or longest, SHORTEST_VALIDITY))
     valid_before = int(now + valid_for) if payment.nonce else None
-    return ledger.change(conn, payment, State.SENT, spent_at=now, valid_before=valid_before), echo
+    return ledger.change(
+        conn, payment, PaymentState.SENT, spent_at=now, valid_before=valid_before
+    ), echo
 
 
 def lapsed(what: str) -> Refusal:
@@ -192,7 +195,7 @@ def _ask(
 ) -> ApprovalRequest:
     offer, warning, occasion = order.offer, None, ""
     if earlier:
-        paid = "was paid" if earlier.state is State.PAID else "may have been paid"
+        paid = "was paid" if earlier.state is PaymentState.PAID else "may have been paid"
         warning = f"{earlier.amount} {paid} for this request ({earlier.id}), and nothing came."
         occasion = earlier.id
     elif redirected:
@@ -230,7 +233,7 @@ def _insert(
     conn.execute(
         payments.insert().values(
             id=payment_id,
-            state=State.RESERVED.value,
+            state=PaymentState.RESERVED.value,
             micros=order.price.micros,
             agent=call.caller.agent,
             grants=" ".join(call.caller.grant_ids),
@@ -258,4 +261,4 @@ def _insert(
         conn.execute(
             payment_grants.insert().values(grant_id=grant.id, payment_id=payment_id, **link)
         )
-    return ledger.record(conn, State.RESERVED, payment_id)
+    return ledger.record(conn, PaymentState.RESERVED, payment_id)

@@ -90,7 +90,7 @@ class PaymentStage(Stage):
             try:
                 key = await asyncio.to_thread(self._wallet.key)
             except OperatorError as error:
-                found[:] = offers.block(found, str(error), wallet_only=True)
+                found[:] = [offers.block(o, str(error)) if o.rail.uses_wallet else o for o in found]
                 if not (offer := offers.choose(found)):
                     raise _unpaid(found, "no_wallet", str(error)) from None
         if not offer or not offer.price:
@@ -126,7 +126,7 @@ def _loaded_by_a_page(call: Call) -> bool:
 
 
 def _unpaid(found: list[Offer], reason: str, why: str) -> Refusal:
-    found[:] = offers.block(found, why)
+    found[:] = [offers.block(offer, why) for offer in found]
     price = min((offer.price for offer in found if offer.price), default=None)
     detail = f"The site asks for {price or 'payment'}, and nothing was paid."
     return Refusal(Outcome.PAYMENT, reason, detail, why, source="site")

@@ -44,14 +44,14 @@ sys.setrecursionlimit(_recursion_limit)
 
 
 @dataclass(frozen=True)
-class Key:
+class WalletKey:
     """The wallet's private key, which signs transfers of USDC."""
 
     address: str
     secret: bytes = field(repr=False)
 
     @classmethod
-    def of(cls, secret: bytes) -> "Key":
+    def of(cls, secret: bytes) -> "WalletKey":
         from eth_account import Account
 
         if not 0 < int.from_bytes(secret) < _CURVE_ORDER:
@@ -100,7 +100,7 @@ def is_keystore(data: bytes) -> bool:
     return any(name.lower() == "crypto" for name in wire.document(data))
 
 
-def read_key(data: bytes, passphrase: str | None) -> Key:
+def read_key(data: bytes, passphrase: str | None) -> WalletKey:
     """A key from hexadecimal text, a keystore or a wallet file. Errors repeat none of it."""
     from eth_account import Account
 
@@ -110,14 +110,14 @@ def read_key(data: bytes, passphrase: str | None) -> Key:
             raise OperatorError(f"The wallet is encrypted, and {PASSPHRASE} is not set.")
         try:
             keystore = {name.lower(): value for name, value in content.items()}
-            return Key.of(bytes(Account.decrypt(keystore, passphrase)))
+            return WalletKey.of(bytes(Account.decrypt(keystore, passphrase)))
         except (ValueError, KeyError, TypeError, NotImplementedError):
             raise OperatorError("The passphrase is wrong, or the keystore is damaged.") from None
     text = data.decode("utf-8-sig", "replace")
     if content.get("format") == _PLAIN:
         text = str(content.get("private_key"))
     if match := _HEX_KEY.fullmatch(text.strip().strip("'\"")):
-        return Key.of(bytes.fromhex(match[1]))
+        return WalletKey.of(bytes.fromhex(match[1]))
     raise OperatorError("A key is 64 hexadecimal digits, or a version 3 keystore in JSON.")
 
 
@@ -127,13 +127,13 @@ class Wallet:
     def __init__(self, home: Home) -> None:
         self.path = home.keys / "wallet.json"
         self._lock = threading.Lock()
-        self._opened: tuple[object, Key | str] = (None, "")
+        self._opened: tuple[object, WalletKey | str] = (None, "")
 
     def check_absent(self) -> None:
         if os.path.lexists(self.path):
             raise self._exists()
 
-    def create(self, key: Key, passphrase: str | None) -> None:
+    def create(self, key: WalletKey, passphrase: str | None) -> None:
         from eth_account import Account
 
         content: Any = {"format": _PLAIN, "address": key.address, "private_key": key.secret.hex()}
@@ -156,7 +156,7 @@ class Wallet:
         except ValueError:
             return self.key().address, True
 
-    def key(self) -> Key:
+    def key(self) -> WalletKey:
         """The key as the file now has it. It blocks, for a second or so if the file has changed."""
         with self._lock:
             source = (self._read(), configured_passphrase())

@@ -6,7 +6,7 @@ import os
 
 from aiohttp import web
 
-from gateway.payments.wallet import Key, Wallet
+from gateway.payments.wallet import Wallet, WalletKey
 
 PAYEE = "0x209693Bc6afc0C5328bA36FaF03C514EF312287C"
 USDC = "0x036CbD53842c5426634e7929541eC2318f3dCF7e"
@@ -14,7 +14,7 @@ PAYMENTS = {"budget": "USD 5/day", "x402": {"networks": ["base-sepolia"]}}
 
 
 def give_wallet(gateway):
-    Wallet(gateway.home).create(Key.of(os.urandom(32)), None)
+    Wallet(gateway.home).create(WalletKey.of(os.urandom(32)), None)
 
 
 def _encoded(value):

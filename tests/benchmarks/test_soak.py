@@ -9,7 +9,7 @@ from benchmarks.soak import checks
 from benchmarks.soak.run import Options, soak
 from benchmarks.soak.sites import Sale
 from gateway.model.money import Money
-from gateway.payments.model import State
+from gateway.payments.model import PaymentState
 
 
 @pytest.mark.timeout(400)
@@ -56,18 +56,18 @@ def row(nonce, state, micros=10):
 @pytest.mark.parametrize(
     ("rows", "sales", "delivered", "fault"),
     [
-        ([row("b", State.UNKNOWN), row("c", State.VOID)], [], ["/a"], None),
+        ([row("b", PaymentState.UNKNOWN), row("c", PaymentState.VOID)], [], ["/a"], None),
         ([], [Sale("b", 10, "/b")], [], "does not count it"),
-        ([row("b", State.VOID)], [Sale("b", 10, "/b")], [], "does not count it"),
-        ([row("b", State.PAID, 9)], [Sale("b", 10, "/b")], [], "the seller got 10"),
-        ([row("b", State.PAID)], [], [], "never got it"),
-        ([row("b", State.SENT)], [], [], "was left sent"),
-        ([row("b", State.PAID)], [Sale("b", 10, "/a")], [], "paid for 2 times"),
+        ([row("b", PaymentState.VOID)], [Sale("b", 10, "/b")], [], "does not count it"),
+        ([row("b", PaymentState.PAID, 9)], [Sale("b", 10, "/b")], [], "the seller got 10"),
+        ([row("b", PaymentState.PAID)], [], [], "never got it"),
+        ([row("b", PaymentState.SENT)], [], [], "was left sent"),
+        ([row("b", PaymentState.PAID)], [Sale("b", 10, "/a")], [], "paid for 2 times"),
         ([], [], ["/b"], "with no payment"),
     ],
 )
 def test_each_way_for_the_ledger_to_be_wrong(rows, sales, delivered, fault):
     found = checks.ledger(
-        [row("a", State.PAID), *rows], [Sale("a", 10, "/a"), *sales], delivered, 99
+        [row("a", PaymentState.PAID), *rows], [Sale("a", 10, "/a"), *sales], delivered, 99
     )
     assert [fault in each for each in found] == ([True] if fault else [])

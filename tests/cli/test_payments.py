@@ -68,8 +68,9 @@ def test_a_bad_key_is_refused_without_being_repeated(text):
 
 def test_opening_a_key_leaves_the_recursion_limit_alone():
     script = (
-        "import sys; before = sys.getrecursionlimit(); from gateway.payments.wallet import Key; "
-        "Key.of(bytes([1] * 32)); print(sys.getrecursionlimit() - before)"
+        "import sys; before = sys.getrecursionlimit(); "
+        "from gateway.payments.wallet import WalletKey; "
+        "WalletKey.of(bytes([1] * 32)); print(sys.getrecursionlimit() - before)"
     )
     assert (
         subprocess.check_output([sys.executable, "-c", script], env=clean_environment()) == b"0\n"

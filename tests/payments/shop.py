@@ -13,7 +13,7 @@ from eth_account import Account
 
 from gateway.approvals import tickets
 from gateway.payments import ledger
-from gateway.payments.wallet import Key, Wallet
+from gateway.payments.wallet import Wallet, WalletKey
 from gateway.policy.schema.approvals import Approvals
 from gateway.store.database import Store
 from tests.harness import wait_for
@@ -112,7 +112,7 @@ def shop_with_a_door(site_ca, host):
 
 
 def give_wallet(gateway):
-    key = Key.of(bytes(Account.create().key))
+    key = WalletKey.of(bytes(Account.create().key))
     Wallet(gateway.home).create(key, None)
     return key.address
 

@@ -138,6 +138,8 @@ def test_a_reply_whose_client_left_is_kept_for_its_retry(payer, shop):
     wait_for(lambda: payer.decisions(site=shop.origin.host, outcome="error"), "the client to leave")
     answer.set()
     assert states(payer) == [("paid", False)]
+    payer.stop()
+    payer.start()
     assert payer.client().get(shop.url()).text == "The goods"
     wait_for(lambda: states(payer) == [("paid", True)], "its delivery")
     assert len(shop.credentials) == 1

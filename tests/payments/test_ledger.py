@@ -18,7 +18,7 @@ from gateway.model.money import Money
 from gateway.model.outcome import OperatorError, Refusal
 from gateway.model.target import Target
 from gateway.payments import budgets, export, ledger, offers, reservations
-from gateway.payments.wallet import Key
+from gateway.payments.wallet import WalletKey
 from gateway.policy.source import PolicySource
 from gateway.store.tables.core import audit
 from tests.payments.shop import asking, policy
@@ -36,7 +36,7 @@ def order(tmp_path):
         target = Target.parse(f"https://a.test/{path or new_id()}?key=secret")
         call = Call(Caller("default", grants=grants), Door.PROXY, Request.of("GET", target))
         [offer] = offers.parse(402, target, Headers(asking()), b"")
-        terms = (offer, offer.price, "", Key("0xpayer", b""), f"0x{new_id()}")
+        terms = (offer, offer.price, "", WalletKey("0xpayer", b""), f"0x{new_id()}")
         return reservations.PurchaseOrder(call, current, *terms, target.safe_url, None, {"size": 0})
 
     return make

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from gateway.approvals.model import Ticket
-from gateway.model.money import Budget, Money
+from gateway.model.money import Money
 from gateway.model.target import Target
 from gateway.operations.operator import Operator
 from gateway.payments import budgets, ledger
@@ -22,18 +22,16 @@ def standings(conn: Connection, by: Operator, policy: Policy) -> list[dict[str, 
     return [each.for_operator() for each in budgets.standings(conn, policy, by.now)]
 
 
-def limits_of(ticket: Ticket, policy: Policy) -> list[budgets.Limit]:
+def limits_of(ticket: Ticket, policy: Policy) -> list[budgets.BudgetLimit]:
     """The budgets that a payment would count against, as the policy has them now."""
     rules = policy.rules(ticket.agent, ticket.method, Target.parse(ticket.url))
-    rolling: list[tuple[budgets.Scope, str, Budget | None]] = [
-        ("overall", "", policy.settings.payments.budget),
-        ("agent", ticket.agent, policy.agent(ticket.agent).budget),
-        ("site", ticket.site, rules.budget),
-    ]
     grants = (each for each in ticket.details.get("budgets", ()) if each["scope"] == "grant")
     return [
-        *(budgets.Limit(scope, name, it.amount, it.per) for scope, name, it in rolling if it),
-        *(budgets.Limit("grant", each["name"], Money(each["limit_micros"])) for each in grants),
+        *budgets.rolling_limits(policy, ticket.agent, ticket.site, rules),
+        *(
+            budgets.BudgetLimit("grant", each["name"], Money(each["limit_micros"]))
+            for each in grants
+        ),
     ]
 
 

@@ -11,7 +11,7 @@ from gateway.model.target import Target
 from gateway.payments.model import Payment
 
 if TYPE_CHECKING:
-    from gateway.payments.wallet import Key
+    from gateway.payments.wallet import WalletKey
     from gateway.policy.policy import Policy
 
 
@@ -80,7 +80,7 @@ class Rail(Protocol):
         """What lets a credential be cashed only once. Without one, it is never sent again."""
         return None
 
-    def credential(self, payment: Payment, echo: Any, key: "Key | None") -> tuple[str, str]:
+    def credential(self, payment: Payment, echo: Any, key: "WalletKey | None") -> tuple[str, str]:
         """The header that pays. It is made on a thread, and is the same each time for a row."""
         raise RuntimeError(f"{self.name} is only described, so `vet` should have refused it")
 

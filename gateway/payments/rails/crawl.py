@@ -9,7 +9,7 @@ from gateway.model.money import Money
 from gateway.payments.model import Payment
 from gateway.payments.rails import wire
 from gateway.payments.rails.base import Offer, Rail, UnpaidReply
-from gateway.payments.wallet import Key
+from gateway.payments.wallet import WalletKey
 from gateway.policy.policy import Policy
 
 _PRICE = re.compile(r"USD [0-9]{1,9}(?:\.[0-9]{1,6})?")
@@ -49,7 +49,7 @@ class PayPerCrawl(Rail):
             return "It is billed by signature, and the request carries a signature of its own."
         return None
 
-    def credential(self, payment: Payment, echo: Any, key: Key | None) -> tuple[str, str]:
+    def credential(self, payment: Payment, echo: Any, key: WalletKey | None) -> tuple[str, str]:
         return "crawler-exact-price", echo["price"]
 
     def receipt(self, headers: Headers) -> str | None:

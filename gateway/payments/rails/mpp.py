@@ -11,7 +11,7 @@ from gateway.model.networks import BY_NAME
 from gateway.payments.model import Payment
 from gateway.payments.rails import wire
 from gateway.payments.rails.base import Offer, Rail, UnpaidReply
-from gateway.payments.wallet import Key
+from gateway.payments.wallet import WalletKey
 from gateway.policy.policy import Policy
 
 # A challenge may name the header for its credential. Any other would let a site write our request.
@@ -90,7 +90,7 @@ class MppRail(Rail):
         text = json.dumps(parts, separators=(",", ":")) if framed else "".join(parts)
         return "0x" + keccak(text.encode()).hex()
 
-    def credential(self, payment: Payment, echo: Any, key: Key | None) -> tuple[str, str]:
+    def credential(self, payment: Payment, echo: Any, key: WalletKey | None) -> tuple[str, str]:
         assert key
         authorization, signature = key.authorize(payment)
         proof = {

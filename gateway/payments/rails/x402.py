@@ -10,7 +10,7 @@ from gateway.model.networks import BY_NAME, USDC_VERSION
 from gateway.payments.model import Payment
 from gateway.payments.rails import wire
 from gateway.payments.rails.base import Offer, Rail, UnpaidReply
-from gateway.payments.wallet import Key
+from gateway.payments.wallet import WalletKey
 from gateway.policy.policy import Policy
 
 
@@ -30,22 +30,18 @@ class X402Rail(Rail):
             return
         # Sellers that changed version often keep the old name for the amount.
         own, other = ("maxAmountRequired", "amount")[:: 1 if version == 1 else -1]
+        repeated = {name: asked[name] for name in ("resource", "extensions") if asked.get(name)}
         for terms in filter(None, map(wire.mapping, accepts)):
-            obstacle = None
+            obstacle, extra = None, wire.mapping(terms.get("extra"))
             if terms.get("scheme") != "exact":
                 obstacle = "Doorstep pays only x402's `exact` scheme."
-            elif (
-                wire.mapping(terms.get("extra")).get("assetTransferMethod", "eip3009") != "eip3009"
-            ):
+            elif extra.get("assetTransferMethod", "eip3009") != "eip3009":
                 obstacle = "It needs a transfer method other than EIP-3009."
             elif _names_another_domain(terms):
                 obstacle = "It asks for a signature for a contract other than USDC's own."
             if version == 1:
                 echo = {"x402Version": 1, "scheme": "exact", "network": terms.get("network")}
             else:
-                repeated = {
-                    name: asked[name] for name in ("resource", "extensions") if asked.get(name)
-                }
                 echo = {"x402Version": 2, "accepted": terms, **repeated}
             yield wire.priced(
                 Offer(
@@ -72,7 +68,7 @@ class X402Rail(Rail):
     def nonce(self, offer: Offer) -> str:
         return "0x" + os.urandom(32).hex()
 
-    def credential(self, payment: Payment, echo: Any, key: Key | None) -> tuple[str, str]:
+    def credential(self, payment: Payment, echo: Any, key: WalletKey | None) -> tuple[str, str]:
         assert key
         authorization, signature = key.authorize(payment)
         payload = {"signature": signature, "authorization": authorization}

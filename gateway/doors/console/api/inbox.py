@@ -33,7 +33,7 @@ class _RevealBody(Strict):
 
 def _page(conn: sa.Connection, by: Operator, policy: Policy, most_closed: int) -> dict[str, Any]:
     @cache
-    def standing(limit: budgets.Limit) -> dict[str, Any]:
+    def standing(limit: budgets.BudgetLimit) -> dict[str, Any]:
         return budgets.standing(conn, limit, by.now).for_operator()
 
     def card(ticket: Ticket) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from gateway.doors.console.backend import Backend
 from gateway.doors.console.replies import body_of, query_of
 from gateway.model.validation import Strict
 from gateway.operations.operator import Operator, payments
-from gateway.payments.model import State
+from gateway.payments.model import PaymentState
 from gateway.policy.policy import Policy
 
 
@@ -24,7 +24,7 @@ class _ResolveBody(Strict):
 
 
 def _page(conn: sa.Connection, by: Operator, policy: Policy, limit: int) -> dict[str, Any]:
-    unknown = payments.listing(conn, by, state=State.UNKNOWN, limit=limit)
+    unknown = payments.listing(conn, by, state=PaymentState.UNKNOWN, limit=limit)
     return {
         "budgets": payments.standings(conn, by, policy),
         "unknown": [each.for_operator() for each in unknown],
