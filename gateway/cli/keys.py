@@ -19,7 +19,7 @@ from gateway.policy.schema.identity import DIRECTORY_PATH
 from gateway.signing.directory import Directory, key_set
 from gateway.signing.export import export as write_export
 from gateway.signing.keyfiles import KeyFile, parse_private_key
-from gateway.signing.keyring import TEST_KEY, Key, Ring
+from gateway.signing.keyring import TEST_KEY, KeyRing, SigningKey
 
 app = Commands(help="Signing keys and their directory.", no_args_is_help=True)
 Agent = Annotated[str | None, option("NAME", "An agent with its own identity.url.", "--agent")]
@@ -92,12 +92,12 @@ def rotate(
         raise OperatorError("Give only one of --now, --published and --cancel.")
     file, now = _file(home, agent), time.time()
 
-    def how(ring: Ring) -> Ring:
+    def how(ring: KeyRing) -> KeyRing:
         if cancel:
             return ring.cancel(now)
         if published:
             return ring.vouch(file.identity.directory_cache, now)
-        key = Key.generate(now)
+        key = SigningKey.generate(now)
         return ring.only_with(key, now) if at_once else ring.add(key, now)
 
     _report(home, file, file.change(now, how), now, as_json)
@@ -119,11 +119,11 @@ def import_key(
     try:
         if len(data := source.read(_MAX_KEY_BYTES + 1)) > _MAX_KEY_BYTES:
             raise ValueError("it is far too large to be a key")
-        key = Key.of(parse_private_key(data), now)
+        key = SigningKey.of(parse_private_key(data), now)
     except ValueError as error:
         raise OperatorError(f"Cannot import {plain(source.name)}: {error}.") from None
 
-    def how(ring: Ring) -> Ring:
+    def how(ring: KeyRing) -> KeyRing:
         if at_once:
             return ring.only_with(key, now)
         if ring.keys[-1].id == key.id:
@@ -146,7 +146,7 @@ def _file(home: Home, agent: str | None) -> KeyFile:
     return file
 
 
-def _rows(file: KeyFile, ring: Ring, now: float) -> list[dict[str, Any]]:
+def _rows(file: KeyFile, ring: KeyRing, now: float) -> list[dict[str, Any]]:
     ring, rows = ring.current(file.identity, now), []
     for key in ring.keys:
         stage, expires = ring.stage(key, now), ring.expires(key, file.identity)
@@ -172,7 +172,7 @@ def _rows(file: KeyFile, ring: Ring, now: float) -> list[dict[str, Any]]:
     return rows
 
 
-def _report(home: Home, file: KeyFile, ring: Ring, now: float, as_json: bool) -> None:
+def _report(home: Home, file: KeyFile, ring: KeyRing, now: float, as_json: bool) -> None:
     sync(home)
     show(_rows(file, ring, now), ["id", "stage", "next"], as_json)
     coming = ring.coming(now)

@@ -82,7 +82,7 @@ def login(
 ) -> None:
     """Sign in to an OAuth 2 server, once. The gateway renews the tokens from then on."""
     from gateway.secrets.oauth.callback import await_return, code_of
-    from gateway.secrets.oauth.client import Client
+    from gateway.secrets.oauth.client import OAuthClient
 
     settings = policy_in_force(home).settings
     clients = {each.oauth.name: each.oauth for each in settings.secrets if each.oauth}
@@ -107,7 +107,7 @@ def login(
         return code_of(sys.stdin.readline(), state)
 
     secret = values.read(oauth.client_secret, home) if oauth.client_secret else None
-    client = Client(oauth, secret, settings)
+    client = OAuthClient(oauth, secret, settings)
     if oauth.grant == "client_credentials":
         tokens = client.own_token()
     else:

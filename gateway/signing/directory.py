@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gateway.policy.schema.identity import Identity
 from gateway.signing.keyfiles import KeyFile
-from gateway.signing.keyring import Key, Ring
+from gateway.signing.keyring import KeyRing, SigningKey
 from gateway.signing.signatures import base64, signature
 
 MEDIA_TYPE = "application/http-message-signatures-directory+json"
@@ -24,7 +24,7 @@ class Directory:
     expires: int
 
     @classmethod
-    def of(cls, file: KeyFile, ring: Ring, now: float) -> "Directory":
+    def of(cls, file: KeyFile, ring: KeyRing, now: float) -> "Directory":
         identity = file.identity
         keys = ring.current(identity, now).keys
         created, expires = int(now) - _BACKDATE, int(now + lifetime(identity))
@@ -32,7 +32,7 @@ class Directory:
 
     @classmethod
     def signed(
-        cls, keys: Sequence[Key], authority: str, created: int, expires: int, cache: int
+        cls, keys: Sequence[SigningKey], authority: str, created: int, expires: int, cache: int
     ) -> "Directory":
         body = key_set(keys)
         digest = f"sha-256=:{base64(hashlib.sha256(body.encode()).digest())}:"
@@ -53,7 +53,7 @@ class Directory:
         return cls(body, headers, expires)
 
 
-def key_set(keys: Sequence[Key]) -> str:
+def key_set(keys: Sequence[SigningKey]) -> str:
     return json.dumps({"keys": [key.jwk for key in keys]}, separators=(",", ":"))
 
 

@@ -18,7 +18,7 @@ from gateway.home import Home, write_private
 from gateway.model.outcome import OperatorError
 from gateway.policy.policy import Policy
 from gateway.policy.schema.identity import Identity
-from gateway.signing.keyring import Key, Ring, base64url
+from gateway.signing.keyring import KeyRing, SigningKey, base64url
 from gateway.store.aging import settled
 
 _FORMAT = 1
@@ -55,7 +55,7 @@ class KeyFile:
     def command(self, words: str) -> str:
         return f"`doorstep keys {words}{f' --agent {self.agent}' if self.agent else ''}`"
 
-    def read(self) -> Ring:
+    def read(self) -> KeyRing:
         with self._errors():
             try:
                 return _decode(json.loads(self.path.read_bytes()))
@@ -65,19 +65,21 @@ class KeyFile:
                     "Restore it from a backup, or move it away to start again with a new key."
                 ) from None
 
-    def open(self, now: float) -> Ring:
+    def open(self, now: float) -> KeyRing:
         """The ring, made with a first key if there is none."""
         with self._errors():
             return self.read() if self.path.exists() else self.change(now, lambda ring: ring)
 
-    def change(self, now: float, how: Callable[[Ring], Ring], first: Key | None = None) -> Ring:
+    def change(
+        self, now: float, how: Callable[[KeyRing], KeyRing], first: SigningKey | None = None
+    ) -> KeyRing:
         """Change the ring under a lock that commands and replicas share. Retired keys go."""
         with self._errors():
             lock = os.open(self.path.with_name(".signing.lock"), os.O_RDWR | os.O_CREAT, 0o600)
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 before = self.read() if self.path.exists() else None
-                ring = before or Ring.only(first or Key.generate(now), now)
+                ring = before or KeyRing.only(first or SigningKey.generate(now), now)
                 # A jump of the clock must not erase the key that is in use.
                 trusted = settled(Home(self.path.parent.parent))
                 after = how(ring.current(self.identity, now) if trusted else ring)
@@ -107,7 +109,7 @@ def unsigned_notice(home: Home, policy: Policy) -> str | None:
     )
 
 
-def _encode(ring: Ring) -> bytes:
+def _encode(ring: KeyRing) -> bytes:
     keys = [
         {
             **key.jwk,
@@ -121,15 +123,16 @@ def _encode(ring: Ring) -> bytes:
     return json.dumps({"format": _FORMAT, "keys": keys, **times}, indent=2).encode() + b"\n"
 
 
-def _decode(document: Any) -> Ring:
+def _decode(document: Any) -> KeyRing:
     if document["format"] != _FORMAT:
         raise ValueError(f"its format is not {_FORMAT}")
     keys = tuple(
-        Key.of(_from_jwk(jwk), jwk["created"], _time(jwk["signs_from"])) for jwk in document["keys"]
+        SigningKey.of(_from_jwk(jwk), jwk["created"], _time(jwk["signs_from"]))
+        for jwk in document["keys"]
     )
     if not keys:
         raise ValueError("it lists no key")
-    return Ring(keys, _time(document["directory_expires"]), int(document["cached_until"]))
+    return KeyRing(keys, _time(document["directory_expires"]), int(document["cached_until"]))
 
 
 def _time(value: Any) -> int | None:
@@ -142,7 +145,7 @@ def _from_jwk(jwk: Any) -> Ed25519PrivateKey:
     if not isinstance(jwk.get("d"), str):
         raise ValueError("the JWK is a public key: it has no `d`")
     private = Ed25519PrivateKey.from_private_bytes(base64.urlsafe_b64decode(jwk["d"] + "=="))
-    if "x" in jwk and str(jwk["x"]).rstrip("=") != Key.of(private, 0).x:
+    if "x" in jwk and str(jwk["x"]).rstrip("=") != SigningKey.of(private, 0).x:
         raise ValueError("the JWK's `x` does not belong to its `d`")
     return private
 

@@ -35,7 +35,7 @@ def thumbprint(x: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Key:
+class SigningKey:
     """One Ed25519 key, and when it begins to sign."""
 
     private: Ed25519PrivateKey = field(repr=False, compare=False)
@@ -45,12 +45,14 @@ class Key:
     signs_from: int | None = None
 
     @classmethod
-    def of(cls, private: Ed25519PrivateKey, created: float, signs_from: int | None = None) -> "Key":
+    def of(
+        cls, private: Ed25519PrivateKey, created: float, signs_from: int | None = None
+    ) -> "SigningKey":
         x = base64url(private.public_key().public_bytes_raw())
         return cls(private, x, thumbprint(x), int(created), signs_from)
 
     @classmethod
-    def generate(cls, now: float) -> "Key":
+    def generate(cls, now: float) -> "SigningKey":
         return cls.of(Ed25519PrivateKey.generate(), now)
 
     @property
@@ -60,27 +62,27 @@ class Key:
 
 
 @dataclass(frozen=True, slots=True)
-class Ring:
+class KeyRing:
     """One identity's keys, oldest first."""
 
-    keys: tuple[Key, ...]
+    keys: tuple[SigningKey, ...]
     directory_expires: int | None = None  # of the published directory, as far as is known
     cached_until: int = 0  # until then a verifier may hold a directory without the coming key
 
     @classmethod
-    def only(cls, key: Key, now: float) -> "Ring":
+    def only(cls, key: SigningKey, now: float) -> "KeyRing":
         return cls((replace(key, signs_from=int(now)),))
 
-    def active(self, now: float) -> Key:
+    def active(self, now: float) -> SigningKey:
         for key in reversed(self.keys):
             if key.signs_from is not None and key.signs_from <= now:
                 return key
         return self.keys[0]  # this clock is behind the one that made the key
 
-    def coming(self, now: float) -> Key | None:
+    def coming(self, now: float) -> SigningKey | None:
         return None if self.keys[-1] is self.active(now) else self.keys[-1]
 
-    def stage(self, key: Key, now: float) -> KeyStage:
+    def stage(self, key: SigningKey, now: float) -> KeyStage:
         active = self.active(now)
         if key.id == active.id:
             return "active"
@@ -88,23 +90,23 @@ class Ring:
             return "retiring"
         return "new" if key.signs_from is None else "published"
 
-    def retires(self, key: Key, identity: Identity) -> float:
+    def retires(self, key: SigningKey, identity: Identity) -> float:
         """When `key` leaves the directory: not while a request that it signed can be verified."""
         later = self.keys[self.keys.index(key) + 1 :]
         if not later or later[0].signs_from is None:
             return math.inf
         return later[0].signs_from + max(identity.directory_cache, identity.signature_lifetime)
 
-    def expires(self, key: Key, identity: Identity) -> float:
+    def expires(self, key: SigningKey, identity: Identity) -> float:
         """When `key` is retired or, if it has no successor yet, due for rotation."""
         retires = self.retires(key, identity)
         return key.created + identity.key_lifetime if math.isinf(retires) else retires
 
-    def current(self, identity: Identity, now: float) -> "Ring":
+    def current(self, identity: Identity, now: float) -> "KeyRing":
         """The ring without its retired keys."""
         return replace(self, keys=tuple(k for k in self.keys if now < self.retires(k, identity)))
 
-    def add(self, key: Key, now: float) -> "Ring":
+    def add(self, key: SigningKey, now: float) -> "KeyRing":
         if coming := self.coming(now):
             raise OperatorError(
                 f"A rotation to key {coming.id} is under way. See it with `doorstep keys list`, "
@@ -114,25 +116,25 @@ class Ring:
             raise OperatorError(f"Key {key.id} is being retired. To go back to it, add --now.")
         return replace(self, keys=(*self.keys, key))
 
-    def only_with(self, key: Key, now: float) -> "Ring":
-        return replace(self, keys=Ring.only(key, now).keys)
+    def only_with(self, key: SigningKey, now: float) -> "KeyRing":
+        return replace(self, keys=KeyRing.only(key, now).keys)
 
-    def cancel(self, now: float) -> "Ring":
+    def cancel(self, now: float) -> "KeyRing":
         self._awaited(now)
         return replace(self, keys=self.keys[:-1])
 
-    def _awaited(self, now: float) -> Key:
+    def _awaited(self, now: float) -> SigningKey:
         if not (coming := self.coming(now)):
             raise OperatorError("No rotation is under way. Start one with `doorstep keys rotate`.")
         return coming
 
-    def vouch(self, cache: float, now: float) -> "Ring":
+    def vouch(self, cache: float, now: float) -> "KeyRing":
         """The coming key is published: start its wait, unless that has started."""
         if self._awaited(now).signs_from is not None:
             return self
         return self.schedule(max(math.ceil(now + cache) + _SETTLE, self.cached_until))
 
-    def observe(self, listed: Collection[str], cache: float, now: float) -> "Ring":
+    def observe(self, listed: Collection[str], cache: float, now: float) -> "KeyRing":
         """Move the rotation on, or back, by the key ids that the public directory lists."""
         coming = self.coming(now)
         if not coming:
@@ -144,5 +146,5 @@ class Ring:
             return self.schedule(int(now))
         return self.vouch(cache, now)
 
-    def schedule(self, signs_from: int | None) -> "Ring":
+    def schedule(self, signs_from: int | None) -> "KeyRing":
         return replace(self, keys=(*self.keys[:-1], replace(self.keys[-1], signs_from=signs_from)))

@@ -15,7 +15,7 @@ from gateway.policy.policy import Policy
 from gateway.policy.source import PolicySource
 from gateway.signing import directory
 from gateway.signing.keyfiles import KeyFile
-from gateway.signing.keyring import Ring
+from gateway.signing.keyring import KeyRing
 from gateway.signing.published import Unpublished, fetch
 from gateway.util.clock import Clock
 from gateway.util.metrics import Metrics
@@ -34,7 +34,7 @@ class Keys(Collector):
         self._home, self._policy, self._upstream, self._clock = home, policy, upstream, clock
         self.clock = clock.now
         self.listening = False  # this process serves the directory
-        self._rings: dict[Path, Ring] = {}
+        self._rings: dict[Path, KeyRing] = {}
         self._started = clock.steady()
         self._looked: dict[Path, float] = {}
         self._said: dict[tuple[Path, str], str] = {}
@@ -49,7 +49,7 @@ class Keys(Collector):
             self._files = policy, KeyFile.every(self._home, policy)
         return self._files[1]
 
-    def ring(self, file: KeyFile) -> Ring:
+    def ring(self, file: KeyFile) -> KeyRing:
         if (ring := self._rings.get(file.path)) is None:  # at start, or named by a new policy
             ring = self._rings[file.path] = file.open(self.clock())
         return ring
@@ -76,7 +76,7 @@ class Keys(Collector):
                 except OperatorError as error:
                     self._say(file, "file", f"{error} Any keys read before stay in use.")
 
-    def _read(self, file: KeyFile) -> Ring:
+    def _read(self, file: KeyFile) -> KeyRing:
         # A file that vanishes is a fault. Making a new key for it would change who we are.
         return file.read() if file.path in self._rings else file.open(self.clock())
 
@@ -95,7 +95,7 @@ class Keys(Collector):
             except OperatorError as error:
                 self._say(file, "rotation", str(error))
 
-    def _due(self, file: KeyFile, ring: Ring, now: float) -> bool:
+    def _due(self, file: KeyFile, ring: KeyRing, now: float) -> bool:
         if ring.coming(now):  # at once at first, for a gateway that lives as long as one command
             since = self._clock.steady() - self._looked.get(file.path, 0)
             return since >= min(_ROTATION_LOOK, file.identity.directory_cache / 4)

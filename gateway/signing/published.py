@@ -14,7 +14,7 @@ from gateway.model.target import Target
 from gateway.net.upstream import Upstream
 from gateway.policy.schema.identity import DIRECTORY_PATH, Identity
 from gateway.signing.directory import MEDIA_TYPE
-from gateway.signing.keyring import Ring, thumbprint
+from gateway.signing.keyring import KeyRing, thumbprint
 
 _MAX_BYTES = 256 * 1024
 _SECONDS = 15
@@ -49,7 +49,7 @@ class Published:
         times = _EXPIRES.findall(",".join(self.headers.getall("Signature-Input", ())))
         return min(map(int, times), default=None)
 
-    def applied(self, identity: Identity, now: float) -> Callable[[Ring], Ring]:
+    def applied(self, identity: Identity, now: float) -> Callable[[KeyRing], KeyRing]:
         """The change that seeing this makes to a ring."""
         cache = max(identity.directory_cache, self.max_age)
         return lambda ring: replace(

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from gateway.model.message import Headers
 from gateway.model.rules import SignatureForm
 from gateway.policy.schema.identity import DIRECTORY_PATH
-from gateway.signing.keyring import Key
+from gateway.signing.keyring import SigningKey
 
 LABEL = "sig1"
 REQUEST_TAG = "web-bot-auth"
@@ -30,7 +30,7 @@ def new_nonce() -> str:
 
 
 def signature(
-    key: Key, components: Mapping[str, str], created: int, expires: int, nonce: str, tag: str
+    key: SigningKey, components: Mapping[str, str], created: int, expires: int, nonce: str, tag: str
 ) -> tuple[str, str]:
     """The members of Signature-Input and Signature, over serialised component identifiers."""
     once = f';nonce="{nonce}"' if nonce else ""
@@ -48,7 +48,7 @@ def sign_request(
     raw: str,
     headers: Headers,
     *,
-    key: Key,
+    key: SigningKey,
     url: str,
     form: SignatureForm,
     cover: Iterable[str],

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from gateway.policy.load import load_policy
 from gateway.policy.schema.secrets import OAuth
-from gateway.secrets.oauth.client import Client
+from gateway.secrets.oauth.client import OAuthClient
 from gateway.secrets.oauth.tokens import TokenFile
 from gateway.secrets.oauth.transport import ServerFault
 from tests.harness import wait_for
@@ -66,7 +66,7 @@ def age(gateway, name):
 
 def sign_in(gateway, provider, name):
     file, oauth = token_file(gateway, name)
-    client = Client(oauth, CLIENT_SECRET, load_policy(gateway.home).settings)
+    client = OAuthClient(oauth, CLIENT_SECRET, load_policy(gateway.home).settings)
     file.save(client.by_code(lambda url, _: httpx.URL(provider.sign_in(url)).params["code"]))
 
 
@@ -109,7 +109,7 @@ def test_a_revoked_token_is_replaced_and_a_failing_server_is_left_alone(keeper, 
 
 
 def test_a_wrong_client_secret_is_named(keeper, api):
-    client = Client(token_file(keeper, "basic")[1], "wrong", load_policy(keeper.home).settings)
+    client = OAuthClient(token_file(keeper, "basic")[1], "wrong", load_policy(keeper.home).settings)
     with pytest.raises(ServerFault, match=r"invalid_client\. Check client_id"):
         client.own_token()
 
@@ -131,7 +131,7 @@ def test_device_polling_waits_and_slows_down(keeper, origin):
     origin.route("/token", lambda _: web.json_response({"error": next(answers)}, status=400))
     urls = {"token_url": origin.url("/token"), "device_url": origin.page("/d", json.dumps(offer))}
     oauth, pauses = OAuth(name="x", grant="device_code", client_id="x", **urls), []
-    client = Client(oauth, None, load_policy(keeper.home).settings)
+    client = OAuthClient(oauth, None, load_policy(keeper.home).settings)
     with pytest.raises(ServerFault, match="declined"):
         client.by_device(lambda *_: None, pauses.append)
     assert pauses == [5, 5, 10]
@@ -142,7 +142,7 @@ def test_an_odd_lifetime_does_not_lose_the_tokens(keeper, origin, lifetime):
     answer = {"access_token": "access", "refresh_token": "rotated", "expires_in": lifetime}
     urls = dict.fromkeys(["token_url", "device_url"], origin.page("/", json.dumps(answer)))
     oauth = OAuth(name="x", grant="device_code", client_id="x", **urls)
-    tokens = Client(oauth, None, load_policy(keeper.home).settings).refreshed("old")
+    tokens = OAuthClient(oauth, None, load_policy(keeper.home).settings).refreshed("old")
     assert tokens.values == ["access", "rotated"]
 
 

@@ -12,7 +12,7 @@ from gateway.policy.schema.identity import DIRECTORY_PATH
 from gateway.signing.directory import Directory
 from gateway.signing.doctor.local import check_ca, check_key
 from gateway.signing.export import export
-from gateway.signing.keyring import TEST_KEY, Key
+from gateway.signing.keyring import TEST_KEY, SigningKey
 from tests.signing.verifying import key_file, nginx, signed_directory, upload
 
 DAY = 86400
@@ -47,7 +47,7 @@ def test_an_export_keeps_a_sites_other_header_rules(tmp_path):
     theirs = b"/*\r\n  X-Frame-Options: DENY"
     (tmp_path / "_headers").write_bytes(theirs)
     for _ in range(2):
-        directory = Directory.signed([Key.generate(0)], "bot.test", 0, 10, 1)
+        directory = Directory.signed([SigningKey.generate(0)], "bot.test", 0, 10, 1)
         export(directory, tmp_path)
     ours = "".join(f"  {name}: {value}\n" for name, value in directory.headers.items())
     assert (tmp_path / "_headers").read_bytes() == theirs + f"\n\n{DIRECTORY_PATH}\n{ours}".encode()
@@ -83,7 +83,7 @@ def dated(file, offset, **more):
 
 
 def one_signature_for_two_keys(file):
-    both = resigned(file, [*file.read().keys, Key.generate(0)])
+    both = resigned(file, [*file.read().keys, SigningKey.generate(0)])
     first = {name: both.headers[name].split(", ")[0] for name in ("Signature", "Signature-Input")}
     return replace(both, headers=both.headers | first)
 
@@ -97,7 +97,7 @@ SERVED = {
     "edited": (lambda f: replace(resigned(f), body=resigned(f).body + "\n"), {"fail signature"}),
     "a key did not sign": (one_signature_for_two_keys, {"fail signature", "warn listing"}),
     "another home's": (
-        lambda f: resigned(f, [Key.generate(0)]),
+        lambda f: resigned(f, [SigningKey.generate(0)]),
         {"fail listing", "warn listing", "fail request"},
     ),
     "the private file": (
@@ -130,7 +130,7 @@ async def test_a_redirect_or_an_error_is_a_failure(patient, origin, status):
 
 async def test_a_rotation_that_waits_for_an_upload_is_pointed_out(patient):
     now = time.time()
-    key_file(patient).change(now, lambda ring: ring.add(Key.generate(now), now))
+    key_file(patient).change(now, lambda ring: ring.add(SigningKey.generate(now), now))
     assert await faults(patient) == {"warn rotation"}
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from gateway.model.outcome import OperatorError
 from gateway.policy.schema.identity import Identity
-from gateway.signing.keyring import Key, Ring
+from gateway.signing.keyring import KeyRing, SigningKey
 
 DAY = 86400
 IDENTITY = Identity()
@@ -12,8 +12,8 @@ IDENTITY = Identity()
 
 @pytest.fixture
 def rotating():
-    old, new = Key.generate(0), Key.generate(100)
-    return Ring.only(old, 0).add(new, 100), old.id, new.id
+    old, new = SigningKey.generate(0), SigningKey.generate(100)
+    return KeyRing.only(old, 0).add(new, 100), old.id, new.id
 
 
 def stages(ring, now):
@@ -57,27 +57,27 @@ def test_a_directory_that_lists_only_the_new_key_is_followed_at_once(rotating):
 def test_one_rotation_at_a_time_and_it_can_be_cancelled(rotating):
     ring, old, _ = rotating
     with pytest.raises(OperatorError, match="under way"):
-        ring.add(Key.generate(101), 101)
+        ring.add(SigningKey.generate(101), 101)
     assert [key.id for key in ring.cancel(101).keys] == [old]
     with pytest.raises(OperatorError, match="No rotation"):
         ring.cancel(101).cancel(101)
 
 
 def test_a_clock_behind_the_keys_still_signs_with_the_oldest():
-    key = Key.generate(500)
-    assert Ring.only(key, 500).add(Key.generate(501), 501).active(0).id == key.id
+    key = SigningKey.generate(500)
+    assert KeyRing.only(key, 500).add(SigningKey.generate(501), 501).active(0).id == key.id
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_no_cached_copy_lacks_the_signing_key_however_late_the_uploads(seed):
     chance, cache = random.Random(seed), 20
     identity = Identity(directory_cache=cache, signature_lifetime=5)
-    ring = Ring.only(Key.generate(0), 0)
+    ring = KeyRing.only(SigningKey.generate(0), 0)
     served, used = [{ring.keys[0].id}], []
     for now in range(1500):
         ring = ring.current(identity, now)
         if not ring.coming(now) and chance.random() < 0.05:
-            ring = ring.add(Key.generate(now), now)
+            ring = ring.add(SigningKey.generate(now), now)
         uploaded = chance.random() < 0.05
         served.append({key.id for key in ring.keys} if uploaded else served[-1])
         if chance.random() < 0.2:

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from gateway.cli.keys import app
 from gateway.model.outcome import OperatorError
 from gateway.policy.schema.identity import DIRECTORY_PATH
-from gateway.signing.keyring import Key
+from gateway.signing.keyring import SigningKey
 from tests.harness import wait_for
 from tests.signing.verifying import (
     LISTENER,
@@ -97,7 +97,7 @@ def test_with_a_static_host_the_old_key_signs_until_the_upload(make_gateway, ori
     old = signing()
     upload(origin, signed_directory(gateway))
     # No command tells this gateway, as none would a replica on another machine.
-    file, new = key_file(gateway), Key.generate(time.time())
+    file, new = key_file(gateway), SigningKey.generate(time.time())
     file.change(time.time(), lambda ring: ring.add(new, time.time()))
     wait_for(lambda: len(origin.requests(DIRECTORY_PATH)) >= 5, "several cache lifetimes")
     assert (signing(), file.read().keys[-1].signs_from) == (old, None)

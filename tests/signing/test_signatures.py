@@ -14,7 +14,7 @@ from gateway.model.message import Headers
 from gateway.signing import signatures
 from gateway.signing.directory import Directory
 from gateway.signing.keyfiles import parse_private_key
-from gateway.signing.keyring import TEST_KEY, Key, thumbprint
+from gateway.signing.keyring import TEST_KEY, SigningKey, thumbprint
 from tests.harness import SHARED
 
 VECTORS = SHARED / "web-bot-auth"
@@ -32,7 +32,7 @@ def ed25519_cases(version):
 
 
 def key_of(case):
-    return Key.of(parse_private_key(json.dumps(case["key"]).encode()), 0)
+    return SigningKey.of(parse_private_key(json.dumps(case["key"]).encode()), 0)
 
 
 def member(header):
@@ -112,7 +112,7 @@ URL_TEXT = st.lists(
 def test_signatures_equal_those_of_an_independent_library(
     seed, method, host, port, path, query, fields, cover, form, created
 ):
-    key, raw = Key.of(Ed25519PrivateKey.from_private_bytes(seed), 0), f"/{path}{query}"
+    key, raw = SigningKey.of(Ed25519PrivateKey.from_private_bytes(seed), 0), f"/{path}{query}"
     ours, nonce = Headers([("Host", host + port), *fields]), signatures.new_nonce()
     theirs = ours.copy()
     signatures.sign_request(

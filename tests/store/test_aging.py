@@ -18,7 +18,7 @@ from gateway.payments import paid_replies
 from gateway.policy.schema.approvals import Approvals
 from gateway.policy.schema.identity import Identity
 from gateway.signing.keyfiles import KeyFile
-from gateway.signing.keyring import Key
+from gateway.signing.keyring import SigningKey
 from gateway.store import aging
 from gateway.store.tables import every_table
 from gateway.util import clock
@@ -105,7 +105,7 @@ def test_a_jump_erases_no_signing_key(tmp_path, machine):
     home, now = Home(tmp_path).prepare(), time.time()
     file = KeyFile(home.keys / "signing.json", Identity())
     signing = file.open(now).active(now)
-    file.change(now, lambda ring: ring.add(Key.generate(now), now).vouch(86400, now))
+    file.change(now, lambda ring: ring.add(SigningKey.generate(now), now).vouch(86400, now))
     machine.step = YEAR
     file.change(time.time(), lambda ring: ring)
     assert file.read().active(now).id == signing.id

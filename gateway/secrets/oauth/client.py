@@ -24,7 +24,7 @@ _ADVICE = {
 }
 
 
-class Client:
+class OAuthClient:
     """One authorization server, as Authlib speaks to it."""
 
     def __init__(self, oauth: OAuth, secret: str | None, settings: Settings) -> None:

@@ -49,14 +49,14 @@ class Renewal:
             return f"The tokens cannot be saved in the gateway's home: {error.strerror}."
 
     def _renew(self, file: TokenFile) -> Tokens:
-        from gateway.secrets.oauth.client import Client
+        from gateway.secrets.oauth.client import OAuthClient
         from gateway.secrets.oauth.transport import ServerFault
 
         tokens = file.load()
         if tokens != self.spent and tokens.valid(time.time()):
             return tokens  # another replica was first
         settings = Settings.model_construct(network=self.network, limits=self.limits)
-        client = Client(self.oauth, self.secret, settings)
+        client = OAuthClient(self.oauth, self.secret, settings)
         if self.oauth.grant == "client_credentials":
             tokens = client.own_token()
         elif not tokens.refresh:

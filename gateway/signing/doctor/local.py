@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from gateway.home import Home
 from gateway.signing.doctor import Finding, when
 from gateway.signing.keyfiles import KeyFile
-from gateway.signing.keyring import TEST_KEY, Ring
+from gateway.signing.keyring import TEST_KEY, KeyRing
 
 SET_CLOCK = "Set the clock by NTP, for example with `timedatectl set-ntp true`."
 _CA_NOTICE = 30 * 86400
@@ -65,7 +65,7 @@ def check_ca(home: Home, now: float) -> Finding:
     return Finding("ca", "ok", f"The interception CA is valid until {when(end)}.")
 
 
-def check_key(file: KeyFile, ring: Ring, now: float) -> Finding:
+def check_key(file: KeyFile, ring: KeyRing, now: float) -> Finding:
     key = ring.active(now)
     if key.id == TEST_KEY:
         detail = "The active key is RFC 9421's test key, with which anyone can sign."

@@ -21,7 +21,7 @@ from gateway.signing.directory import DIRECTORY_TAG, MEDIA_TYPE, lifetime
 from gateway.signing.doctor import Finding, when
 from gateway.signing.doctor.local import SET_CLOCK
 from gateway.signing.keyfiles import KeyFile
-from gateway.signing.keyring import Ring
+from gateway.signing.keyring import KeyRing
 from gateway.signing.published import Published
 from gateway.signing.signatures import BACKDATE, REQUEST_TAG, new_nonce, sign_request
 
@@ -40,7 +40,7 @@ class _Listed(HTTPSignatureKeyResolver):
         return Ed25519PublicKey.from_public_bytes(x)
 
 
-def check_published(file: KeyFile, ring: Ring, seen: Published, now: float) -> Iterator[Finding]:
+def check_published(file: KeyFile, ring: KeyRing, seen: Published, now: float) -> Iterator[Finding]:
     republish = (
         f"Run {file.command('export FOLDER')} and upload it with its headers, or route the "
         "address to this home's `doorstep serve --directory-listen`."
@@ -66,7 +66,7 @@ def _media_type(seen: Published) -> Finding:
 
 
 def _listing(
-    file: KeyFile, ring: Ring, seen: Published, now: float, republish: str
+    file: KeyFile, ring: KeyRing, seen: Published, now: float, republish: str
 ) -> Iterator[Finding]:
     if any("d" in jwk for jwk in seen.keys.values()):
         mend = f"Run {file.command('rotate --now')} at once. {republish}"
@@ -108,7 +108,7 @@ def _binding(verifier: HTTPMessageVerifier, seen: Published, republish: str) -> 
 
 
 def _expiry(
-    file: KeyFile, ring: Ring, seen: Published, now: float, republish: str
+    file: KeyFile, ring: KeyRing, seen: Published, now: float, republish: str
 ) -> Iterator[Finding]:
     stated: list[Any] = [seen.expires, seen.keys.get(ring.active(now).id, {}).get("exp")]
     times = [time for time in stated if isinstance(time, int) and 0 <= time < 10**11]
@@ -127,7 +127,7 @@ def _expiry(
 
 
 def _request(
-    verifier: HTTPMessageVerifier, file: KeyFile, ring: Ring, now: float, republish: str
+    verifier: HTTPMessageVerifier, file: KeyFile, ring: KeyRing, now: float, republish: str
 ) -> Finding:
     url = f"https://{file.authority}"
     for form in get_args(SignatureForm):
