@@ -110,8 +110,10 @@ def switches(settings: Browser, data: Path, scratch: Path) -> list[str]:
         f"StorageQuotaSettings:PoolSizeBytes/{settings.max_storage}",  # or most of the disk
     )
     chosen.append(f"--enable-features={','.join(features)}")
-    # Or V8 sizes its heap by the machine, and lets garbage alone grow past the limit.
-    chosen.append(f"--js-flags=--max-old-space-size={min(settings.max_memory // 2**20, 4096)}")
+    # Or garbage alone passes the limit: V8 sizes its heap by the machine, and puts off collecting
+    # in a page's first seconds.
+    heap = min(settings.max_memory // 2**20, 4096)
+    chosen.append(f"--js-flags=--max-old-space-size={heap} --memory-saver-mode")
     if settings.headless:
         chosen += ["--headless", "--mute-audio"]
     if not settings.sandbox or os.geteuid() == 0:
