@@ -11,7 +11,7 @@ from gateway.approvals import tickets
 from gateway.auth import agents
 from gateway.auth.grants import records as grants
 from gateway.browser import records as sessions
-from gateway.browser.fleet import TICK_SECONDS
+from gateway.browser.supervisor import TICK_SECONDS
 from gateway.pacing import holds
 from gateway.payments import ledger, paid_replies, reconcile
 from gateway.store.database import StoreUnavailable
@@ -71,7 +71,7 @@ class Lifecycle:
         for seconds, work in (
             (0.25, g.decisions.flush),
             (0.4, g.traffic.probe_lag),
-            (TICK_SECONDS, g.fleet.tick),
+            (TICK_SECONDS, g.supervisor.tick),
             (1, g.actions.tend_traces),
             (1, g.handovers.withdraw_orphans),
             (1, g.callers.sweep),
@@ -112,7 +112,7 @@ class Lifecycle:
         for step in (
             g.fetch.reader.pool.close,
             g.handovers.stop,
-            g.fleet.close,
+            g.supervisor.close,
             g.pool.playwright.stop,
             g.buyer.stop,
             g.paid_replies.save,

@@ -11,12 +11,12 @@ from gateway.auth.admission import AdmissionStage, QuotaStage, RobotsAdmissionSt
 from gateway.auth.callers import Callers
 from gateway.auth.grants.authority import Grants
 from gateway.browser.actions.runner import Actions
-from gateway.browser.fleet import Fleet
-from gateway.browser.handover import HandOvers
 from gateway.browser.handover.controls import Controls
+from gateway.browser.handover.handovers import HandOvers
 from gateway.browser.launcher import Launcher
 from gateway.browser.pool import Pool
 from gateway.browser.render import Renderer
+from gateway.browser.supervisor import Supervisor
 from gateway.fetch.pages import KeptPages
 from gateway.fetch.reading import DocumentReader
 from gateway.fetch.service import FetchService
@@ -119,8 +119,8 @@ class Parts:
 
         self.launcher = Launcher(home, policy, self.ca, tasks, metrics)
         shared = policy, store, clock, tasks, metrics, replica, self.draining
-        self.fleet = Fleet(home, *shared, self.launcher)
-        self.pool = Pool(home, policy, store, tasks, self.callers, self.fleet)
+        self.supervisor = Supervisor(home, *shared, self.launcher)
+        self.pool = Pool(home, policy, store, tasks, self.callers, self.supervisor)
         self.actions = Actions(policy, tasks, metrics, self.pool, self.classify)
         self.handovers = HandOvers(*shared, self.pool, self.inbox, self.loops.clear)
         self.controls = Controls(self.handovers, home, replica)

@@ -18,6 +18,8 @@ from gateway.model.caller import Caller
 
 
 class CdpTokens:
+    """Seals and opens the secrets in `cdp_url`s."""
+
     def __init__(self, home: Home) -> None:
         self._home = home
 
@@ -32,9 +34,9 @@ class CdpTokens:
         sealed = self._cipher.encrypt(plain, [session_id.encode()])
         return base64.urlsafe_b64encode(sealed).decode().rstrip("=")
 
-    def redeem(self, ticket: str, session_id: str) -> Caller:
+    def redeem(self, token: str, session_id: str) -> Caller:
         try:
-            sealed = base64.urlsafe_b64decode(ticket + "==")
+            sealed = base64.urlsafe_b64decode(token + "==")
             plain = self._cipher.decrypt(sealed, [session_id.encode()])
         except (ValueError, InvalidTag):
             raise no_session() from None

@@ -10,7 +10,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from gateway.browser import launch
-from gateway.browser.cdp.pipe import CommandFailed, Pipe
+from gateway.browser.cdp.pipe import CdpPipe, CommandFailed
 from gateway.browser.downloads import Downloads
 from gateway.browser.errors import out_of_memory, unavailable
 from gateway.browser.process import Process
@@ -24,7 +24,9 @@ _COOKIE = "name value domain path secure httpOnly sameSite priority sourceScheme
 
 
 class Chromium:
-    pipe: Pipe
+    """A running browser: its process, CDP pipe, downloads and login at the proxy."""
+
+    pipe: CdpPipe
     downloads: Downloads
     process: Process
 
@@ -58,8 +60,7 @@ class Chromium:
             detail = f"The browser could not be set up: {error.strerror}."
             raise unavailable("browser_failed", detail, "Check the home and its disk.") from error
         self.pipe = await self.process.connect(self.settings.max_message)
-        limit = lambda: self._policy.settings.browser.max_files  # noqa: E731
-        self.downloads = Downloads(self.pipe, self.profile, limit)
+        self.downloads = Downloads(self.pipe, self.profile, self._policy)
         self.pipe.listeners[""] = self.downloads.notice
         try:
             async with asyncio.timeout(self.settings.start_timeout):

@@ -6,15 +6,15 @@ import os
 import re
 import stat
 import tempfile
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.browser import files
-from gateway.browser.cdp.pipe import Pipe
+from gateway.browser.cdp.pipe import CdpPipe
 from gateway.browser.cdp.wire import Message
 from gateway.browser.profile import Profile
+from gateway.policy.source import PolicySource
 from gateway.util.ttl_cache import TTLCache
 
 _REMEMBERED = 256
@@ -28,10 +28,10 @@ class _Download:
 
 
 class Downloads:
-    def __init__(self, pipe: Pipe, profile: Profile, limit: Callable[[], int]) -> None:
-        self._pipe = pipe
-        self._profile = profile
-        self._limit = limit
+    """Moves each finished download into the session's files, and cancels those with no room."""
+
+    def __init__(self, pipe: CdpPipe, profile: Profile, policy: PolicySource) -> None:
+        self._pipe, self._profile, self._policy = pipe, profile, policy
         self._known: TTLCache[str, _Download] = TTLCache(_REMEMBERED)
         self._checking: asyncio.Task[None] | None = None
         self._active: set[str] = set()
@@ -67,15 +67,17 @@ class Downloads:
         return download.stored
 
     def _store(self, source: Path, download: _Download) -> Path | None:
+        limit = self._policy.settings.browser.max_files
         with suppress(OSError):
-            if files.used(self._profile.files) + source.stat().st_size <= self._limit():
+            if files.used(self._profile.files) + source.stat().st_size <= limit:
                 return files.adopt(source, self._profile.files, download.name)
             source.unlink()
         return None
 
     async def _check(self) -> None:
         folders = (self._profile.files, self._profile.incoming)
-        if await asyncio.to_thread(lambda: sum(map(files.used, folders))) <= self._limit():
+        used = await asyncio.to_thread(lambda: sum(map(files.used, folders)))
+        if used <= self._policy.settings.browser.max_files:
             return
 
         # A download is cancelled in its own context, and its events do not say which that is.

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterable
 from contextlib import suppress
 from pathlib import Path
 
-from gateway.model.outcome import Refusal, bad_request
+from gateway.model.outcome import bad_request
 
 _UNFIT = re.compile(r"[/\\\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 PART = ".doorstep-upload-"  # starts the name of an upload that is under way
@@ -63,7 +63,10 @@ async def receive(path: Path, pieces: AsyncIterable[bytes], limit: int) -> int:
 
         def write(data: bytes) -> None:
             if used(folder) - replaced + len(data) > limit:
-                raise _full(limit)
+                detail = f"The session's files would pass their limit of {limit} bytes."
+                raise bad_request(
+                    "files_full", detail, 413, "Delete some, or raise browser.max_files."
+                )
             file.write(data)
 
         held = bytearray()
@@ -76,8 +79,3 @@ async def receive(path: Path, pieces: AsyncIterable[bytes], limit: int) -> int:
         os.link(file.name, whole := f"{file.name}.whole")
         os.replace(whole, path)
         return file.tell()
-
-
-def _full(limit: int) -> Refusal:
-    detail = f"The session's files would pass their limit of {limit} bytes."
-    return bad_request("files_full", detail, 413, "Delete some, or raise browser.max_files.")

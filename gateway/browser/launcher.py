@@ -27,6 +27,8 @@ Spare = asyncio.Task[Chromium | None]
 
 
 class Launcher:
+    """Supplies a running Chromium, for a new profile or for a session's own."""
+
     def __init__(
         self,
         home: Home,
@@ -62,7 +64,7 @@ class Launcher:
             if (chromium := await spare) and self._fit(spare):
                 self._taken.inc()
                 return chromium
-            await _end(spare)
+            await discard(chromium)
         return await self._new()
 
     async def reopen(self, profile: Profile) -> Chromium:
@@ -90,7 +92,7 @@ class Launcher:
         due = time.monotonic() >= self._not_before and not draining
         if unwanted := [spare for spare in ready if not (wanted and self._fit(spare))]:
             self._spares.remove(unwanted[0])
-            await _end(unwanted[0])
+            await discard(await unwanted[0])
         elif due and len(ready) == len(self._spares) < wanted:  # one starts at a time
             self._spares.append(self._tasks.spawn(self._new_spare()))
 
@@ -105,7 +107,7 @@ class Launcher:
 
     async def close(self) -> None:
         while self._spares:
-            await _end(self._spares.pop())
+            await discard(await self._spares.pop())
 
     def _fit(self, spare: Spare) -> bool:
         chromium = spare.result() if spare.done() and not spare.cancelled() else None
@@ -132,12 +134,9 @@ class Launcher:
             raise
 
 
-async def _end(spare: Spare) -> None:
-    if chromium := await spare:
-        await discard(chromium)
-
-
-async def discard(chromium: Chromium) -> None:
+async def discard(chromium: Chromium | None) -> None:
+    if not chromium:
+        return
     with suppress(OSError):
         await chromium.stop(patient=False)
     await asyncio.to_thread(chromium.profile.remove)

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from gateway.browser.cdp.relay import Client
+from gateway.browser.cdp.relay import CdpClient
 from gateway.browser.errors import browser_gone
 from gateway.browser.session import Session
+from gateway.browser.tabs import browser_error
 from gateway.net.ports import server_log
 from gateway.util.tasks import Tasks
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class PlaywrightClient:
+    """The one Playwright process, which drives sessions for actions, fetch and hand-overs."""
+
     def __init__(self, tasks: Tasks) -> None:
         self._tasks = tasks
         self._playwright: Playwright | None = None
@@ -34,8 +37,6 @@ class PlaywrightClient:
         """
         async with self._starting:
             playwright = self._playwright or await self._tasks.shielded(self._start())
-        from playwright.async_api import Error
-
         assert self._runner
         path = f"/{secrets.token_urlsafe(32)}"
         self._expected[path], chromium = session, session.chromium
@@ -45,11 +46,10 @@ class PlaywrightClient:
                 timeout=chromium.settings.start_timeout * 1000,
                 artifacts_dir=artifacts,
             )
-        except Error as error:
-            chromium.check_memory()
-            raise browser_gone() from error
-        except Exception as error:  # Playwright's own process has died; the next use replaces it
-            if self._playwright is playwright:
+        except Exception as error:
+            if isinstance(error, browser_error()):
+                chromium.check_memory()
+            elif self._playwright is playwright:  # its process has died; the next use replaces it
                 self._playwright = None
             raise browser_gone() from error
         finally:
@@ -71,7 +71,7 @@ class PlaywrightClient:
     async def _serve(self, request: web.BaseRequest) -> web.StreamResponse:
         if not (session := self._expected.pop(request.path, None)):
             return web.Response(status=404)
-        client = Client(session.chromium, session.touch, local=False, own=True)
+        client = CdpClient(session.chromium, session.touch, local=False, own=True)
         return await session.serve(request, client)
 
     async def stop(self) -> None:

@@ -14,12 +14,12 @@ from functools import partial
 
 from gateway.auth.callers import Callers
 from gateway.browser import records
-from gateway.browser.automation import PlaywrightClient
+from gateway.browser.cdp_tokens import CdpTokens
 from gateway.browser.errors import browser_gone, conflict, no_session
-from gateway.browser.fleet import Fleet
-from gateway.browser.records import Record
+from gateway.browser.playwright_client import PlaywrightClient
+from gateway.browser.records import SessionRecord
 from gateway.browser.session import Session
-from gateway.browser.tickets import CdpTokens
+from gateway.browser.supervisor import Supervisor
 from gateway.home import Home
 from gateway.model.call import Call, Result
 from gateway.model.caller import Caller
@@ -30,6 +30,8 @@ from gateway.util.tasks import KeyedLocks, Tasks, join
 
 
 class Pool:
+    """Opens sessions for their callers, and decides whose authority each browser has."""
+
     def __init__(
         self,
         home: Home,
@@ -37,12 +39,16 @@ class Pool:
         store: Store,
         tasks: Tasks,
         callers: Callers,
-        fleet: Fleet,
+        supervisor: Supervisor,
     ) -> None:
-        self.playwright, self.tickets = PlaywrightClient(tasks), CdpTokens(home)
-        self.running, self.current, self.forget = fleet.running, fleet.current, fleet.forget
+        self.playwright, self.cdp_tokens = PlaywrightClient(tasks), CdpTokens(home)
+        self.running, self.current, self.forget = (
+            supervisor.running,
+            supervisor.current,
+            supervisor.forget,
+        )
         self._home, self._policy, self._store, self._tasks = home, policy, store, tasks
-        self._callers, self._fleet, self._opening = callers, fleet, KeyedLocks()
+        self._callers, self._supervisor, self._opening = callers, supervisor, KeyedLocks()
         self._watched: dict[str, Callable[[], None]] = {}
 
     def admit(self, caller: Caller) -> None:
@@ -55,7 +61,7 @@ class Pool:
                 f"To allow it, remove `browser: false` from agents.{caller.agent}.",
             )
 
-    async def find(self, caller: Caller | None, which: str) -> Record:
+    async def find(self, caller: Caller | None, which: str) -> SessionRecord:
         """The record with this id or name, without starting it. None stands for the operator."""
         return self.current(await self._store.read(records.get, which, caller))
 
@@ -77,7 +83,9 @@ class Pool:
         """By id or name, and never a new one. None is the operator, who is never locked out."""
         if caller:
             self.admit(caller)
-        session = await self._tasks.shielded(self._fleet.resume(await self.find(caller, which)))
+        session = await self._tasks.shielded(
+            self._supervisor.resume(await self.find(caller, which))
+        )
         async with self.hold(session, caller):
             yield session
 
@@ -85,11 +93,11 @@ class Pool:
     async def throwaway(self, caller: Caller) -> AsyncIterator[Session]:
         """A session with no name and no record, which is gone when the block ends."""
         self.admit(caller)
-        making = self._tasks.spawn(self._fleet.create(caller, None))
+        making = self._tasks.spawn(self._supervisor.create(caller, None))
 
         def finish(_: object) -> None:
             if not making.cancelled() and not making.exception() and (made := making.result()):
-                self._fleet.stop(made, "finished")
+                self._supervisor.stop(made, "finished")
 
         try:
             made = await join(making)
@@ -128,16 +136,16 @@ class Pool:
 
     async def restart(self, session: Session) -> None:
         async with session.lock:
-            await session.restart(self._fleet.launcher)
+            await session.restart(self._supervisor.launcher)
 
     async def _open(self, caller: Caller, name: str) -> Session:
         async with self._opening((caller.principal, name)):
             while True:
                 if record := await self._store.read(records.find, caller, name):
-                    return await self._fleet.resume(record)
+                    return await self._supervisor.resume(record)
                 if records.LIKE_AN_ID.fullmatch(name):
                     raise no_session()
-                if session := await self._fleet.create(caller, name):
+                if session := await self._supervisor.create(caller, name):
                     return session
 
     async def _drive(self, session: Session, caller: Caller | None) -> None:
@@ -152,7 +160,7 @@ class Pool:
             borrower = None if caller.principal == session.record.owner else caller.principal
             if session.record.borrower not in (None, borrower):
                 # What a grant left running must not go on with the next driver's authority.
-                await session.restart(self._fleet.launcher)
+                await session.restart(self._supervisor.launcher)
             if session.record.borrower != borrower:
                 before, session.record = session.record, replace(session.record, borrower=borrower)
                 try:
@@ -165,7 +173,7 @@ class Pool:
             session.driver = caller
             session.unwatch()
             lasting = replace(caller, token_id=None)
-            revoked = partial(self._fleet.stop, session, "revoked")
+            revoked = partial(self._supervisor.stop, session, "revoked")
             session.unwatch = self._callers.watch(lasting, revoked)
 
     def _follow_token(self, session: Session, caller: Caller) -> None:
@@ -179,7 +187,7 @@ class Pool:
 
     async def _delete(self, session_id: str) -> None:
         await self._store.write(records.delete, self._home, session_id)
-        await self._fleet.forget(session_id)
+        await self._supervisor.forget(session_id)
 
     def notice(self, call: Call, result: Result) -> None:
         if call.caller.session and (session := self.running.get(call.caller.session)):
@@ -189,26 +197,26 @@ class Pool:
         """Stop the browsers that the policy no longer allows."""
         for session in list(self.running.values()):
             if not self._policy.current.agent(session.record.agent).browser:
-                self._fleet.stop(session, "revoked")
+                self._supervisor.stop(session, "revoked")
 
     async def reload(self) -> None:
         """Stop what was deleted elsewhere, and watch each grant that has sessions."""
         here = [session.id for session in self.running.values() if session.sticky]
         for deleted in set(here) - await self._store.read(records.existing, here):
             if session := self.running.get(deleted):
-                self._fleet.stop(session, "deleted")
+                self._supervisor.stop(session, "deleted")
         owned = {record.id: record for record in await self._store.read(records.of_grants)}
         for gone in self._watched.keys() - owned.keys():
             self._watched.pop(gone)()
         for new in owned.keys() - self._watched.keys():
             self._watch(owned[new])
 
-    def _watch(self, record: Record) -> None:
+    def _watch(self, record: SessionRecord) -> None:
         self._watched[record.id] = self._callers.watch(
             record.owning_caller, lambda: self._tasks.spawn(self._expire(record))
         )
 
-    async def _expire(self, record: Record) -> None:
+    async def _expire(self, record: SessionRecord) -> None:
         try:
             if await self._callers.expiry.is_final(record.owning_caller):
                 await self._delete(record.id)

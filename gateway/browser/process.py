@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gateway.browser import memory
-from gateway.browser.cdp.pipe import Pipe
+from gateway.browser.cdp.pipe import CdpPipe
 from gateway.browser.profile import Profile
 
 _EXIT_SECONDS = 10
@@ -72,12 +72,12 @@ class Process:
         self._errors = self._chromium.stderr
         os.set_blocking(self._errors.fileno(), False)
 
-    async def connect(self, max_message: int) -> Pipe:
+    async def connect(self, max_message: int) -> CdpPipe:
         loop = asyncio.get_running_loop()
         self.over_memory = loop.create_future()
         loop.add_reader(self._errors, self._listen)
         loop.add_reader(self._alarm, self._alarmed)
-        return Pipe(*await asyncio.open_unix_connection(sock=self._socket, limit=max_message))
+        return CdpPipe(*await asyncio.open_unix_connection(sock=self._socket, limit=max_message))
 
     @property
     def output(self) -> str:

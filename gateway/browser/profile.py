@@ -29,6 +29,8 @@ _PLANTED = ("Service Worker", "WebStorage/*/CacheStorage", "Sessions*", "Shared 
 
 
 class Profile:
+    """The paths in one session's folder, and the lock on it."""
+
     def __init__(self, home: Home, session_id: str) -> None:
         self.folder = folder = home.state / "sessions" / session_id
         self.data = folder / "chromium"
@@ -65,13 +67,9 @@ class Profile:
         with suppress(FileNotFoundError):  # another replica was quicker
             if self.folder.is_dir() and self.take():
                 try:
-                    (self.tidy if self.kept else self.remove)()
+                    (self.tidy if (self.folder / "keep").exists() else self.remove)()
                 finally:
                     self.release()
-
-    @property
-    def kept(self) -> bool:
-        return (self.folder / "keep").exists()
 
     def remove(self) -> None:
         self.tidy()

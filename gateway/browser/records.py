@@ -28,14 +28,18 @@ NEEDS_PERSON = frozenset({"wall", "login", "consent"})
 
 
 @dataclass(frozen=True)
-class Lease:
+class SessionLease:
+    """Which replica runs a session's browser, and until when."""
+
     replica: str
     peer_url: str
     lease_until: float
 
 
 @dataclass(frozen=True)
-class Record:
+class SessionRecord:
+    """A row of the `sessions` table."""
+
     id: str
     name: str
     agent: str
@@ -116,16 +120,16 @@ def proxy_name(url: str) -> str:
     return credentials.partition(":")[0] + at + place
 
 
-def _select(conn: sa.Connection, *where: sa.ColumnElement[bool]) -> list[Record]:
+def _select(conn: sa.Connection, *where: sa.ColumnElement[bool]) -> list[SessionRecord]:
     query = sa.select(sessions).where(*where).order_by(sessions.c.created_at)
-    return [Record(**row._asdict()) for row in conn.execute(query)]
+    return [SessionRecord(**row._asdict()) for row in conn.execute(query)]
 
 
-def every(conn: sa.Connection) -> list[Record]:
+def every(conn: sa.Connection) -> list[SessionRecord]:
     return _select(conn)
 
 
-def of_grants(conn: sa.Connection) -> list[Record]:
+def of_grants(conn: sa.Connection) -> list[SessionRecord]:
     return _select(conn, sessions.c.grants.is_not(None))
 
 
@@ -133,18 +137,18 @@ def existing(conn: sa.Connection, ids: Sequence[str]) -> set[str]:
     return set(conn.scalars(sa.select(sessions.c.id).where(sessions.c.id.in_(ids))))
 
 
-def visible(conn: sa.Connection, caller: Caller) -> list[Record]:
+def visible(conn: sa.Connection, caller: Caller) -> list[SessionRecord]:
     found = _select(conn, sessions.c.agent == caller.agent)
     return [record for record in found if _distance(caller, record) is not None]
 
 
-def _distance(caller: Caller, record: Record) -> int | None:
+def _distance(caller: Caller, record: SessionRecord) -> int | None:
     """How far up the caller's chain the session's owner is. None if it is out of reach."""
     reached = owners(caller, record.name, record.id)
     return reached.index(record.owner) if record.owner in reached else None
 
 
-def _matching(conn: sa.Connection, which: str, agent: str | None) -> list[Record]:
+def _matching(conn: sa.Connection, which: str, agent: str | None) -> list[SessionRecord]:
     if not NAME.fullmatch(which := which.strip()):
         return []
     mine = sa.true() if agent is None else sessions.c.agent == agent
@@ -152,14 +156,14 @@ def _matching(conn: sa.Connection, which: str, agent: str | None) -> list[Record
     return [record for record in found if record.id == which] or found
 
 
-def find(conn: sa.Connection, caller: Caller, which: str) -> Record | None:
+def find(conn: sa.Connection, caller: Caller, which: str) -> SessionRecord | None:
     """The session with this id or else the nearest of this name, if `caller` may open it."""
     found = _matching(conn, which, caller.agent)
     near = {far: each for each in found if (far := _distance(caller, each)) is not None}
     return near[min(near)] if near else None
 
 
-def only(conn: sa.Connection, which: str, agent: str | None = None) -> Record | None:
+def only(conn: sa.Connection, which: str, agent: str | None = None) -> SessionRecord | None:
     """The session with this id or name, for the operator, who sees those of every owner."""
     found = _matching(conn, which, agent)
     if len(found) > 1:
@@ -169,7 +173,7 @@ def only(conn: sa.Connection, which: str, agent: str | None = None) -> Record | 
     return found[0] if found else None
 
 
-def get(conn: sa.Connection, which: str, caller: Caller | None) -> Record:
+def get(conn: sa.Connection, which: str, caller: Caller | None) -> SessionRecord:
     """The session with this id or name. None stands for the operator."""
     if record := find(conn, caller, which) if caller else only(conn, which):
         return record
@@ -187,8 +191,8 @@ def check_room(conn: sa.Connection, agent: str, limit: int) -> None:
 
 
 def create(
-    conn: sa.Connection, record: Record, limit: int, proxies: Sequence[str]
-) -> Record | None:
+    conn: sa.Connection, record: SessionRecord, limit: int, proxies: Sequence[str]
+) -> SessionRecord | None:
     """Store `record`. None if another replica has just made one of that name."""
     lock(conn, f"sessions:{record.agent}")
     if _select(conn, sessions.c.owner == record.owner, sessions.c.name == record.name):
@@ -201,14 +205,18 @@ def create(
     return record
 
 
-def check_free(record: Record, replica: str, now: float) -> None:
+def check_free(record: SessionRecord, replica: str, now: float) -> None:
     if record.lease_until > now and record.replica != replica:
         raise OwnedByPeer(record.peer_url or "")
 
 
 def claim(
-    conn: sa.Connection, session_id: str, lease: Lease, now: float | None, proxies: Sequence[str]
-) -> Record:
+    conn: sa.Connection,
+    session_id: str,
+    lease: SessionLease,
+    now: float | None,
+    proxies: Sequence[str],
+) -> SessionRecord:
     """Take the lease, or raise OwnedByPeer. `now` is None where there can be no other replica."""
     lock(conn, f"session:{session_id}")
     if not (found := _select(conn, sessions.c.id == session_id)):
@@ -223,7 +231,7 @@ def claim(
     return replace(record, **changes)
 
 
-def update(conn: sa.Connection, record: Record, changes: Mapping[str, Any]) -> bool:
+def update(conn: sa.Connection, record: SessionRecord, changes: Mapping[str, Any]) -> bool:
     """Change a session that the caller holds. False if it was deleted, or has a newer holder."""
     lock(conn, f"session:{record.id}")
     held = sessions.update().where(sessions.c.id == record.id, sessions.c.fence == record.fence)

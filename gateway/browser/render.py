@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from gateway.browser.errors import browser_gone
 from gateway.browser.pool import Pool
 from gateway.browser.session import Session
-from gateway.browser.watch import Arrival, DocumentLog, TabMonitor, browser_error, not_loaded
+from gateway.browser.tabs import DocumentHead, DocumentLog, TabMonitor, browser_error, not_loaded
 from gateway.model.caller import Caller
 from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Outcome, Refusal
@@ -30,6 +30,8 @@ _HELD = [
 
 @dataclass(frozen=True)
 class Rendered:
+    """A page as it stood once its scripts had run."""
+
     request_id: str  # of the last navigation
     signals: dict[str, str]
     reply: Reply  # its status, headers, `paid` and verdict; the body is spent
@@ -39,6 +41,8 @@ class Rendered:
 
 
 class Renderer:
+    """Loads one page in a browser, for fetch."""
+
     def __init__(self, policy: PolicySource, tasks: Tasks, pool: Pool) -> None:
         self._policy, self._tasks, self._pool = policy, tasks, pool
 
@@ -81,7 +85,7 @@ class _Load:
     """Each document is held at its head, so a wall's scripts never run and a file is not saved."""
 
     def __init__(self, limit: int) -> None:
-        self.arrival: Arrival | None = None
+        self.arrival: DocumentHead | None = None
         self.html = ""
         self.body: bytes | None = None
         self._limit = limit
@@ -161,7 +165,7 @@ class _Load:
         )
         if not status or (300 <= status < 400 and "Location" in headers):
             return True
-        arrival = Arrival(event["request"]["url"], status, headers)
+        arrival = DocumentHead(event["request"]["url"], status, headers)
         is_page = headers.get("Content-Type", _PAGES[0]).lower().startswith(_PAGES)
         is_page &= not headers.get("Content-Disposition", "").lower().startswith("attachment")
         is_wall = arrival.verdict.outcome is Outcome.WALL

@@ -13,11 +13,11 @@ from aiohttp import web
 
 from gateway.browser import records
 from gateway.browser.cdp.pipe import CommandFailed
-from gateway.browser.cdp.relay import Client
+from gateway.browser.cdp.relay import CdpClient
 from gateway.browser.chromium import Chromium
 from gateway.browser.errors import browser_gone, conflict, unavailable, with_a_person
 from gateway.browser.launcher import Launcher
-from gateway.browser.records import Record
+from gateway.browser.records import SessionRecord
 from gateway.model.call import Call, Result
 from gateway.model.caller import Caller
 from gateway.model.outcome import Refusal, Verdict
@@ -32,8 +32,15 @@ _FRAMES = ("iframe", "frame", "fencedframe", "embed", "object")
 
 
 class Session:
+    """A running browser with its record, its clients and the caller that drives it."""
+
     def __init__(
-        self, policy: PolicySource, store: Store, clock: Clock, record: Record, chromium: Chromium
+        self,
+        policy: PolicySource,
+        store: Store,
+        clock: Clock,
+        record: SessionRecord,
+        chromium: Chromium,
     ) -> None:
         self.id = record.id
         self.record = record  # a throw-away session's is not stored
@@ -44,7 +51,7 @@ class Session:
         self.tokens: dict[str, Callable[[], None]] = {}  # that have driven it; each stops a watch
         self.abandoned = False  # one of them has ended, and its pages may still be open
         self.on_save: list[Callable[[], Awaitable[None]]] = []  # more to write with its cookies
-        self.clients: set[Client] = set()
+        self.clients: set[CdpClient] = set()
         self.holders: list[Caller | None] = []  # the uses that have not ended; None: the operator
         self.started = self.used = time.monotonic()
         self.person = False  # a person drives it, in a hand-over
@@ -57,10 +64,6 @@ class Session:
         self._storing = asyncio.Lock()
         self._changed = False
         chromium.proxy.caller = self._traffic
-
-    @property
-    def locked(self) -> str | None:
-        return self.record.locked
 
     def lock_out(self, approval_id: str) -> None:
         """Drop every CDP client, and refuse the agent until `let_in`."""
@@ -100,7 +103,7 @@ class Session:
         while self.tokens:
             self.tokens.popitem()[1]()
 
-    async def serve(self, request: web.BaseRequest, client: Client) -> web.WebSocketResponse:
+    async def serve(self, request: web.BaseRequest, client: CdpClient) -> web.WebSocketResponse:
         limit = self._policy.settings.browser.max_clients
         if not client.own and sum(not each.own for each in self.clients) >= limit:
             detail = f"The session has {limit} CDP connections, the limit in browser.max_clients."

@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from gateway.browser.automation import PlaywrightClient
+from gateway.browser.playwright_client import PlaywrightClient
 from gateway.browser.session import Session
+from gateway.browser.tabs import browser_error
 from gateway.model.outcome import bad_request
 from gateway.model.shape import Described
 
@@ -46,17 +47,15 @@ class StorageState(Described):
     origins: list[Origin] = []
 
 
-async def load_state(automation: PlaywrightClient, session: Session, state: StorageState) -> None:
+async def load_state(playwright: PlaywrightClient, session: Session, state: StorageState) -> None:
     """Replace the session's cookies, and its storage for the origins named. No site is called."""
-    browser = await automation.connect(session)
-    from playwright.async_api import Error
-
+    browser = await playwright.connect(session)
     wanted: Any = state.model_dump()
     before = await session.chromium.cookies()
     try:
         async with asyncio.timeout(session.chromium.settings.start_timeout):
             await browser.contexts[0].set_storage_state(wanted)
-    except (Error, TimeoutError) as error:
+    except (browser_error(), TimeoutError) as error:
         await session.chromium.set_cookies(before)
         cause = str(error).partition("\n")[0][:200] or "it took longer than browser.start_timeout"
         raise bad_request("bad_storage_state", f"The state was not imported: {cause}") from None

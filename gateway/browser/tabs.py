@@ -4,9 +4,10 @@ import asyncio
 import math
 import time
 from collections import Counter
+from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from gateway.model.body import nothing
 from gateway.model.call import Call
@@ -18,6 +19,7 @@ from gateway.util.ttl_cache import TTLCache
 if TYPE_CHECKING:
     from playwright.async_api import Page, Request, Response
 
+T = TypeVar("T")
 _STEP = 0.1
 _SLOW_REQUEST = 5  # after this many seconds, a request behind a page with text is a long poll
 _POLLED = 3  # an address that has answered this often is being polled
@@ -55,8 +57,19 @@ def browser_error() -> type[Exception]:
     return Error
 
 
+async def until(event: asyncio.Event, work: Coroutine[Any, Any, T]) -> T | None:
+    """The result of `work`, or None if `event` is set first, which cancels it."""
+    working, waiting = asyncio.create_task(work), asyncio.create_task(event.wait())
+    try:
+        await asyncio.wait((working, waiting), return_when=asyncio.FIRST_COMPLETED)
+        return working.result() if working.done() else None
+    finally:
+        working.cancel()
+        waiting.cancel()
+
+
 @dataclass(frozen=True)
-class Arrival:
+class DocumentHead:
     """The head of the reply that a tab's document came in."""
 
     url: str
@@ -115,9 +128,11 @@ def not_loaded(error: str) -> Refusal:
 
 
 class TabMonitor:
+    """Tracks a tab's requests, to tell when its page has settled."""
+
     def __init__(self, page: "Page") -> None:
         self.page = page
-        self.arrival: Arrival | None = None
+        self.arrival: DocumentHead | None = None
         self.failure = ""  # Chromium's error for the last navigation
         self._pending: dict[Request, float] = {}
         self._answered: Counter[str] = Counter()
@@ -172,7 +187,9 @@ class TabMonitor:
         if self._is_main(response.request):
             self._pending.pop(response.request, None)
             if not stays:
-                self.arrival = Arrival(response.url, response.status, Headers(response.headers))
+                self.arrival = DocumentHead(
+                    response.url, response.status, Headers(response.headers)
+                )
 
     def _is_main(self, request: "Request") -> bool:
         with suppress(browser_error()):  # a pop-up's first request has no frame yet

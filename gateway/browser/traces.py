@@ -13,7 +13,9 @@ from typing import IO, Any
 from gateway.browser.profile import Profile
 
 
-class Trace:
+class TraceFolder:
+    """The folder that holds one session's trace."""
+
     def __init__(self, profile: Profile) -> None:
         self.folder = profile.folder / "trace"
         self._switch = self.folder / "on"

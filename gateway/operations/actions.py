@@ -43,7 +43,7 @@ def declare(operations: Operations, pool: Pool, actions: Actions) -> None:
             f"browser_{name}",
             f"Browser: {name}",
             text + _MORE.get(name, ""),
-            effect="reads" if kind.manner == "reads" else "acts",
+            effect="reads" if kind.effect == "reads" else "acts",
             arguments=create_model(kind.__name__, __base__=(kind, Named)),
             adapter=as_tool,
         )

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 from gateway.approvals.inbox import Inbox
 from gateway.approvals.model import State, TicketKind
 from gateway.auth.callers import Callers
-from gateway.browser.handover import HandOvers
+from gateway.browser.handover.handovers import HandOvers
 from gateway.model.outcome import Outcome, bad_request
 from gateway.model.shape import Described
 from gateway.model.validation import Strict

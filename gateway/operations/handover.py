@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from gateway.browser.actions.verbs import Shape
-from gateway.browser.handover import HandOvers
+from gateway.browser.actions.verbs import AgentInput
+from gateway.browser.handover.handovers import HandOvers
 from gateway.browser.pool import Pool
 from gateway.operations.approvals import Approval
 from gateway.operations.declaration import Invocation, Operations, Tool
@@ -13,7 +13,7 @@ from gateway.operations.tool_result import ToolResult, plain
 _ASKED = "A person has been asked, and the session is locked. Tell your user, and "
 
 
-class PersonWanted(Shape):
+class PersonWanted(AgentInput):
     reason: str | None = Field(None, max_length=500)
     """What the person is to do, and why. They see it as your words."""
     url: str | None = Field(None, max_length=16_384)

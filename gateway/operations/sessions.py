@@ -5,9 +5,9 @@ from typing import Literal
 from pydantic import Field
 
 from gateway.browser import records
-from gateway.browser.actions.verbs import Shape
+from gateway.browser.actions.verbs import AgentInput
 from gateway.browser.pool import Pool
-from gateway.browser.records import Record
+from gateway.browser.records import SessionRecord
 from gateway.browser.storage_state import StorageState, load_state
 from gateway.model.outcome import Outcome
 from gateway.model.validation import Strict
@@ -17,7 +17,7 @@ from gateway.store.database import Store
 from gateway.util.clock import Clock
 
 
-class Named(Shape):
+class Named(AgentInput):
     session: str = Field("default", max_length=200)
     """The browser session's name or id. Each keeps its own sign-ins."""
 
@@ -62,11 +62,11 @@ class SessionList(Strict):
 
 
 def cdp_url(pool: Pool, who: Invocation, session_id: str) -> str:
-    return f"{who.socket_origin}/cdp/{session_id}/{pool.tickets.issue(who.caller, session_id)}"
+    return f"{who.socket_origin}/cdp/{session_id}/{pool.cdp_tokens.issue(who.caller, session_id)}"
 
 
 def declare(operations: Operations, pool: Pool, store: Store, clock: Clock) -> None:
-    def info(who: Invocation, record: Record) -> SessionInfo:
+    def info(who: Invocation, record: SessionRecord) -> SessionInfo:
         return SessionInfo(**record.status(clock.now()), cdp_url=cdp_url(pool, who, record.id))
 
     async def open_as_tool(who: Invocation, asked: Named) -> ToolResult:

@@ -75,7 +75,7 @@ async def test_a_clock_jump_refuses_at_once_but_deletes_only_if_it_lasts(service
     parent, limits = Caller("default", minted.id), services.policy.settings.grants
     holder = await services.store.write(records.create, parent, Terms(), limits, time.time())
     grants = sessions.dump_grants(holder)
-    owned = sessions.Record("ses_1", "work", "default", holder.principal, grants, 0, 0)
+    owned = sessions.SessionRecord("ses_1", "work", "default", holder.principal, grants, 0, 0)
     await services.store.write(sessions.create, owned, 9, [])
     await services.changes.sync()
 

@@ -46,7 +46,7 @@ def test_a_browser_sends_nothing_once_its_lease_has_gone():
     settings = SimpleNamespace(network=SimpleNamespace(proxy=[]))
     policy, store = SimpleNamespace(settings=settings), SimpleNamespace(shared=True)
     clock, chromium = SimpleNamespace(now=lambda: 10), SimpleNamespace(proxy=SimpleNamespace())
-    record = records.Record("ses_1", "shop", "a", "a", None, 0, 0, lease_until=20)
+    record = records.SessionRecord("ses_1", "shop", "a", "a", None, 0, 0, lease_until=20)
     session = Session(policy, store, clock, record, chromium)
     session.driver = Caller("a")
     assert chromium.proxy.caller().session == "ses_1"

@@ -207,6 +207,15 @@ def test_another_process_cannot_use_the_browsers_proxy(pooled, session, origin):
     with Cdp(session["cdp_url"]):
         assert ask(proxy.hostname).startswith(b"HTTP/1.1 200")
 
+    # All browsers share the port, and a name ends with its browser.
+    other = open_session(pooled.api(), "short-lived")
+    preferences = folder_of(pooled, other) / "chromium" / "Default" / "Preferences"
+    name = urlsplit(json.loads(preferences.read_text())["proxy"]["server"]).hostname
+    assert ask(name).startswith(b"HTTP/1.1 503")  # nobody drives it, so it has no authority
+    pooled.api().delete(f"/v1/sessions/{other['id']}").raise_for_status()
+    with pytest.raises((ssl.SSLError, ConnectionError)):
+        ask(name)
+
 
 def test_a_page_cannot_reach_the_gateways_ports(pooled, cdp):
     for url in (f"{pooled.url}/v1/sessions", f"{pooled.operator_url}/metrics"):

@@ -59,7 +59,9 @@ def test_an_id_outranks_a_name_and_the_operator_must_choose_between_namesakes(st
     rows = [("ses_1", "shop", "a"), ("ses_2", "ses_1", "a"), ("ses_3", "shop", "b")]
     with store.transaction() as conn:
         for session_id, name, agent in rows:
-            records.create(conn, records.Record(session_id, name, agent, agent, None, 0, 0), 9, [])
+            records.create(
+                conn, records.SessionRecord(session_id, name, agent, agent, None, 0, 0), 9, []
+            )
         assert records.get(conn, "ses_1", Caller("a")).name == "shop"
         assert records.only(conn, "shop", "b").id == "ses_3"
         assert records.only(conn, "shop\0") is None

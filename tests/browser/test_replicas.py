@@ -7,7 +7,7 @@ from websockets.exceptions import InvalidStatus
 
 from gateway.browser import records
 from gateway.browser.errors import OwnedByPeer
-from gateway.browser.records import Lease, Record
+from gateway.browser.records import SessionLease, SessionRecord
 from gateway.store.tables.sessions import sessions
 from tests.browser.sessions import NO_SPARE, Cdp, chromiums, folder_of, members_site, open_session
 from tests.harness import wait_for
@@ -15,14 +15,14 @@ from tests.harness import wait_for
 
 def test_a_lease_is_taken_only_once_it_has_run_out_and_fences_its_old_holder(store):
     with store.transaction() as conn:
-        new = Record("ses_1", "shop", "a", "a", None, 0, 0)
+        new = SessionRecord("ses_1", "shop", "a", "a", None, 0, 0)
         assert records.create(conn, new, 5, [])
         assert records.create(conn, new, 5, []) is None
-        first = records.claim(conn, "ses_1", Lease("one", "http://one", 20), 0, [])
+        first = records.claim(conn, "ses_1", SessionLease("one", "http://one", 20), 0, [])
         with pytest.raises(OwnedByPeer) as elsewhere:
-            records.claim(conn, "ses_1", Lease("two", "http://two", 39), 19, [])
+            records.claim(conn, "ses_1", SessionLease("two", "http://two", 39), 19, [])
         assert elsewhere.value.peer_url == "http://one"
-        second = records.claim(conn, "ses_1", Lease("two", "http://two", 41), 21, [])
+        second = records.claim(conn, "ses_1", SessionLease("two", "http://two", 41), 21, [])
         assert not records.update(conn, first, {"lease_until": 99})
         assert records.update(conn, second, {"lease_until": 45})
         assert records.get(conn, "ses_1", None).lease_until == 45

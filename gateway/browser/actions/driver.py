@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from gateway.browser.actions.snapshot import Snapshots
 from gateway.browser.session import Session
-from gateway.browser.watch import Arrival, DocumentLog, TabMonitor, browser_error
+from gateway.browser.tabs import DocumentHead, DocumentLog, TabMonitor, browser_error
 from gateway.model.call import Call
 from gateway.model.message import Headers
 from gateway.model.outcome import Verdict
@@ -24,6 +24,8 @@ _STATUS = "performance.getEntriesByType('navigation')[0]?.responseStatus"
 
 
 class Driver:
+    """What actions know of a session from one to the next."""
+
     def __init__(self, session: Session, browser: "Browser") -> None:
         self.session = session
         self.browser = browser
@@ -79,7 +81,7 @@ class Driver:
             with suppress(browser_error()):  # a CDP client has answered it
                 await (dialog.accept(text or dialog.default_value) if accept else dialog.dismiss())
 
-    async def arrival(self) -> Arrival:
+    async def arrival(self) -> DocumentHead:
         """For a page that a CDP client loaded before this connection, the session's status."""
         if (tab := self.tab).arrival:
             return tab.arrival
@@ -90,7 +92,7 @@ class Driver:
             for name in ("outcome", "reason", "vendor", "request_id"):
                 headers[f"Doorstep-{name.replace('_', '-')}"] = last[name] or ""
         known = status if isinstance(status, int) and 200 <= status < 600 else 200
-        tab.arrival = tab.arrival or Arrival(url, known, headers)
+        tab.arrival = tab.arrival or DocumentHead(url, known, headers)
         return tab.arrival
 
     async def trace(self, on: bool) -> None:

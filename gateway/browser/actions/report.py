@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from gateway.browser.actions.driver import Driver
-from gateway.browser.actions.snapshot import Snapshot
-from gateway.browser.watch import not_loaded
+from gateway.browser.actions.snapshot import TreeSnapshot
+from gateway.browser.tabs import not_loaded
 from gateway.model.outcome import OK, Outcome, Refusal, Verdict
 from gateway.model.problem import NOTES
 from gateway.model.shape import Described
@@ -91,13 +91,15 @@ class PageReport(Described):
 
 
 @dataclass(frozen=True)
-class Look:
+class PageState:
+    """The current tab at one moment, with the verdict on it."""
+
     verdict: Verdict = OK
-    snapshot: Snapshot | None = None  # none while a dialog is open
+    snapshot: TreeSnapshot | None = None  # none while a dialog is open
     title: str = ""
 
 
-async def look(policy: PolicySource, classify: ClassifyStage, driver: Driver) -> Look:
+async def look(policy: PolicySource, classify: ClassifyStage, driver: Driver) -> PageState:
     """Judge the current tab as it now is. Raises a Refusal if none of it may be shown."""
     page, verdict = driver.page, OK
     if page.url.startswith(("http://", "https://")):
@@ -108,11 +110,11 @@ async def look(policy: PolicySource, classify: ClassifyStage, driver: Driver) ->
             raise not_loaded(driver.tab.failure)
         raise _withheld(arrival.verdict, arrival.status)
     if driver.dialog:
-        return Look(verdict)
+        return PageState(verdict)
     snapshot = await driver.snapshots.take(page)
     if verdict.outcome is Outcome.NEEDS_JS and not snapshot.empty:  # its scripts have run
         verdict = OK
-    return Look(verdict, snapshot, await page.title())
+    return PageState(verdict, snapshot, await page.title())
 
 
 async def _judge(policy: PolicySource, classify: ClassifyStage, driver: Driver) -> Verdict:
@@ -143,7 +145,7 @@ def _withheld(verdict: Verdict, status: int) -> Refusal:
     return replace(Refusal.by_site(verdict, status), note=note)
 
 
-def report(driver: Driver, seen: Look, changed: bool, offset: int, length: int) -> PageReport:
+def report(driver: Driver, seen: PageState, changed: bool, offset: int, length: int) -> PageReport:
     clean, verdict = driver.snapshots.clean, seen.verdict
     arrival = driver.tab.arrival if driver.page.url.startswith("http") else None
     text = seen.snapshot.text if seen.snapshot and length else ""

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 from gateway.browser.actions import verbs
 from gateway.browser.actions.driver import Driver
-from gateway.browser.actions.report import Look, PageReport, look, report
+from gateway.browser.actions.report import PageReport, PageState, look, report
 from gateway.browser.errors import browser_gone, conflict, out_of_memory
 from gateway.browser.pool import Pool
 from gateway.browser.session import Session
-from gateway.browser.traces import Trace
-from gateway.browser.watch import browser_error
+from gateway.browser.tabs import browser_error, until
+from gateway.browser.traces import TraceFolder
 from gateway.model.outcome import Outcome, Refusal
 from gateway.policy.source import PolicySource
 from gateway.util.metrics import Metrics
@@ -41,6 +41,8 @@ _CAUSES = {
 
 
 class Actions:
+    """Runs agents' actions, one at a time in each session."""
+
     def __init__(
         self,
         policy: PolicySource,
@@ -102,15 +104,15 @@ class Actions:
 
     async def _run(self, driver: Driver, action: verbs.Action) -> PageReport:
         await driver.have_tab()
-        driver.download, driver.leaving = None, action.manner == "leaves"
-        before, changed, tabs = Look(), False, list(driver.tabs)
-        if action.manner == "acts":
+        driver.download, driver.leaving = None, action.effect == "leaves"
+        before, changed, tabs = PageState(), False, list(driver.tabs)
+        if action.effect == "acts":
             before = await self._look(driver, changed=False)
         if driver.dialog and not (driver.leaving or isinstance(action, verbs.Snapshot)):
             note = "Take a snapshot to read it, and answer it with `dialog`."
             raise conflict("dialog_open", "A dialog is open, and the page waits for it.", note)
         arrival = driver.tab.arrival
-        if action.manner != "reads":
+        if action.effect != "reads":
             driver.tab.expect()
             if isinstance(action, verbs.Navigate | verbs.Back):
                 await driver.answer(accept=False)
@@ -119,7 +121,7 @@ class Actions:
                 async with driver.step("Wait for the page"):
                     await _until_dialog(driver, self._settle(driver))
             changed |= bool(driver.dialog or driver.download) or tabs != driver.tabs
-            changed |= action.manner == "acts" and driver.tab.arrival is not arrival
+            changed |= action.effect == "acts" and driver.tab.arrival is not arrival
         after = await self._look(driver, changed=changed)
         if before.snapshot and after.snapshot:
             changed |= before.snapshot.digest != after.snapshot.digest
@@ -141,7 +143,7 @@ class Actions:
             await (settled := driver.tab).settle(self._policy.settings.browser.settle, _QUIET)
             await driver.have_tab()
 
-    async def _look(self, driver: Driver, *, changed: bool) -> Look:
+    async def _look(self, driver: Driver, *, changed: bool) -> PageState:
         while True:
             await driver.have_tab()
             tab, arrival = driver.tab, driver.tab.arrival
@@ -183,8 +185,12 @@ class Actions:
                 if driver.chromium.over_memory and not driver.told:
                     self._untold[session.id] = out_of_memory(driver.chromium.settings.max_memory)
 
-        browser = await self._pool.playwright.connect(session, _trace_of(session).folder)
-        if session.locked:  # since the caller looked; from here on, a lock ends the connection
+        browser = await self._pool.playwright.connect(
+            session, TraceFolder(session.chromium.profile).folder
+        )
+        if (
+            session.record.locked
+        ):  # since the caller looked; from here on, a lock ends the connection
             await browser.close()
             raise browser_gone()
         driver = self._drivers[session.id] = Driver(session, browser)
@@ -193,21 +199,17 @@ class Actions:
 
     async def _traced(self, session: Session) -> bool:
         limit = self._policy.settings.browser.max_trace
-        return await asyncio.to_thread(_trace_of(session).wanted, limit)
+        return await asyncio.to_thread(TraceFolder(session.chromium.profile).wanted, limit)
 
     async def tend_traces(self) -> None:
         """A session that only CDP clients drive is traced too."""
         for session in list(self._pool.running.values()):
             wanted = session.sticky and await self._traced(session)
-            usable = not (session.locked or session.ended or session.lock.locked())
+            usable = not (session.record.locked or session.ended or session.lock.locked())
             if usable and (wanted or session.id in self._drivers):
                 with suppress(Refusal, TimeoutError, browser_error()):
                     driver = await self._driver(session)
                     await asyncio.wait_for(driver.trace(wanted), 10)
-
-
-def _trace_of(session: Session) -> Trace:
-    return Trace(session.chromium.profile)
 
 
 async def _perform(driver: Driver, action: verbs.Action) -> bool | None:
@@ -224,16 +226,7 @@ async def _perform(driver: Driver, action: verbs.Action) -> bool | None:
 
 async def _until_dialog(driver: Driver, work: Coroutine[Any, Any, T]) -> T | None:
     """A dialog that opens stops its page, so `work` would not end. One already open does not."""
-    if driver.dialog:
-        return await work
-    working = asyncio.create_task(work)
-    opened = asyncio.create_task(driver.interrupted.wait())
-    try:
-        await asyncio.wait((working, opened), return_when=asyncio.FIRST_COMPLETED)
-        return working.result() if working.done() else None
-    finally:
-        working.cancel()
-        opened.cancel()
+    return await (work if driver.dialog else until(driver.interrupted, work))
 
 
 def _failure(words: str) -> Refusal:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from gateway.browser.errors import conflict
-from gateway.browser.watch import browser_error
+from gateway.browser.tabs import browser_error
 
 if TYPE_CHECKING:
     from playwright.async_api import Locator, Page
@@ -30,7 +30,9 @@ _IS_SECRET = """(field) => field.type === "password" || /password/i.test(field.a
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class TreeSnapshot:
+    """One reading of a page's accessibility tree."""
+
     text: str
     digest: str  # of what the page says, wherever the focus is
     focus: str
@@ -38,8 +40,10 @@ class Snapshot:
 
 
 class Snapshots:
-    """Playwright numbers each document's elements from one, so an old reference could name an
-    element of the next page. These are never used twice."""
+    """Takes snapshots, and never gives a reference twice.
+
+    Playwright numbers each document's elements from one, so its old ones can name a new element.
+    """
 
     def __init__(self) -> None:
         prefix = "".join(random.choices(string.ascii_lowercase, k=2))
@@ -48,7 +52,7 @@ class Snapshots:
         self._elements: dict[str, str] = {}
         self._passwords: deque[str] = deque(maxlen=32)  # still masked after "show password"
 
-    async def take(self, page: "Page") -> Snapshot:
+    async def take(self, page: "Page") -> TreeSnapshot:
         document = await page.evaluate("performance.timeOrigin")
         nodes = list(_flat(await page.aria_snapshot_json(mode="ai", timeout=0)))
         said = [
@@ -67,7 +71,7 @@ class Snapshots:
         focus = " ".join(node.get("ref", "") for _, node in nodes if node.get("active"))
         empty = not any(node.get("name") or node.get("text") for _, node in nodes)
         text = await asyncio.to_thread("\n".join, itertools.starmap(self._line, nodes))
-        return Snapshot(text, digest.hexdigest(), focus, empty)
+        return TreeSnapshot(text, digest.hexdigest(), focus, empty)
 
     async def find(self, page: "Page", ref: str) -> "Locator":
         if theirs := self._elements.get(ref.strip()):

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, ConfigDict, Field
 
 from gateway.browser.actions.driver import Driver
 from gateway.browser.errors import conflict
-from gateway.browser.watch import browser_error, not_loaded
+from gateway.browser.tabs import browser_error, not_loaded
 from gateway.model.outcome import bad_request
 from gateway.model.shape import Described
 from gateway.model.target import Target
@@ -37,17 +37,17 @@ _KIND = """(field) => field.localName === "select" ? "select"
 _OPTIONS = "(menu) => menu.options ? [...menu.options].map((o) => [o.label, o.value]) : null"
 
 
-class Shape(Described):
-    model_config = ConfigDict(
-        extra="forbid",
-        allow_inf_nan=False,
-        coerce_numbers_to_str=True,
-    )
+class AgentInput(Described):
+    """An agent's input, in which an unknown member is an error."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
-class Action(Shape):
+class Action(AgentInput):
+    """Something that an agent does in its current tab."""
+
     # `reads` changes nothing; `acts` works on the page; `leaves` works whatever state that is in.
-    manner: ClassVar[Literal["reads", "acts", "leaves"]] = "acts"
+    effect: ClassVar[Literal["reads", "acts", "leaves"]] = "acts"
 
     max_chars: int = Field(20_000, ge=0)
     """The most characters of the snapshot to return. 0 leaves it out."""
@@ -58,6 +58,8 @@ class Action(Shape):
 
 
 class OnElement(Action):
+    """An action on one element of the page."""
+
     ref: str = Field(max_length=100)
     """The element's `ref` in the latest snapshot."""
 
@@ -65,7 +67,7 @@ class OnElement(Action):
 class Navigate(Action):
     """Open an address in the current tab."""
 
-    manner = "leaves"
+    effect = "leaves"
     url: str = Field(max_length=16_384)
     """An http:// or https:// address."""
 
@@ -85,7 +87,7 @@ class Navigate(Action):
 class Back(Action):
     """Go back one page."""
 
-    manner = "leaves"
+    effect = "leaves"
 
     async def perform(self, driver: Driver) -> bool:
         before = driver.page.url
@@ -96,7 +98,7 @@ class Back(Action):
 class Snapshot(Action):
     """Read the page as an accessibility tree, with a `ref` for each element."""
 
-    manner = "reads"
+    effect = "reads"
     offset: int = Field(0, ge=0)
     """Where to start: the `next_offset` of the reply before."""
 
@@ -104,7 +106,7 @@ class Snapshot(Action):
 class Screenshot(Action):
     """Take a JPEG picture of the page, or of one element."""
 
-    manner = "reads"
+    effect = "reads"
     max_chars: int = Field(0, ge=0)
     """The most characters of a snapshot to return too."""
     ref: str | None = Field(None, max_length=100)
@@ -177,7 +179,7 @@ def _spelled(value: object) -> object:
     return str(value).lower() if isinstance(value, bool) else value
 
 
-class Entry(Shape):
+class Entry(AgentInput):
     ref: str = Field(max_length=100)
     value: Annotated[str, BeforeValidator(_spelled)] = Field(max_length=_TEXT)
     """Text, an option's label, or true or false for a checkbox or radio button."""
@@ -250,7 +252,7 @@ class Scroll(Action):
 class Dialog(Action):
     """Answer the page's alert, confirmation or prompt."""
 
-    manner = "leaves"
+    effect = "leaves"
     accept: bool
     text: str | None = Field(None, max_length=_TEXT)
     """The answer to a prompt."""
@@ -265,7 +267,7 @@ class Dialog(Action):
 class Tab(Action):
     """Switch to one of `tabs`, or close it. A pop-up becomes the current tab by itself."""
 
-    manner = "leaves"
+    effect = "leaves"
     index: int = Field(ge=0)
     close: bool = False
 

@@ -23,25 +23,27 @@ _WEB_TARGETS = frozenset(
 )
 
 
-class Refused(Exception):
-    """Its text is for the client."""
+class CommandRefused(Exception):
+    """A command that a session does not allow. Its text is for the client."""
 
 
 @dataclass(frozen=True)
 class Folders:
+    """The only folders that a command may name."""
+
     files: PurePath  # the only files that a page can be given
     incoming: PurePath  # the only place that Chromium writes downloads
 
 
 def screen(method: object, params: object, folders: Folders) -> Params:
-    """The parameters to send Chromium for this command. Raises Refused."""
+    """The parameters to send Chromium for this command. Raises CommandRefused."""
     if not isinstance(method, str) or not isinstance(params, dict):
-        raise Refused("a command needs a string `method`, and an object for `params`")
+        raise CommandRefused("a command needs a string `method`, and an object for `params`")
     if method in HARMLESS:
         return params
     if rebuild := _REBUILT.get(method):
         return rebuild(params, folders)
-    raise Refused(f"{method[:80]} is not among the commands that a session allows")
+    raise CommandRefused(f"{method[:80]} is not among the commands that a session allows")
 
 
 def is_web(target: Params) -> bool:
@@ -60,22 +62,24 @@ def _page_url(url: object) -> str:
         return "about:blank"
     if isinstance(url, str) and _PAGE.match(url):
         return url
-    raise Refused("a session opens only http, https, data and blob addresses, and about:blank")
+    raise CommandRefused(
+        "a session opens only http, https, data and blob addresses, and about:blank"
+    )
 
 
 def _http_url(url: object) -> str:
     if isinstance(url, str) and _HTTP.match(url):
         return url
-    raise Refused("the address must start with http:// or https://")
+    raise CommandRefused("the address must start with http:// or https://")
 
 
 def _uploads(paths: object, folders: Folders) -> list[str]:
     """Each path stands for the session's file of the same name, wherever it points."""
     if not isinstance(paths, list) or not all(isinstance(path, str) for path in paths):
-        raise Refused("`files` must be a list of names")
+        raise CommandRefused("`files` must be a list of names")
     names = [path.replace("\\", "/").rpartition("/")[2] for path in paths]
     if not all(map(is_file_name, names)):
-        raise Refused("`files` must name files of this session")
+        raise CommandRefused("`files` must name files of this session")
     return [str(folders.files / name) for name in names]
 
 
@@ -91,7 +95,9 @@ def _create_target(params: Params, _: Folders) -> Params:
 
 def _create_context(params: Params, _: Folders) -> Params:
     if params.get("proxyServer") or params.get("proxyBypassList"):
-        raise Refused("a context cannot have a proxy of its own: its traffic goes through Doorstep")
+        raise CommandRefused(
+            "a context cannot have a proxy of its own: its traffic goes through Doorstep"
+        )
     return _only(params, "disposeOnDetach")
 
 
@@ -122,10 +128,10 @@ def _drag(params: Params, folders: Folders) -> Params:
     data = params.get("data")
     items = data.get("items") if isinstance(data, dict) else None
     if not isinstance(data, dict) or not isinstance(items, list):
-        raise Refused("`data.items` must be a list")
+        raise CommandRefused("`data.items` must be a list")
     for item in items:
         if not isinstance(item, dict):
-            raise Refused("`data.items` must hold objects")
+            raise CommandRefused("`data.items` must hold objects")
         if item.get("mimeType") == "text/uri-list":  # a dropped link is opened
             _page_url(item.get("data"))
     dragged = _only(data, "dragOperationsMask") | {

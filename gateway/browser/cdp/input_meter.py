@@ -7,14 +7,14 @@ from typing import cast
 from gateway.net.byte_stream import cut_off
 
 
-class Intake(asyncio.Protocol):
+class InputMeter(asyncio.Protocol):
     """Stands before a connection's protocol, and gives it only the bytes that `admit` takes."""
 
     def __init__(
-        self, transport: asyncio.Transport, admit: Callable[[int], bool], patience: float
+        self, transport: asyncio.Transport, admit: Callable[[int], bool], idle_timeout: float
     ) -> None:
-        """A peer that reads nothing for `patience` seconds is cut off."""
-        self._transport, self._patience = transport, patience
+        """A peer that reads nothing for `idle_timeout` seconds is cut off."""
+        self._transport, self._idle_timeout = transport, idle_timeout
         self._deaf: asyncio.TimerHandle | None = None
         self._inner = cast(asyncio.Protocol, transport.get_protocol())
         self._admit = admit
@@ -34,7 +34,9 @@ class Intake(asyncio.Protocol):
         self._inner.connection_lost(exc)
 
     def pause_writing(self) -> None:
-        self._deaf = asyncio.get_running_loop().call_later(self._patience, cut_off, self._transport)
+        self._deaf = asyncio.get_running_loop().call_later(
+            self._idle_timeout, cut_off, self._transport
+        )
         self._inner.pause_writing()
 
     def resume_writing(self) -> None:

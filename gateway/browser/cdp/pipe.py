@@ -17,7 +17,7 @@ class CommandFailed(Exception):
     """Chromium answered a command with an error."""
 
 
-class Pipe:
+class CdpPipe:
     """Numbers every command, so that each answer goes to whoever asked and to nobody else."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
-from gateway.browser.cdp.filter import Folders, Refused, is_web, screen
-from gateway.browser.cdp.intake import Intake, frame_size
+from gateway.browser.cdp.filter import CommandRefused, Folders, is_web, screen
+from gateway.browser.cdp.input_meter import InputMeter, frame_size
 from gateway.browser.cdp.wire import UNREAD, Message, as_text, check_depth, has_more_values, parse
 from gateway.browser.chromium import Chromium
 from gateway.browser.downloads import PlaywrightLinks
@@ -30,7 +30,9 @@ _FAILED, _NO_SESSION = -32000, -32001  # Chromium's own codes
 _Socket: TypeAlias = "web.WebSocketResponse[Any]"
 
 
-class Client:
+class CdpClient:
+    """One CDP connection to a session: an agent's, or the gateway's own."""
+
     def __init__(
         self,
         chromium: Chromium,
@@ -38,11 +40,11 @@ class Client:
         *,
         local: bool,
         own: bool = False,
-        patience: float = 0,
+        idle_timeout: float = 0,
     ) -> None:
         self.own = own  # the gateway itself
         self._local = local  # on this machine
-        self._patience = patience  # how long an agent's client may read nothing
+        self._idle_timeout = idle_timeout  # how long an agent's client may read nothing
         self._chromium = chromium
         self._pipe = chromium.pipe
         self._on_command = on_command
@@ -53,7 +55,7 @@ class Client:
         self._unanswered: dict[int, tuple[int | None, str]] = {}
         self._waking: dict[str, Message] = {}  # tabs yet to answer, and the focus that each is owed
         self._links = PlaywrightLinks()
-        self._peers: Collection[Client] = ()
+        self._peers: Collection[CdpClient] = ()
         self._outbox: asyncio.Queue[str | Callable[[], Awaitable[str]]] = asyncio.Queue()
         self._unsent = 0
         self._arriving = 0  # bytes that it has sent, and Chromium has yet to take
@@ -66,7 +68,7 @@ class Client:
         if not self._dropped.done():
             self._dropped.set_result(why)
 
-    async def serve(self, request: web.BaseRequest, peers: "Collection[Client]") -> _Socket:
+    async def serve(self, request: web.BaseRequest, peers: "Collection[CdpClient]") -> _Socket:
         """`peers` are all of the session's clients, which share one limit in each direction."""
         self._peers, transport = peers, request.transport
         socket: _Socket = web.WebSocketResponse(
@@ -83,7 +85,7 @@ class Client:
             await asyncio.shield(attaching)
             await socket.prepare(request)
             if transport and not self.own:
-                Intake(transport, self._admit, self._patience)
+                InputMeter(transport, self._admit, self._idle_timeout)
             tasks += map(asyncio.create_task, (self._listen(socket), self._speak(socket)))
             ends = [*tasks, self._dropped, self._pipe.closed, self._chromium.process.over_memory]
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
@@ -163,7 +165,7 @@ class Client:
     def _command(self, text: str) -> None:
         try:
             number, session, method, params = parse(text)
-        except Refused as refused:
+        except CommandRefused as refused:
             return self._send({"error": {"code": -32600, "message": f"Doorstep: {refused}"}})
         session = session or self._root
         if session not in self._children:
@@ -175,7 +177,7 @@ class Client:
         try:
             safe = screen(method, params, self._folders)
             self._vet(safe)
-        except Refused as refused:
+        except CommandRefused as refused:
             return self._fail(number, session, f"Doorstep: {refused}")
         if method == _FOCUS and session in self._waking:
             self._waking[session] = safe
@@ -191,14 +193,16 @@ class Client:
     def _vet(self, params: Message) -> None:
         """What the filter cannot know."""
         if len(self._unanswered) >= _MAX_UNANSWERED:
-            raise Refused(f"{_MAX_UNANSWERED} commands are waiting for an answer")
+            raise CommandRefused(f"{_MAX_UNANSWERED} commands are waiting for an answer")
         check_depth(params)
         paths = params.get("files")
         for path in paths if isinstance(paths, list) else ():
             if str(path).startswith(f"{self._folders.files}/") and not os.path.isfile(path):
                 name = os.path.basename(path)
                 where = f"/v1/sessions/{self._folders.files.parent.name}/files/{name}"
-                raise Refused(f"a page can be given only the session's files; first PUT {where}")
+                raise CommandRefused(
+                    f"a page can be given only the session's files; first PUT {where}"
+                )
 
     def _answer(self, message: Message) -> None:
         number, session = self._unanswered.pop(message["id"])

@@ -9,7 +9,7 @@ import math
 import re
 from typing import Any
 
-from gateway.browser.cdp.filter import Refused
+from gateway.browser.cdp.filter import CommandRefused
 
 Message = dict[str, Any]
 _MAX_DEPTH = 280  # Chromium's parser has a limit, past which it answers with no `id`
@@ -58,12 +58,12 @@ def parse(text: str) -> tuple[int, str, Any, Any]:
     try:
         command = json.loads(text, parse_constant=_finite, parse_float=_finite)
     except (ValueError, RecursionError):
-        raise Refused("a command must be JSON") from None
+        raise CommandRefused("a command must be JSON") from None
     if not isinstance(command, dict) or type(command.get("id")) is not int:
-        raise Refused("a command must be an object with an integer `id`")
+        raise CommandRefused("a command must be an object with an integer `id`")
     session, params = command.get("sessionId") or "", command.get("params")
     if not isinstance(session, str):
-        raise Refused("`sessionId` must be a string")
+        raise CommandRefused("`sessionId` must be a string")
     return command["id"], session, command.get("method"), {} if params is None else params
 
 
@@ -74,7 +74,7 @@ def check_depth(params: Message) -> None:
         level = [item for items in inner for item in items if isinstance(item, dict | list)]
         if not level:
             return
-    raise Refused(f"`params` is nested more than {_MAX_DEPTH} deep")
+    raise CommandRefused(f"`params` is nested more than {_MAX_DEPTH} deep")
 
 
 def _finite(text: str) -> float:

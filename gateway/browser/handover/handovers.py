@@ -20,12 +20,12 @@ from gateway.browser import records
 from gateway.browser.errors import conflict, unavailable
 from gateway.browser.handover.asking import approved, obtain, question, session_of
 from gateway.browser.handover.inputs import Size
-from gateway.browser.handover.places import Place, Places
+from gateway.browser.handover.last_page import LastPages, PageAddress
 from gateway.browser.handover.signin import SignIn, reopen, take
 from gateway.browser.handover.visit import Visit
 from gateway.browser.pool import Pool
 from gateway.browser.session import Session
-from gateway.browser.watch import browser_error
+from gateway.browser.tabs import browser_error
 from gateway.model.call import Call, Result
 from gateway.model.caller import Caller
 from gateway.model.outcome import Refusal
@@ -50,7 +50,7 @@ _PARTLY_KEPT = (
 class _HandOver:
     session: Session
     ticket: Ticket
-    place: Place
+    place: PageAddress
     sites: set[str]
     ready: asyncio.Event = field(default_factory=asyncio.Event)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # to open the visit, or end it
@@ -59,6 +59,8 @@ class _HandOver:
 
 
 class HandOvers:
+    """Gives sessions to a person, and takes them back."""
+
     def __init__(
         self,
         policy: PolicySource,
@@ -77,7 +79,7 @@ class HandOvers:
         self._end_cooldowns = end_cooldowns  # of an agent on a site
         self._active: dict[str, _HandOver] = {}
         self._attending: set[asyncio.Task[None]] = set()
-        self._places = Places()
+        self._pages = LastPages()
         self._asking = asyncio.Lock()
         self._ended = metrics.counter("handovers", "Hand-overs that ended.", "state")
 
@@ -85,7 +87,7 @@ class HandOvers:
         self, caller: Caller | None, which: str, reason: str | None, url: str | None
     ) -> Ticket:
         """Lock the session and put a card in the inbox. None stands for the operator."""
-        chosen = None if url is None else Place.at(url)
+        chosen = None if url is None else PageAddress.at(url)
         if caller:
             self._pool.admit(caller)
         self._check_here(record := await self._pool.find(caller, which))
@@ -93,7 +95,7 @@ class HandOvers:
         if known and not known.over and (not caller or caller.principal == known.ticket.principal):
             return known.ticket
         async with self._pool.existing(caller, record.id) as session:
-            place = chosen or await self._places.of(session)
+            place = chosen or await self._pages.of(session)
             beginning = self._begin(session, caller is None, reason, place, chosen=bool(chosen))
             began = await self._tasks.shielded(beginning)
             await began.ready.wait()
@@ -144,11 +146,17 @@ class HandOvers:
             raise _no_handover()
         return held.visit
 
-    def _check_here(self, record: records.Record) -> None:
+    def _check_here(self, record: records.SessionRecord) -> None:
         records.check_free(record, self._replica.id, self._clock.now())
 
     async def _begin(
-        self, session: Session, by_operator: bool, reason: str | None, place: Place, *, chosen: bool
+        self,
+        session: Session,
+        by_operator: bool,
+        reason: str | None,
+        place: PageAddress,
+        *,
+        chosen: bool,
     ) -> _HandOver:
         async with self._asking:
             session.record.check_unlocked()
@@ -173,7 +181,7 @@ class HandOvers:
             if (held := self._active.get(session.id)) and len(held.sites) < 100:
                 held.sites.add(call.target.site)
         else:
-            self._places.note(session, call)
+            self._pages.note(session, call)
 
     async def _attend(self, held: _HandOver) -> None:
         session, state = held.session, State.WITHDRAWN
@@ -256,7 +264,7 @@ class HandOvers:
         for site in held.sites:
             self._end_cooldowns(held.ticket.agent, site)
 
-    async def _locked_record(self, session_id: str, ticket: Ticket) -> records.Record | None:
+    async def _locked_record(self, session_id: str, ticket: Ticket) -> records.SessionRecord | None:
         try:
             record = await self._pool.find(None, session_id)
         except Refusal as refusal:

@@ -21,12 +21,16 @@ class _Input(Described):
 
 
 class Size(_Input):
+    """The size of the person's view."""
+
     type: Literal["size"] = "size"
     width: int = Field(default=1280, ge=200, le=2560)
     height: int = Field(default=720, ge=200, le=1600)
 
 
 class Mouse(_Input):
+    """A move, click or turn of the wheel."""
+
     type: Literal["mousePressed", "mouseReleased", "mouseMoved", "mouseWheel"]
     x: Pixels
     y: Pixels
@@ -41,7 +45,9 @@ class Mouse(_Input):
         yield "Input.dispatchMouseEvent", self.model_dump()
 
 
-class Key(_Input):
+class KeyStroke(_Input):
+    """A key that goes down or up."""
+
     type: Literal["keyDown", "keyUp"]
     key: str = Field(max_length=40)
     code: str = Field(default="", max_length=40)
@@ -64,32 +70,41 @@ class Text(_Input):
             yield "Input.insertText", {"text": self.text}
             return
         for char in self.text:
-            yield from Key(type="keyDown", key=char, text=char).commands()
-            yield from Key(type="keyUp", key=char).commands()
+            yield from KeyStroke(type="keyDown", key=char, text=char).commands()
+            yield from KeyStroke(type="keyUp", key=char).commands()
 
 
-class Choice(_Input):
+class MenuChoice(_Input):
     """An option of the open menu, or none."""
 
     type: Literal["choose"]
     index: int | None = Field(default=None, ge=0)
 
 
-class Answer(_Input):
+class DialogAnswer(_Input):
+    """The answer to the open dialog."""
+
     type: Literal["answer"]
     accept: bool
     text: str = Field(default="", max_length=10_000)
 
 
-class Move(_Input):
+class Navigation(_Input):
+    """A use of the address bar or its buttons."""
+
     type: Literal["back", "reload", "close", "go"]
     url: str = Field(default="", max_length=16_384)
 
 
-Event = Annotated[Size | Mouse | Key | Text | Choice | Answer | Move, Field(discriminator="type")]
+Event = Annotated[
+    Size | Mouse | KeyStroke | Text | MenuChoice | DialogAnswer | Navigation,
+    Field(discriminator="type"),
+]
 
 
 class Inputs(_Input):
+    """A batch of a person's events."""
+
     origin: str = Field(max_length=1000)
     """What the person was shown. Keys meant for one origin never go to another."""
     events: list[Event] = Field(max_length=500)

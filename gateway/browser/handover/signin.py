@@ -11,7 +11,7 @@ from gateway.browser.errors import browser_gone
 from gateway.browser.handover.visit import Visit
 from gateway.browser.pool import Pool
 from gateway.browser.session import Session
-from gateway.browser.watch import TabMonitor, browser_error
+from gateway.browser.tabs import TabMonitor, browser_error
 
 _READ_TAB = "() => [location.origin, Object.entries(sessionStorage)]"
 _SEED_TAB = """(([origin, entries]) => {

@@ -7,10 +7,19 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
 from gateway.browser.cdp.pipe import CommandFailed
-from gateway.browser.handover.inputs import Answer, Choice, Inputs, Key, Mouse, Move, Size, Text
-from gateway.browser.handover.places import Place
+from gateway.browser.handover.inputs import (
+    DialogAnswer,
+    Inputs,
+    KeyStroke,
+    MenuChoice,
+    Mouse,
+    Navigation,
+    Size,
+    Text,
+)
+from gateway.browser.handover.last_page import PageAddress
 from gateway.browser.session import Session
-from gateway.browser.watch import browser_error
+from gateway.browser.tabs import browser_error, until
 from gateway.model.outcome import Refusal
 from gateway.model.target import Target
 
@@ -41,6 +50,8 @@ _TAKE_MENU = """(menu) => {
 
 
 class Visit:
+    """The tabs that a person sees and drives during a hand-over."""
+
     context_id: str
 
     def __init__(self, browser: "Browser", context: "BrowserContext", start: str, size: Size):
@@ -110,16 +121,18 @@ class Visit:
             for event in given.events:
                 if self._over or not self.pages:
                     return False
-                if isinstance(event, Key | Text | Answer) and not self._is_at(given.origin):
+                if isinstance(event, KeyStroke | Text | DialogAnswer) and not self._is_at(
+                    given.origin
+                ):
                     whole &= not event.text  # such as the release of the Enter that led here
-                elif isinstance(event, Answer):
+                elif isinstance(event, DialogAnswer):
                     await self.answer(event.accept, event.text)
-                elif isinstance(event, Move):
+                elif isinstance(event, Navigation):
                     await self._move(event)
                 elif isinstance(event, Size):
                     self._size = event
                     await self._briefly(self._resize(self.pages[-1]))
-                elif isinstance(event, Choice):
+                elif isinstance(event, MenuChoice):
                     await self._briefly(self._choose(event.index))
                 elif not self._dialog:
                     await self._briefly(self._dispatch(event, given.origin))
@@ -144,13 +157,15 @@ class Visit:
             return {"origin": at.origin, "site": at.site, "path": at.path[:200]}
         return {"origin": f"{url.partition(':')[0][:20]}:", "site": None, "path": ""}
 
-    async def _dispatch(self, event: Mouse | Key | Text, origin: str) -> None:
+    async def _dispatch(self, event: Mouse | KeyStroke | Text, origin: str) -> None:
         await self._show()
         cdp = self._cdp
         for method, params in event.commands():
             if cdp and (isinstance(event, Mouse) or self._is_at(origin)):
                 await cdp.send(method, params)
-        keyed = isinstance(event, Key) and event.type == "keyUp" and event.key in _OPENS_A_MENU
+        keyed = (
+            isinstance(event, KeyStroke) and event.type == "keyUp" and event.key in _OPENS_A_MENU
+        )
         if self.pages and (keyed or event.type == "mouseReleased"):
             for frame in self.pages[-1].frames[:30]:
                 self._later(asyncio.wait_for(self._find_menu(frame), 10))
@@ -166,8 +181,8 @@ class Visit:
         if menu and index is not None:
             await menu[0].select_option(index=index, force=True, timeout=5000)
 
-    async def _move(self, move: Move) -> None:
-        page, url = self.pages[-1], Place.at(move.url).start if move.type == "go" else ""
+    async def _move(self, move: Navigation) -> None:
+        page, url = self.pages[-1], PageAddress.at(move.url).start if move.type == "go" else ""
         await self.answer(accept=False)
         if url:
             self._later(page.goto(url, wait_until="commit"))
@@ -255,12 +270,7 @@ class Visit:
 
     async def _briefly(self, work: Awaitable[object]) -> None:
         """A page that hangs, or stops for a dialog, must not take the console with it."""
-        stopped = asyncio.create_task(self._stopped.wait())
-        try:
-            either = (self._later(work), stopped)
-            await asyncio.wait(either, timeout=5, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            stopped.cancel()
+        await until(self._stopped, asyncio.wait([self._later(work)], timeout=5))
 
 
 async def _insist(move: Callable[..., Awaitable[object]]) -> None:

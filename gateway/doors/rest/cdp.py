@@ -5,7 +5,7 @@ from functools import partial
 from aiohttp import web
 
 from gateway.auth.callers import Callers
-from gateway.browser.cdp.relay import Client
+from gateway.browser.cdp.relay import CdpClient
 from gateway.browser.pool import Pool
 from gateway.doors.peers import is_local
 from gateway.doors.rest.api import charge_connection, invocation_of
@@ -20,7 +20,7 @@ def mount(
     app: web.Application, pool: Pool, callers: Callers, changes: Changes, policy: PolicySource
 ) -> None:
     async def holder(request: web.Request) -> Caller:
-        caller = pool.tickets.redeem(request.match_info["ticket"], request.match_info["id"])
+        caller = pool.cdp_tokens.redeem(request.match_info["ticket"], request.match_info["id"])
         try:
             callers.verify(caller)
         except Refusal:
@@ -35,7 +35,9 @@ def mount(
             if not web.WebSocketResponse().can_prepare(request).ok:
                 raise bad_request("not_websocket", "Open this address as a WebSocket.")
             idle = policy.settings.limits.idle_timeout
-            client = Client(session.chromium, session.touch, local=is_local(request), patience=idle)
+            client = CdpClient(
+                session.chromium, session.touch, local=is_local(request), idle_timeout=idle
+            )
             ended = partial(client.drop, "The token has ended, or the agent is paused.")
             unwatch = callers.watch(caller, ended, on_pause=True)
             try:

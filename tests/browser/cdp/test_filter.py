@@ -4,7 +4,7 @@ from pathlib import PurePath
 
 import pytest
 
-from gateway.browser.cdp.filter import Folders, Refused, is_web, screen
+from gateway.browser.cdp.filter import CommandRefused, Folders, is_web, screen
 from gateway.browser.cdp.harmless import HARMLESS
 from gateway.browser.cdp.wire import parse
 from gateway.browser.downloads import PlaywrightLinks
@@ -43,7 +43,7 @@ UNSAFE = """Browser.crash Browser.executeBrowserCommand Browser.getBrowserComman
 
 @pytest.mark.parametrize("method", UNSAFE.split())
 def test_what_is_not_known_to_be_safe_is_refused(method):
-    with pytest.raises(Refused, match=method):
+    with pytest.raises(CommandRefused, match=method):
         screen(method, {}, FOLDERS)
 
 
@@ -57,7 +57,7 @@ def test_only_web_addresses_pass(url):
         "Network.loadNetworkResource",
         "Input.dispatchDragEvent",
     ):
-        with pytest.raises(Refused):
+        with pytest.raises(CommandRefused):
             screen(method, {"url": url, "data": dropped}, FOLDERS)
     assert not is_web({"type": "page", "url": url})
 
@@ -115,7 +115,7 @@ def test_seeded_fuzz():
         try:
             _, _, method, params = parse(text)
             safe = screen(method, params, FOLDERS)
-        except Refused:
+        except CommandRefused:
             continue
         passed.add(method)
         assert safe.get("url", "about:blank") not in NOT_WEB

@@ -13,6 +13,7 @@ from websockets.exceptions import InvalidStatus
 
 from gateway.approvals import tickets
 from gateway.policy.schema.approvals import Approvals
+from gateway.store.tables.sessions import sessions
 from tests.browser.actions.test_actions import trace_of
 from tests.browser.agents import PASSWORD, PATIENT, SIGN_IN, USER, Agent, Person, club, html
 from tests.browser.sessions import ARTICLE, Cdp, chromiums, folder_of
@@ -328,12 +329,15 @@ def test_done_merges_the_storage_and_is_said_only_once_all_is_on_disk(make_gatew
     assert local == {"token": "agent", "passed": "person", "shared": "new"}
     assert rest == ["draft", "new", 5, 1, 7, True, "member=yes"]
 
-    # A kill between the person's word and the keeping.
-    ticket = agent.do("handover", url=blank)
-    gateway.stop(signal.SIGKILL)
-    with gateway.transaction() as conn:
-        tickets.decide(conn, ticket["id"], True, "tester", None, Approvals(), time.time())
-    assert Agent(gateway.start(), "app").wait(ticket)["state"] == "withdrawn"
+    # A kill between the person's word and the keeping, with the lock as each release stores it.
+    for lock in (None, "The session is with a person. Wait on approval {}."):
+        ticket = Agent(gateway, "app").do("handover", url=blank)
+        gateway.stop(signal.SIGKILL)
+        with gateway.transaction() as conn:
+            tickets.decide(conn, ticket["id"], True, "tester", None, Approvals(), time.time())
+            if lock:
+                conn.execute(sessions.update().values(locked=lock.format(ticket["id"])))
+        assert Agent(gateway.start(), "app").wait(ticket)["state"] == "withdrawn"
     assert "Traceback" not in gateway.output
 
 

@@ -8,7 +8,7 @@ from aiohttp import web
 from pydantic import Field
 
 from gateway.approvals.model import Ticket, TicketKind
-from gateway.browser.handover import HandOvers
+from gateway.browser.handover.handovers import HandOvers
 from gateway.doors.console.backend import Backend
 from gateway.doors.console.replies import body_of, query_of
 from gateway.model.validation import Strict

@@ -19,7 +19,7 @@ from gateway.browser.handover.controls import (
 )
 from gateway.browser.pool import Pool
 from gateway.browser.profile import Profile
-from gateway.browser.traces import Trace
+from gateway.browser.traces import TraceFolder
 from gateway.doors.console.backend import Backend
 from gateway.doors.console.replies import Rejected, body_of
 from gateway.model.validation import Strict
@@ -45,12 +45,14 @@ def mount(
     controls: Controls,
     tasks: Tasks,
 ) -> None:
-    def describe(found: list[records.Record], asked: dict[str | None, Any]) -> list[dict[str, Any]]:
+    def describe(
+        found: list[records.SessionRecord], asked: dict[str | None, Any]
+    ) -> list[dict[str, Any]]:
         limit = backend.policy.settings.browser.max_trace
         return [
             record.status(backend.clock.now())
             | {"handover": asked.get(record.id)}
-            | {"trace": Trace(Profile(backend.home, record.id)).status(limit)}
+            | {"trace": TraceFolder(Profile(backend.home, record.id)).status(limit)}
             for record in found
         ]
 
@@ -79,8 +81,10 @@ def mount(
         await tasks.shielded(whole())
         return web.json_response({})
 
-    async def trace_of(request: web.Request) -> Trace:
-        return Trace(Profile(backend.home, (await pool.find(None, request.match_info["id"])).id))
+    async def trace_of(request: web.Request) -> TraceFolder:
+        return TraceFolder(
+            Profile(backend.home, (await pool.find(None, request.match_info["id"])).id)
+        )
 
     async def switch_trace(request: web.Request) -> web.Response:
         trace, wanted = await trace_of(request), await body_of(request, _TraceBody)

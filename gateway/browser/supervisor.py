@@ -14,7 +14,7 @@ from gateway.browser.chromium import Chromium
 from gateway.browser.errors import unavailable
 from gateway.browser.launcher import Launcher, discard
 from gateway.browser.profile import Profile
-from gateway.browser.records import Lease, Record
+from gateway.browser.records import SessionLease, SessionRecord
 from gateway.browser.session import LEASE_SECONDS, Session
 from gateway.browser.slots import Slots
 from gateway.home import Home
@@ -31,7 +31,9 @@ TICK_SECONDS = 0.5
 _CAUSES = "idle lifetime evicted deleted finished crashed lease_lost revoked memory"
 
 
-class Fleet:
+class Supervisor:
+    """Starts and stops this replica's browsers, within the pool's limits."""
+
     def __init__(
         self,
         home: Home,
@@ -62,7 +64,7 @@ class Fleet:
         stops = metrics.counter("browser_stops", "Sessions' browsers that were stopped.", "cause")
         self._stops = {cause: stops.labels(cause) for cause in _CAUSES.split()}
 
-    def current(self, record: Record) -> Record:
+    def current(self, record: SessionRecord) -> SessionRecord:
         """What is known here is newer than the store."""
         if session := self.running.get(record.id):
             return session.record
@@ -80,24 +82,24 @@ class Fleet:
             chromium = await self.launcher.fresh()
             now, grants = self._clock.now(), records.dump_grants(caller)
             new_id = chromium.profile.folder.name
-            new = Record(new_id, name or "", caller.agent, caller.principal, grants, now, now)
-            record: Record | None = replace(new, fence=1, **asdict(self._lease()))
+            new = SessionRecord(
+                new_id, name or "", caller.agent, caller.principal, grants, now, now
+            )
+            new = replace(new, fence=1, **asdict(self._lease()))
             async with self._lock(new_id):
-                if name and record:
-                    proxies = self._policy.settings.network.proxy
-                    record = await self._store.write(records.create, record, limit, proxies)
-                if record:
-                    if name:
-                        await asyncio.to_thread(chromium.profile.keep)
-                    session = self._add(record, chromium)
+                proxies = self._policy.settings.network.proxy
+                if not name:
+                    session = self._add(new, chromium)
+                elif stored := await self._store.write(records.create, new, limit, proxies):
+                    await asyncio.to_thread(chromium.profile.keep)
+                    session = self._add(stored, chromium)
         finally:
             if not session:
-                if chromium:
-                    await discard(chromium)
+                await discard(chromium)
                 self._slots.give_back(caller.agent)
         return session
 
-    async def resume(self, record: Record) -> Session:
+    async def resume(self, record: SessionRecord) -> Session:
         """The session, with its browser started if need be. Raises OwnedByPeer."""
         async with self._lock(record.id):
             if session := self.running.get(record.id):
@@ -111,7 +113,7 @@ class Fleet:
                 await stopping
             return await self._reopen(record)
 
-    async def _reopen(self, record: Record) -> Session:
+    async def _reopen(self, record: SessionRecord) -> Session:
         if self._store.shared:  # before a wait for a place that it may not need
             records.check_free(record, self._replica.id, self._clock.now())
         await self._take_slot(record.agent)
@@ -180,7 +182,7 @@ class Fleet:
             await asyncio.to_thread(profile.abandon)
             await asyncio.to_thread(profile.sweep)
 
-    def _add(self, record: Record, chromium: Chromium) -> Session:
+    def _add(self, record: SessionRecord, chromium: Chromium) -> Session:
         session = Session(self._policy, self._store, self._clock, record, chromium)
         self.running[session.id] = session
         self._tasks.spawn(self._keep_up(session))
@@ -191,9 +193,9 @@ class Fleet:
             await asyncio.sleep(TICK_SECONDS)
             await session.keep_up()
 
-    def _lease(self, extra: float = 0) -> Lease:
+    def _lease(self, extra: float = 0) -> SessionLease:
         until = self._clock.now() + LEASE_SECONDS + extra
-        return Lease(self._replica.id, self._replica.peer_url, until)
+        return SessionLease(self._replica.id, self._replica.peer_url, until)
 
     async def _take_slot(self, agent: str) -> None:
         await self._slots.take(agent)
@@ -206,7 +208,8 @@ class Fleet:
         idle = [
             session
             for session in self.running.values()
-            if agent in (None, session.record.agent) and not (session.holders or session.locked)
+            if agent in (None, session.record.agent)
+            and not (session.holders or session.record.locked)
             # One that nobody has driven has no page to lose, once its maker has had a moment.
             if now - session.used >= (grace if session.driver else TICK_SECONDS)
         ]
@@ -216,7 +219,7 @@ class Fleet:
     def _fault(self, session: Session) -> str | None:
         if not session.leased:
             return "lease_lost"
-        if session.abandoned and not (session.holders or session.locked):
+        if session.abandoned and not (session.holders or session.record.locked):
             return "revoked"
         if session.chromium.over_memory:
             return "memory"
@@ -224,7 +227,7 @@ class Fleet:
 
     def _due(self, session: Session) -> str | None:
         settings, now = self._policy.settings.browser, time.monotonic()
-        if session.locked:  # a person has it, and the hand-over has its own limit
+        if session.record.locked:  # a person has it, and the hand-over has its own limit
             return None
         if now - session.started > settings.lifetime:
             return "lifetime"
