@@ -35,22 +35,17 @@ class AdmissionStage(Stage):
 
     async def explain(self, call: Call, explanation: Explanation) -> None:
         if await explanation.passes("policy", call, self._admit(call), "access"):
-            explanation.say(
-                "policy", "pass", f"access: {call.rules.access}", call.rules.sources.get("access")
-            )
+            rule = call.rules.sources.get("access")
+            explanation.say("policy", "pass", f"access: {call.rules.access}", rule)
         explanation.offline |= explanation.refusal is not None
-        if (
-            call.door is Door.PROXY
-            and call.rules.kind is Kind.TUNNEL
-            and call.target.scheme == "https"
-        ):
+        by_connect = call.door is Door.PROXY and call.target.scheme == "https"
+        if by_connect and call.rules.kind is Kind.TUNNEL:
             call.decision.kind = Kind.TUNNEL
 
     def tunnels(self, caller: Caller, host: str) -> bool:
         """Whether the caller's CONNECT to `host` is passed on with TLS closed."""
-        return self.policy.current.tunnels(caller.agent, host) and not limits.needs_sight(
-            caller.grants
-        )
+        policy = self.policy.current
+        return policy.tunnels(caller.agent, host) and not limits.needs_sight(caller.grants)
 
     async def confirm(self, call: Call) -> None:
         self.callers.check(call.caller)

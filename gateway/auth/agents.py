@@ -79,9 +79,8 @@ def mint(conn: sa.Connection, agent: str, label: str, ttl: float | None = None) 
 
 
 def renew(conn: sa.Connection, token_id: str, ttl: float) -> None:
-    conn.execute(
-        tokens.update().where(tokens.c.id == token_id).values(expires_at=time.time() + ttl)
-    )
+    until = time.time() + ttl
+    conn.execute(tokens.update().where(tokens.c.id == token_id).values(expires_at=until))
     bump(conn, TOPIC)
 
 
@@ -110,8 +109,7 @@ def revoked_since(conn: sa.Connection, seq: int | None) -> tuple[set[str], int]:
 
 def live_tokens(conn: sa.Connection) -> list[dict[str, Any]]:
     shown = [tokens.c[name] for name in ("id", "agent", "label", "created_at", "expires_at")]
-    unexpired = sa.or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > time.time())
-    query = sa.select(*shown).where(tokens.c.revoked_at.is_(None), unexpired)
+    query = sa.select(*shown).where(grant_records.token_is_live(time.time()))
     return [row._asdict() for row in conn.execute(query.order_by(tokens.c.created_at))]
 
 

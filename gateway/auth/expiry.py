@@ -37,9 +37,8 @@ class Expiry:
 
     async def is_final(self, caller: Caller) -> bool:
         """Whether the caller's grant has ended, and cannot come back."""
-        return await self._store.read(
-            _is_final, self._home, caller.grants[-1].id, self._clock.now()
-        )
+        grant = caller.grants[-1]
+        return await self._store.read(_is_final, self._home, grant.id, self._clock.now())
 
     async def tend(self) -> None:
         if leased := await asyncio.to_thread(leases.token_ids, self._home):

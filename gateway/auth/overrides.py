@@ -42,10 +42,8 @@ async def judge_body(call: Call, body: Body, policy: Policy) -> None:
     untyped = call.method != "POST" and "Content-Type" not in call.headers  # a file, as for S3
     if untyped or not (scanner := FieldScanner.of(call.headers)):
         return
-    secrets = (
-        policy.settings.secrets[n] for n in policy.secrets_for(call.caller.agent, call.target.host)
-    )
-    scopes = [secret.methods for secret in secrets if secret.methods]
+    held = policy.secrets_for(call.caller.agent, call.target.host)
+    scopes = [methods for n in held if (methods := policy.settings.secrets[n].methods)]
     limited = scopes or any(grant.methods is not None for grant in call.caller.grants)
     if not (limited or any(_other_limits(call, policy, {UNKNOWN}, ()))):
         return
@@ -86,9 +84,8 @@ def _other_limits(
 def _in_packed(scanner: FieldScanner, data: bytes | None, coding: str, limit: int) -> set[str]:
     try:
         decoder = Decoder(coding, limit)
-        methods = {
-            m for piece in decoder.feed(data or b"") for m in scanner.feed(piece, last=False)
-        }
+        pieces = decoder.feed(data or b"")
+        methods = {method for piece in pieces for method in scanner.feed(piece, last=False)}
     except CodingError:
         return {UNKNOWN}
     if data is None or decoder.overflowed:

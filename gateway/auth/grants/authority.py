@@ -1,10 +1,8 @@
 """Grants as credentials, and the limits that they put on requests."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from gateway.auth import agents, leases
@@ -21,7 +19,7 @@ from gateway.store.database import Store, StoreUnavailable
 from gateway.util.clock import Clock
 
 if TYPE_CHECKING:
-    from gateway.auth.grants.tokens import Claims, GrantKey
+    from gateway.auth.grants.tokens import GrantKey
 
 _NEW_GRANT = "Make a new grant with `doorstep grants create` or `doorstep run`."
 
@@ -38,30 +36,29 @@ class Grants:
         self._holders: dict[str, Caller] = {}  # of the grants that have not ended
         self._used_up: set[str] = set()
         self._key: GrantKey | None = None
-        self._read: Callable[[str], Claims]
 
     async def authenticate(self, token: str) -> Caller:
         """Who holds a token, or a Refusal with status 401. `verify` says if it has ended."""
         if "." not in token and not token.startswith("eyJ"):
             raise unknown_token()
-        await self._open_key()
+        key = await self._open_key()
         try:
-            claims = self._read(token)
+            grant_id, expires_at = key.read(token)
         except ValueError:
             detail = (
                 "The grant's signature does not verify: "
                 "the token was altered or cut short, or another gateway made it."
             )
             raise unauthenticated("grant_tampered", detail, _NEW_GRANT) from None
-        if caller := self._holders.get(claims.grant_id):
+        if caller := self._holders.get(grant_id):
             return caller
         with suppress(StoreUnavailable):
             await self._changes.sync()  # it may have been made a moment ago
-            caller = await self._store.read(records.holder, claims.grant_id)
+            caller = await self._store.read(records.holder, grant_id)
         if caller:
             return caller
-        if claims.expires_at <= self._clock.now():
-            raise _expired(claims.grant_id, claims.expires_at)
+        if expires_at <= self._clock.now():
+            raise _expired(grant_id, expires_at)
         raise unknown_token()
 
     def verify(self, caller: Caller) -> None:
@@ -96,26 +93,24 @@ class Grants:
         key = await self._open_key()
         if parent.token_id and self.expiry.is_leased(parent.token_id):
             await self._store.write(agents.renew, parent.token_id, leases.SECONDS)  # it may be late
-        made = await self._store.write(
-            records.create, parent, terms, self._policy.settings.grants, self._clock.now()
-        )
+        bounds = self._policy.settings.grants
+        made = await self._store.write(records.create, parent, terms, bounds, self._clock.now())
         return made, key.sign(made.grants[-1])
 
     async def _open_key(self) -> "GrantKey":
         if not self._key:
-            self._key = await asyncio.to_thread(self._load_key)
+            self._key = await asyncio.to_thread(_load_key, self._home)
         return self._key
-
-    def _load_key(self) -> "GrantKey":
-        from gateway.auth.grants.tokens import GrantKey
-
-        key = GrantKey(self._home)
-        self._read = lru_cache(4096)(key.read)
-        return key
 
     async def reload(self) -> None:
         self._holders = await self._store.read(records.holders, self._holders, self._clock.now())
         self._used_up &= self._holders.keys()
+
+
+def _load_key(home: Home) -> "GrantKey":
+    from gateway.auth.grants.tokens import GrantKey
+
+    return GrantKey(home)
 
 
 def _expired(grant_id: str, at: float) -> Refusal:

@@ -42,11 +42,14 @@ def unended(now: float) -> Where:
     return _c.revoked_at.is_(None) & (_c.expires_at > now)
 
 
+def token_is_live(now: float) -> Where:
+    unexpired = tokens.c.expires_at.is_(None) | (tokens.c.expires_at > now)
+    return tokens.c.revoked_at.is_(None) & unexpired
+
+
 def live(now: float) -> Where:
     """Not ended, and nor is the token that it was made with."""
-    lasting = sa.select(tokens.c.id).where(
-        tokens.c.revoked_at.is_(None), tokens.c.expires_at.is_(None) | (tokens.c.expires_at > now)
-    )
+    lasting = sa.select(tokens.c.id).where(token_is_live(now))
     return unended(now) & (_c.token_id.is_(None) | _c.token_id.in_(lasting))
 
 

@@ -6,7 +6,7 @@ tells nobody who sees it what the task is.
 
 import json
 import math
-from dataclasses import dataclass
+from functools import lru_cache
 
 from joserfc import jwt
 from joserfc.errors import JoseError
@@ -18,14 +18,6 @@ from gateway.model.outcome import OperatorError
 
 KEY_FILE = "grants.jwk"
 _ALGORITHM = "HS256"  # only gateways verify, and they share the key
-
-
-@dataclass(frozen=True, slots=True)
-class Claims:
-    """What a grant's token says."""
-
-    grant_id: str
-    expires_at: int
 
 
 class GrantKey:
@@ -42,16 +34,17 @@ class GrantKey:
                 f"{home.keys / KEY_FILE} is not a JSON Web Key of at least 256 bits. "
                 "Restore it, or delete it to have a new one made, which ends every grant."
             ) from None
+        self.read = lru_cache(4096)(self._read)
 
     def sign(self, grant: Grant) -> str:
         claims = {"jti": grant.id, "sub": grant.agent, "exp": math.ceil(grant.expires_at)}
         return jwt.encode({"alg": _ALGORITHM}, claims, self._key, [_ALGORITHM])
 
-    def read(self, token: str) -> Claims:
-        """What a token of this key says, expired or not. Raises ValueError for anything else."""
+    def _read(self, token: str) -> tuple[str, int]:
+        """The grant's id and its expiry, past or not. A ValueError if it is not of this key."""
         try:
             claims = jwt.decode(token, self._key, [_ALGORITHM]).claims
-            return Claims(claims["jti"], claims["exp"])
+            return claims["jti"], claims["exp"]
         except (JoseError, KeyError, TypeError) as error:
             raise ValueError from error
 
