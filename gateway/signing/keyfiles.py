@@ -74,20 +74,17 @@ class KeyFile:
         self, now: float, how: Callable[[KeyRing], KeyRing], first: SigningKey | None = None
     ) -> KeyRing:
         """Change the ring under a lock that commands and replicas share. Retired keys go."""
-        with self._errors():
-            lock = os.open(self.path.with_name(".signing.lock"), os.O_RDWR | os.O_CREAT, 0o600)
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                before = self.read() if self.path.exists() else None
-                ring = before or KeyRing.only(first or SigningKey.generate(now), now)
-                # A jump of the clock must not erase the key that is in use.
-                trusted = settled(Home(self.path.parent.parent))
-                after = how(ring.current(self.identity, now) if trusted else ring)
-                if after != before:
-                    write_private(self.path, _encode(after))
-                return after if trusted else after.current(self.identity, now)
-            finally:
-                os.close(lock)
+        path = self.path.with_name(".signing.lock")
+        with self._errors(), open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            before = self.read() if self.path.exists() else None
+            ring = before or KeyRing.only(first or SigningKey.generate(now), now)
+            # A jump of the clock must not erase the key that is in use.
+            trusted = settled(Home(self.path.parent.parent))
+            after = how(ring.current(self.identity, now) if trusted else ring)
+            if after != before:
+                write_private(self.path, _encode(after))
+            return after if trusted else after.current(self.identity, now)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

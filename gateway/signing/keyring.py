@@ -12,7 +12,7 @@ import json
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, Self
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
@@ -45,14 +45,12 @@ class SigningKey:
     signs_from: int | None = None
 
     @classmethod
-    def of(
-        cls, private: Ed25519PrivateKey, created: float, signs_from: int | None = None
-    ) -> "SigningKey":
+    def of(cls, private: Ed25519PrivateKey, created: float, signs_from: int | None = None) -> Self:
         x = base64url(private.public_key().public_bytes_raw())
         return cls(private, x, thumbprint(x), int(created), signs_from)
 
     @classmethod
-    def generate(cls, now: float) -> "SigningKey":
+    def generate(cls, now: float) -> Self:
         return cls.of(Ed25519PrivateKey.generate(), now)
 
     @property
@@ -70,7 +68,7 @@ class KeyRing:
     cached_until: int = 0  # until then a verifier may hold a directory without the coming key
 
     @classmethod
-    def only(cls, key: SigningKey, now: float) -> "KeyRing":
+    def only(cls, key: SigningKey, now: float) -> Self:
         return cls((replace(key, signs_from=int(now)),))
 
     def active(self, now: float) -> SigningKey:
@@ -102,11 +100,11 @@ class KeyRing:
         retires = self.retires(key, identity)
         return key.created + identity.key_lifetime if math.isinf(retires) else retires
 
-    def current(self, identity: Identity, now: float) -> "KeyRing":
+    def current(self, identity: Identity, now: float) -> Self:
         """The ring without its retired keys."""
         return replace(self, keys=tuple(k for k in self.keys if now < self.retires(k, identity)))
 
-    def add(self, key: SigningKey, now: float) -> "KeyRing":
+    def add(self, key: SigningKey, now: float) -> Self:
         if coming := self.coming(now):
             raise OperatorError(
                 f"A rotation to key {coming.id} is under way. See it with `doorstep keys list`, "
@@ -116,10 +114,10 @@ class KeyRing:
             raise OperatorError(f"Key {key.id} is being retired. To go back to it, add --now.")
         return replace(self, keys=(*self.keys, key))
 
-    def only_with(self, key: SigningKey, now: float) -> "KeyRing":
+    def only_with(self, key: SigningKey, now: float) -> Self:
         return replace(self, keys=KeyRing.only(key, now).keys)
 
-    def cancel(self, now: float) -> "KeyRing":
+    def cancel(self, now: float) -> Self:
         self._awaited(now)
         return replace(self, keys=self.keys[:-1])
 
@@ -128,13 +126,13 @@ class KeyRing:
             raise OperatorError("No rotation is under way. Start one with `doorstep keys rotate`.")
         return coming
 
-    def vouch(self, cache: float, now: float) -> "KeyRing":
+    def vouch(self, cache: float, now: float) -> Self:
         """The coming key is published: start its wait, unless that has started."""
         if self._awaited(now).signs_from is not None:
             return self
         return self.schedule(max(math.ceil(now + cache) + _SETTLE, self.cached_until))
 
-    def observe(self, listed: Collection[str], cache: float, now: float) -> "KeyRing":
+    def observe(self, listed: Collection[str], cache: float, now: float) -> Self:
         """Move the rotation on, or back, by the key ids that the public directory lists."""
         coming = self.coming(now)
         if not coming:
@@ -146,5 +144,5 @@ class KeyRing:
             return self.schedule(int(now))
         return self.vouch(cache, now)
 
-    def schedule(self, signs_from: int | None) -> "KeyRing":
+    def schedule(self, signs_from: int | None) -> Self:
         return replace(self, keys=(*self.keys[:-1], replace(self.keys[-1], signs_from=signs_from)))

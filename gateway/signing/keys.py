@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterator
+from functools import lru_cache, partial
 from pathlib import Path
 
 from prometheus_client.core import GaugeMetricFamily
@@ -11,7 +12,6 @@ from prometheus_client.registry import Collector
 from gateway.home import Home
 from gateway.model.outcome import OperatorError
 from gateway.net.upstream import Upstream
-from gateway.policy.policy import Policy
 from gateway.policy.source import PolicySource
 from gateway.signing import directory
 from gateway.signing.keyfiles import KeyFile
@@ -31,23 +31,20 @@ class Keys(Collector):
     def __init__(
         self, home: Home, policy: PolicySource, upstream: Upstream, clock: Clock, metrics: Metrics
     ) -> None:
-        self._home, self._policy, self._upstream, self._clock = home, policy, upstream, clock
+        self._policy, self._upstream, self._clock = policy, upstream, clock
         self.clock = clock.now
         self.listening = False  # this process serves the directory
         self._rings: dict[Path, KeyRing] = {}
         self._started = clock.steady()
         self._looked: dict[Path, float] = {}
         self._said: dict[tuple[Path, str], str] = {}
-        self._files: tuple[Policy, list[KeyFile]] | None = None
+        self._files_of = lru_cache(maxsize=1)(partial(KeyFile.every, home))
         self._reading = asyncio.Lock()
         metrics.registry.register(self)
 
     @property
     def files(self) -> list[KeyFile]:
-        policy = self._policy.current
-        if self._files is None or self._files[0] is not policy:
-            self._files = policy, KeyFile.every(self._home, policy)
-        return self._files[1]
+        return self._files_of(self._policy.current)
 
     def ring(self, file: KeyFile) -> KeyRing:
         if (ring := self._rings.get(file.path)) is None:  # at start, or named by a new policy
@@ -106,14 +103,14 @@ class Keys(Collector):
         try:
             seen = await fetch(self._upstream, url)
         except Unpublished as error:
-            self._say(
-                file, "rotation", f"Cannot read the key directory. {error.detail} {error.mend}"
-            )
+            warning = f"Cannot read the key directory. {error.detail} {error.mend}"
+            self._say(file, "rotation", warning)
             return
         if not file.path.exists():
             return
         now = self.clock()
-        ring = await asyncio.to_thread(file.change, now, seen.applied(file.identity, now))
+        observe = partial(seen.apply, identity=file.identity, now=now)
+        ring = await asyncio.to_thread(file.change, now, observe)
         await self.refresh()
         coming, waits = ring.coming(now), ""
         if coming and coming.signs_from is None:

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -49,12 +49,10 @@ class Published:
         times = _EXPIRES.findall(",".join(self.headers.getall("Signature-Input", ())))
         return min(map(int, times), default=None)
 
-    def applied(self, identity: Identity, now: float) -> Callable[[KeyRing], KeyRing]:
-        """The change that seeing this makes to a ring."""
+    def apply(self, ring: KeyRing, identity: Identity, now: float) -> KeyRing:
+        """The ring as seeing this changes it."""
         cache = max(identity.directory_cache, self.max_age)
-        return lambda ring: replace(
-            ring.observe(self.keys, cache, now), directory_expires=self.expires
-        )
+        return replace(ring.observe(self.keys, cache, now), directory_expires=self.expires)
 
 
 async def fetch(upstream: Upstream, origin: str) -> Published:
@@ -69,13 +67,11 @@ async def fetch(upstream: Upstream, origin: str) -> Published:
     try:
         async with asyncio.timeout(_SECONDS):
             reply = await upstream.send(Request.of("GET", target, headers), fresh=True)
-            try:
+            with closing(reply):
                 while reply.status == 200 and len(body) <= _MAX_BYTES:
                     if not (piece := await reply.read()):
                         break
                     body += piece
-            finally:
-                reply.close()
     except Refusal as refusal:
         raise Unpublished(refusal.detail, f"{reach} {refusal.mend or ''}".strip()) from None
     except TimeoutError:

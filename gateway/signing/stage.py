@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from prometheus_client import Counter
 
@@ -62,14 +63,13 @@ class SigningStage(Stage):
         policy, rules, agent = self._policy.current, call.rules, call.caller.agent
         own = ("agents", agent, "identity", "url")
         rule = policy.where(*(own if own in policy.places else own[2:]))
+        skip = partial(explanation.say, "signing", "skip")
         if call.kind is Kind.TUNNEL:
-            return explanation.say(
-                "signing", "skip", "A tunnel cannot be signed.", rules.sources.get("kind")
-            )
+            return skip("A tunnel cannot be signed.", rules.sources.get("kind"))
         if not (url := policy.identity(agent).url):
-            return explanation.say("signing", "skip", "Unsigned: identity.url is not set.")
+            return skip("Unsigned: identity.url is not set.")
         if call.target.scheme != "https":
-            return explanation.say("signing", "skip", "Unsigned: it is plain HTTP.", rule)
+            return skip("Unsigned: it is plain HTTP.", rule)
         try:
             key = self._keys.ring(self._profile(agent).file).active(self._clock.now())
         except OperatorError:

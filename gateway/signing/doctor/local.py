@@ -14,11 +14,12 @@ from gateway.signing.keyfiles import KeyFile
 from gateway.signing.keyring import TEST_KEY, KeyRing
 
 SET_CLOCK = "Set the clock by NTP, for example with `timedatectl set-ntp true`."
+_AS_OWNER = "Run this as the user that runs the gateway."
 _CA_NOTICE = 30 * 86400
 _CLOCK_SLACK = 60
 
 
-def check_modes(home: Home) -> Iterator[Finding]:
+def check_modes(home: Home) -> list[Finding]:
     try:
         faults = [
             *_open_to_others([home.keys, home.state, *home.keys.rglob("*")], 0o077, "go-rwx"),
@@ -26,10 +27,8 @@ def check_modes(home: Home) -> Iterator[Finding]:
         ]
     except OSError as error:
         detail = f"Cannot read {error.filename}: {error.strerror}."
-        faults = [Finding("files", "fail", detail, "Run this as the user that runs the gateway.")]
-    yield from faults or [
-        Finding("files", "ok", f"Only their owner can read the keys in {home.keys}.")
-    ]
+        faults = [Finding("files", "fail", detail, _AS_OWNER)]
+    return faults or [Finding("files", "ok", f"Only their owner can read the keys in {home.keys}.")]
 
 
 def _open_to_others(paths: list[Path], bits: int, mode: str) -> Iterator[Finding]:
@@ -50,8 +49,7 @@ def check_ca(home: Home, now: float) -> Finding:
     except FileNotFoundError:
         return Finding("ca", "ok", "The interception CA will be made on first start.")
     except OSError as error:
-        mend = "Run this as the user that runs the gateway."
-        return Finding("ca", "fail", f"Cannot read {path}: {error.strerror}.", mend)
+        return Finding("ca", "fail", f"Cannot read {path}: {error.strerror}.", _AS_OWNER)
     except (ValueError, TypeError):
         return Finding("ca", "fail", f"{path} does not hold a certificate and its key.", renew)
     start = certificate.not_valid_before_utc.timestamp()
