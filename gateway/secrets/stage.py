@@ -66,9 +66,8 @@ class SecretsStage(Stage):
             for entry, why in found
         )
         rule = ", ".join(entry.rule or "" for entry, _ in found)
-        return explanation.say(
-            "secrets", "skip" if all(why for _, why in found) else "pass", said, rule
-        )
+        adds = not all(why for _, why in found)
+        return explanation.say("secrets", "pass" if adds else "skip", said, rule)
 
     def redact(self, text: str) -> str:
         """`text` with every known secret masked, for records and cards."""
@@ -118,18 +117,15 @@ class MaskStage(Stage):
     async def handle(self, call: Call, rest: Rest) -> Reply:
         reply, host = await rest(call), call.target.host
         # The policy may have dropped the secret while this request carried it.
-        if mask := self._vault.masks.get(
-            host, self._vault.retired if call.decision.secret_host else None
-        ):
+        retired = self._vault.retired if call.decision.secret_host else None
+        if mask := self._vault.masks.get(host, retired):
             entries = self._vault.of_host.get(host, {}).values()
+            cookies = {name for entry in entries for name in entry.cookies}
+            paid = call.decision.add_payment is not None
             on_echo = cache(partial(self._echoed, call))  # once for a reply
             with reply:
-                replies.mask_head(
-                    reply, mask, {name for e in entries for name in e.cookies}, on_echo
-                )
-                replies.mask_body(
-                    call, reply, mask, on_echo, paid=call.decision.add_payment is not None
-                )
+                replies.mask_head(reply, mask, cookies, on_echo)
+                replies.mask_body(call, reply, mask, on_echo, paid=paid)
         return reply
 
     def _echoed(self, call: Call) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gateway.home import Home
 from gateway.model.outcome import OperatorError
+from gateway.policy.faults import Key
 from gateway.policy.policy import Policy
 from gateway.policy.schema.secrets import OAuth, Secret, Source
 
@@ -78,12 +79,12 @@ def read(source: Source, home: Home) -> str:
     if path is None:
         if (value := os.environ.get(source.env or "")) is None:
             raise Unusable(f"{what} is not set; export it where the gateway starts")
-        return _fitted(clean(os.fsencode(value), what), source)
+        return _fitted(os.fsencode(value), source, what)
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise Unusable(f"{what} is not a regular file")
         with path.open("rb") as file:
-            return _fitted(clean(file.read(LONGEST + 1), what), source)
+            return _fitted(file.read(LONGEST + 1), source, what)
     except OSError as error:
         if source.stored and isinstance(error, FileNotFoundError):
             raise Unusable(f"{what} is not set; run `doorstep secrets set` with its name") from None
@@ -96,25 +97,24 @@ def fingerprint(variable: str, home: Home) -> str:
     return hmac.new(home.operator_secret().encode(), value, "sha256").hexdigest()
 
 
-def _fitted(value: str, source: Source) -> str:
+def _fitted(data: bytes, source: Source, what: str) -> str:
+    value = clean(data, what)
     if not isinstance(source, Secret):
         return value
     if source.cookie:
         value = value.removeprefix(f"{source.cookie}=")
         if ";" in value:
-            raise Unusable(
-                f"{describe(source)} holds `;`; for several cookies use `header: Cookie`"
-            )
+            raise Unusable(f"{what} holds `;`; for several cookies use `header: Cookie`")
     if source.lead.endswith(" "):  # copied from a request, scheme and all
         value = value.removeprefix(source.lead)
-    return clean(value.encode(), describe(source))
+    return clean(value.encode(), what)
 
 
-def check_secrets(policy: Policy, home: Home) -> Iterator[tuple[tuple[str | int, ...], str]]:
+def check_secrets(policy: Policy, home: Home) -> Iterator[tuple[Key, str]]:
     """The faults that only the environment and the home can show."""
     clients: dict[str, OAuth] = {}
     for n, secret in enumerate(policy.settings.secrets):
-        key: tuple[str | int, ...] = ("secrets", n)
+        key: Key = ("secrets", n)
         if oauth := secret.oauth:
             if clients.setdefault(oauth.name, oauth) != oauth:
                 yield (*key, "oauth", "name"), "another, different `oauth` has this name"

@@ -15,7 +15,7 @@ from gateway.model.call import Call
 from gateway.model.outcome import Outcome, Refusal
 from gateway.policy.schema.secrets import OAuth
 from gateway.policy.source import PolicySource
-from gateway.secrets.oauth import renewal
+from gateway.secrets.oauth.renewal import Renewal
 from gateway.secrets.oauth.tokens import Tokens
 from gateway.util.clock import Clock
 from gateway.util.metrics import Metrics
@@ -29,7 +29,7 @@ _REJECT_EVERY = 30  # an agent can provoke a 401 at will
 @dataclass(eq=False)
 class _State:
     work: asyncio.Task[Tokens | str] | None = None
-    job: renewal.Renewal | None = None
+    job: Renewal | None = None
     retry_at: float = 0
     rejected: str | None = None  # an access token that a site answered with 401
     rejected_at: float = -math.inf
@@ -56,9 +56,7 @@ class TokenRefresher:
         renewable = bool(held.refresh) or oauth.grant == "client_credentials"
         if renewable and (not held.fresh(now) or held.access == state.rejected):
             settings = self._policy.settings
-            job = renewal.Renewal(
-                self._home, oauth, secret, settings.network, settings.limits, held
-            )
+            job = Renewal(self._home, oauth, secret, settings.network, settings.limits, held)
             result = await asyncio.shield(self._share(state, job))
             if isinstance(result, Tokens):
                 held = result
@@ -74,7 +72,7 @@ class TokenRefresher:
         if now >= state.rejected_at + _REJECT_EVERY:
             state.rejected, state.rejected_at = token, now
 
-    def _share(self, state: _State, job: renewal.Renewal) -> asyncio.Task[Tokens | str]:
+    def _share(self, state: _State, job: Renewal) -> asyncio.Task[Tokens | str]:
         """The renewal under way, or the one that just failed, or a new one."""
         if (
             state.work is None
@@ -84,9 +82,9 @@ class TokenRefresher:
             state.job, state.work = job, self._tasks.spawn(self._renew(state, job))
         return state.work
 
-    async def _renew(self, state: _State, job: renewal.Renewal) -> Tokens | str:
+    async def _renew(self, state: _State, job: Renewal) -> Tokens | str:
         own = job.oauth.grant == "client_credentials"  # a lost answer costs nothing
-        run = renewal.Renewal.run if own else _in_a_process
+        run = Renewal.run if own else _in_a_process
         result = await asyncio.get_running_loop().run_in_executor(self._threads, run, job)
         if isinstance(result, Tokens) and not result.access and (own or result.refresh):
             result = "The authorization server gave no usable access token."
@@ -107,9 +105,9 @@ class TokenRefresher:
             await asyncio.wait(work)
 
 
-def _in_a_process(job: renewal.Renewal) -> Tokens | str:
+def _in_a_process(job: Renewal) -> Tokens | str:
     # -P: a folder named `gateway` in the current one must not be imported in our place.
-    command = [sys.executable, "-P", "-m", renewal.__name__]
+    command = [sys.executable, "-P", "-m", Renewal.__module__]
     done = subprocess.run(
         command, input=pickle.dumps(job), stdout=subprocess.PIPE, start_new_session=True
     )
