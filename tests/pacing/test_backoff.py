@@ -155,11 +155,7 @@ async def test_recovery_is_gradual_and_complete(world):
 async def test_a_quota_is_spread_out_and_never_overrun(world, policy):
     def site(_):
         used = sum(a.at // 30 == world.now // 30 for a in world.arrivals())
-        headers = {
-            "RateLimit": "20",
-            "Remaining": f"{20 - used}",
-            "Reset": f"{30 - world.now % 30:f}",
-        }
+        headers = {"Limit": "20", "Remaining": f"{20 - used}", "Reset": f"{30 - world.now % 30:f}"}
         return Page(200 if used <= 20 else 429, {f"X-RateLimit-{k}": v for k, v in headers.items()})
 
     world.pages["*"] = site
