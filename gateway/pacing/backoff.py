@@ -50,8 +50,7 @@ class Backoff:
         changed: Callable[[], None],
     ) -> None:
         self._policy, self._store, self._clock, self._tasks = policy, store, clock, tasks
-        self._metrics = metrics
-        self._changed = changed
+        self._metrics, self._changed = metrics, changed
         self._standings: TTLCache[HoldKey, _BackoffState] = TTLCache(_MOST)
         self._unsaved: dict[HoldKey, Hold] = {}
         self._saving: asyncio.Task[None] | None = None
@@ -102,8 +101,9 @@ class Backoff:
             standing.strikes += 1
         if pause := self._pause(reply, refused, echo, standing.strikes, quotas):
             reason, seconds = pause
-            hold = Hold(*key, call.target.site, reason, call.caller.agent, 0, now, now + seconds)
-            await self._place(replace(hold, strikes=standing.strikes), standing, refused)
+            site, agent = call.target.site, call.caller.agent
+            hold = Hold(*key, site, reason, agent, standing.strikes, now, now + seconds)
+            await self._place(hold, standing, refused)
         if refused and (held := self.hold([key], now)):
             reply.labels[TIME_LEFT] = str(math.ceil(round(held.until - now, 3)))
             call.trace.note("hold", f"{held.covers} for {reply.labels[TIME_LEFT]} s")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gateway.util.ttl_cache import TTLCache
 
+GRAIN = 1e-6  # seconds; less than this is rounding
 _MOST = 200_000
 
 

@@ -25,10 +25,9 @@ def fingerprint(call: Call, settings: Settings, *, cookies: bool) -> str:
     if query := call.target.query:
         parts += (value for name, value in parse_qsl(query) if _PARAMETER.fullmatch(name.lower()))
     # The gateway adds these later, so their entries in the policy stand for them.
+    host, agent = call.target.host, call.caller.agent
     for secret in settings.secrets:
-        if call.target.host in secret.hosts and call.caller.agent in (
-            secret.agents or [call.caller.agent]
-        ):
+        if host in secret.hosts and (not secret.agents or agent in secret.agents):
             parts.append(repr(secret))
     if cookies or not parts:
         parts += call.headers.getall("Cookie", ())

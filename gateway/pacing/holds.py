@@ -101,13 +101,14 @@ def clear_holds(
     return lifted
 
 
-def save_holds(conn: sa.Connection, placed: Iterable[Hold]) -> None:
-    """Keep each hold, unless one that lasts longer is there or it has been cleared since."""
+def save_holds(conn: sa.Connection, placed: Iterable[Hold]) -> int:
+    """Keep each hold, unless a longer one is there or it was cleared since. Returns the version."""
     version = next_version(conn)
     for hold in placed:
         old = next(iter(find_holds(conn, [hold.key])), None)
         if old is None or old.until < (hold.since if old.cleared else hold.until):
             upsert(conn, holds, {**asdict(hold), "version": version})
+    return version
 
 
 def find_holds(conn: sa.Connection, keys: Iterable[HoldKey]) -> list[Hold]:

@@ -86,11 +86,9 @@ class LoopStage(Stage):
 
     def clear(self, agent: str, site: str) -> None:
         """End the cool-downs on a site, as after a person has signed in."""
-        found = [
-            key for key, _ in self._streaks.items(self._clock.steady()) if key[:2] == (agent, site)
-        ]
-        for key in found:
-            self._streaks.drop(key)
+        for address, _ in list(self._streaks.items(self._clock.steady())):
+            if address[:2] == (agent, site):
+                self._streaks.drop(address)
 
     def _variant(self, call: Call) -> str | None:
         """None where the body is not in hand, so that sameness cannot be told."""

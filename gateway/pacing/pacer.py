@@ -1,7 +1,7 @@
 """When a request may go to its site."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gateway.model.call import Call
@@ -11,6 +11,7 @@ from gateway.model.rules import Kind, Pace
 from gateway.pacing import holds, shared_pace
 from gateway.pacing.agent_rates import AgentRate
 from gateway.pacing.assets import AssetTrust, is_document
+from gateway.pacing.backoff import Backoff
 from gateway.pacing.buckets import Bucket, RateLimit
 from gateway.pacing.constraints import constraints_of, page_limits, refusal_of, robots_constraints
 from gateway.pacing.holds import Hold
@@ -34,11 +35,9 @@ class Turn:
     agent: str
     constraints: Constraints
     sent: float = 0.0
-    queues: list[SiteQueue] = field(default_factory=list)
+    queue: SiteQueue | None = None
     claim: SiteQueue | None = None  # an asset's place among those whose reply is still unseen
-    prepaid: tuple[
-        RateLimit, ...
-    ] = ()  # the page's limits, where a doubted asset has waited for them
+    prepaid: tuple[RateLimit, ...] = ()  # the page's limits, if a doubted asset has waited for them
 
 
 class Forecast(NamedTuple):
@@ -56,10 +55,10 @@ class Pacer:
         self, policy: PolicySource, store: Store, clock: Clock, tasks: Tasks, metrics: Metrics
     ) -> None:
         self._policy, self._store, self._clock = policy, store, clock
-        self._queues = FairQueues(policy, store, clock, tasks, metrics)
+        self.backoff = Backoff(policy, store, clock, tasks, metrics, lambda: self._queues.review())
+        self._queues: FairQueues = FairQueues(store, clock, tasks, self.backoff)
         self._trust = AssetTrust()
         self._agents: dict[str, AgentRate] = {}
-        self.backoff = self._queues.backoff
         self._active: TTLCache[str, tuple[Pace | None, float]] = TTLCache(_MOST_SHOWN)
         queued = metrics.gauge("pace_queued", "Requests waiting their turn.")
         queued.set_function(lambda: self._queues.queued)
@@ -90,7 +89,8 @@ class Pacer:
         site, queues, decision = call.target.site, self._queues, call.decision
         constraints, paid_for = turn.constraints, turn.constraints.limits
         if decision.kind is Kind.TUNNEL:
-            return self.leave(turn)
+            self.leave(turn)
+            return
         if decision.kind is Kind.ASSET:
             decision.false_asset = is_document(reply)
             self._trust.settle(call, decision.false_asset, self._clock.steady())
@@ -107,16 +107,11 @@ class Pacer:
         if (key := constraints.slowed_by) and (slowed := self.backoff.slowed(key, 0, turn.sent)):
             queues.began_slowing(slowed, turn.sent)
         # A stream may idle for hours, and true assets need not wait behind a false one.
-        if (
-            reply.channel
-            or decision.false_asset
-            or "event-stream" in reply.headers.get("Content-Type", "")
-        ):
+        stream = reply.channel or "event-stream" in reply.headers.get("Content-Type", "")
+        if stream or decision.false_asset:
             self.leave(turn)
-        elif turn.claim:
-            queues.leave(turn.claim, turn.agent)
-            turn.claim = None
-        return None
+        else:
+            self._leave_claim(turn)
 
     async def wait_as_page(self, call: Call) -> None:
         """Keep a false asset back until a page would have had its turn."""
@@ -126,10 +121,8 @@ class Pacer:
     def forecast(self, call: Call) -> Forecast:
         """Take no turn, but say what `call` would wait for. Its rules and kind must be set."""
         name, constraints = constraints_of(call, self._policy.settings)
-        late, now = (
-            self._queues.forecast(call.target.site, name, call.caller.agent, constraints),
-            self._clock.steady(),
-        )
+        late = self._queues.forecast(call.target.site, name, call.caller.agent, constraints)
+        now = self._clock.steady()
         refusal = refusal_of(call, late, now) if late.wait > constraints.max_wait else None
         return Forecast(late.wait, self.backoff.hold(constraints.holds, now), refusal)
 
@@ -150,29 +143,30 @@ class Pacer:
                 row(site).update(per_second=pace.per_second, burst=pace.burst)
         for queue in self._queues.open.values():
             row(queue.site)["queued"] += queue.queued
-            row(queue.site)["in_flight"] += (
-                0 if queue.name.startswith("claims") else queue.in_flight
-            )
+            if not queue.name.startswith("claims"):
+                row(queue.site)["in_flight"] += queue.in_flight
         date = self._clock.now()
         for hold in self.backoff.in_force()[-_MOST_SHOWN:]:
             row(hold.site)["holds"].append(moved(hold, date - now).describe(date))
         return sorted(sites.values(), key=lambda r: (not r["holds"], -r["queued"], r["site"]))
 
     async def _take(self, call: Call, name: str, turn: Turn, began: float) -> Turn:
-        if queue := await self._enter(call, name, turn.constraints, began):
-            turn.queues.append(queue)
+        turn.queue = await self._enter(call, name, turn.constraints, began)
         turn.sent = self._clock.steady()
         return turn
 
     async def _enter(
         self, call: Call, name: str, constraints: Constraints, began: float
     ) -> SiteQueue | None:
+        site, agent = call.target.site, call.caller.agent
         try:
-            return await self._queues.enter(
-                call.target.site, name, call.caller.agent, constraints, began
-            )
+            return await self._queues.enter(site, name, agent, constraints, began)
         except WaitTooLong as late:
-            self._refuse(call, late, constraints)
+            now = self._clock.steady()
+            # A hold is the site's word and no part of the policy, so `mode: report` keeps it too.
+            if hold := self.backoff.hold(constraints.holds, now):
+                raise refusal_of(call, WaitTooLong(late.wait, hold), now) from None
+            call.refuse(refusal_of(call, late, now))
             return None
 
     async def _pass(self, call: Call, limits: tuple[RateLimit, ...], began: float) -> bool:
@@ -182,13 +176,6 @@ class Pacer:
         if queue := await self._enter(call, "pages", constraints, began):
             self._queues.leave(queue, call.caller.agent)
         return queue is not None
-
-    def _refuse(self, call: Call, late: WaitTooLong, constraints: Constraints) -> None:
-        now = self._clock.steady()
-        # A hold is the site's word and no part of the policy, so `mode: report` keeps it too.
-        if hold := self.backoff.hold(constraints.holds, now):
-            raise refusal_of(call, WaitTooLong(late.wait, hold), now)
-        call.refuse(refusal_of(call, late, now))
 
     async def _keep_agent_rate(self, call: Call, constraints: Constraints, now: float) -> None:
         agent = call.caller.agent
@@ -217,11 +204,15 @@ class Pacer:
             turn.prepaid = limits
 
     def leave(self, turn: Turn) -> None:
+        self._leave_claim(turn)
+        if turn.queue:
+            self._queues.leave(turn.queue, turn.agent)
+            turn.queue = None
+
+    def _leave_claim(self, turn: Turn) -> None:
         if turn.claim:
-            turn.queues.append(turn.claim)
+            self._queues.leave(turn.claim, turn.agent)
             turn.claim = None
-        while turn.queues:
-            self._queues.leave(turn.queues.pop(), turn.agent)
 
     async def restore(self) -> None:
         """With a store of its own, a gateway keeps its buckets there only between runs."""

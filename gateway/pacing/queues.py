@@ -12,20 +12,18 @@ import asyncio
 import math
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gateway.pacing import shared_pace
 from gateway.pacing.backoff import Backoff
-from gateway.pacing.buckets import EMPTY, Buckets, RateLimit
+from gateway.pacing.buckets import EMPTY, GRAIN, Buckets, RateLimit
 from gateway.pacing.holds import Hold, HoldKey
-from gateway.policy.source import PolicySource
 from gateway.store.database import Store, StoreUnavailable
 from gateway.util.clock import Clock
-from gateway.util.metrics import Metrics
 from gateway.util.tasks import Tasks
 
-_GRAIN = 1e-6  # seconds; less than this is rounding
 _STORE_WAIT = 5.0
 _COURTESY = 0.03
 
@@ -62,9 +60,8 @@ class SiteQueue:
     name: str
     in_flight: int = 0
     in_flight_by: dict[str, int] = field(default_factory=dict)  # agent
-    queues: dict[str, dict[Constraints, deque[_Waiter]]] = field(
-        default_factory=dict
-    )  # next agent first
+    # By agent, with the one whose turn is next first.
+    queues: dict[str, dict[Constraints, deque[_Waiter]]] = field(default_factory=dict)
     timer: asyncio.TimerHandle | None = None
     asking: bool = False  # the store, for a turn
     losses: int = 0  # turns in a row that another replica took
@@ -105,25 +102,22 @@ class SiteQueue:
 class FairQueues:
     """Every site's queues, in which agents take turns."""
 
-    def __init__(
-        self, policy: PolicySource, store: Store, clock: Clock, tasks: Tasks, metrics: Metrics
-    ) -> None:
-        self._store, self._clock, self._tasks = store, clock, tasks
+    def __init__(self, store: Store, clock: Clock, tasks: Tasks, backoff: Backoff) -> None:
+        self._store, self._clock, self._tasks, self._backoff = store, clock, tasks, backoff
         self.buckets = Buckets()
-        self.backoff = Backoff(policy, store, clock, tasks, metrics, self.review)
         self.open: dict[tuple[str, str], SiteQueue] = {}
         self._waiting: set[SiteQueue] = set()
 
     async def enter(
         self, site: str, name: str, agent: str, constraints: Constraints, began: float
     ) -> SiteQueue:
-        """Wait for a turn, or raise Late. The caller must `leave` the lane that it is given."""
+        """Wait for a turn, or raise WaitTooLong. The caller must `leave` the lane that it gets."""
         now = self._clock.steady()
         lane = self.open.get((site, name)) or SiteQueue(site, name)
         limits = self._limits(constraints, now)
         wait, cause = self._wait(constraints, limits, now, lane, agent)
         deadline = max(now, began + constraints.max_wait)
-        if wait > deadline - now + _GRAIN:
+        if wait > deadline - now + GRAIN:
             raise WaitTooLong(wait, cause)
         self.open[site, name] = lane
         alone = not (lane.queues or lane.asking or (limits and self._store.shared))
@@ -155,10 +149,8 @@ class FairQueues:
     def forecast(self, site: str, name: str, agent: str, constraints: Constraints) -> WaitTooLong:
         """How long a request that came now would wait, and for what."""
         now = self._clock.steady()
-        lane = self.open.get((site, name))
-        return WaitTooLong(
-            *self._wait(constraints, self._limits(constraints, now), now, lane, agent)
-        )
+        lane, limits = self.open.get((site, name)), self._limits(constraints, now)
+        return WaitTooLong(*self._wait(constraints, limits, now, lane, agent))
 
     def adjust(self, site: str, limits: tuple[RateLimit, ...], change: shared_pace.Change) -> None:
         now = self._clock.steady()
@@ -185,13 +177,10 @@ class FairQueues:
         return sum(lane.queued for lane in self._waiting)
 
     def _limits(self, constraints: Constraints, now: float) -> tuple[RateLimit, ...]:
-        usual = constraints.limits[0].interval if constraints.limits else 0.0
-        slowed = (
-            self.backoff.slowed(constraints.slowed_by, usual, now)
-            if constraints.slowed_by
-            else None
-        )
-        return (*constraints.limits, slowed) if slowed else constraints.limits
+        limits, key = constraints.limits, constraints.slowed_by
+        usual = limits[0].interval if limits else 0.0
+        slowed = self._backoff.slowed(key, usual, now) if key else None
+        return (*limits, slowed) if slowed else limits
 
     def _wait(
         self,
@@ -202,13 +191,13 @@ class FairQueues:
         agent: str = "",
     ) -> tuple[float, RateLimit | Hold | None]:
         """The time to a turn: at the head of the queue, or for a newcomer to `lane`."""
-        hold = self.backoff.hold(constraints.holds, now)
+        hold = self._backoff.hold(constraints.holds, now)
         held = hold.until - now if hold else 0.0
         longest: tuple[float, RateLimit | Hold | None] = held, hold
         for limit in limits:
             ahead = _ahead(lane, agent, limit, constraints) if lane and lane.queues else 0
             wait = held + self.buckets.get(limit, now).wait(limit, now + held, ahead)
-            if wait > longest[0] + _GRAIN:
+            if wait > longest[0] + GRAIN:
                 longest = wait, hold or limit
         return longest
 
@@ -246,7 +235,7 @@ class FairQueues:
                             self.buckets.take(limit, now)
                         self._answer(lane, agent, constraints, None)
                     return None
-                if wait > patience + _GRAIN or (not wait and patience <= 0):
+                if wait > patience + GRAIN or (not wait and patience <= 0):
                     self._answer(lane, agent, constraints, WaitTooLong(wait, cause))
                     return None
                 if wait and self._store.shared:
@@ -271,7 +260,7 @@ class FairQueues:
     async def _ask(
         self, lane: SiteQueue, agent: str, constraints: Constraints, limits: tuple[RateLimit, ...]
     ) -> None:
-        stored = self.backoff.stored
+        stored = self._backoff.stored
         queued = len(lane.queues.get(agent, {}).get(constraints, ()))
         wanted = int(min(queued, lane.room(agent, constraints))) if len(lane.queues) == 1 else 1
         try:
@@ -280,35 +269,33 @@ class FairQueues:
                     shared_pace.take, lane.site, limits, constraints.holds, wanted, stored.now
                 )
         except Exception as error:  # without the store's word nobody goes
-            cause = error.cause if isinstance(error, StoreUnavailable) else repr(error)
-            for name, waiting in [(name, t) for name, qs in lane.queues.items() for t in qs]:
-                needs_store = self._limits(waiting, self._clock.steady())
-                while needs_store and self._answer(
-                    lane, name, waiting, StoreUnavailable(cause=cause)
-                ):
-                    pass
+            self._fail(lane, error.cause if isinstance(error, StoreUnavailable) else repr(error))
         else:
             now = self._clock.steady()
             for limit, level in zip(limits, levels, strict=True):
                 self.buckets.put(limit.key, EMPTY.add(limit, now, level), now)
             if holds:
-                self.backoff.adopt(stored.steadied(holds))
+                self._backoff.adopt(stored.steadied(holds))
             lane.losses = 0 if granted else lane.losses + 1
-            for _ in range(0 if self.backoff.hold(constraints.holds, now) else granted):
+            for _ in range(0 if self._backoff.hold(constraints.holds, now) else granted):
                 self._answer(lane, agent, constraints, None)
         lane.asking = False
         self._serve(lane)
 
+    def _fail(self, lane: SiteQueue, cause: str) -> None:
+        """Turn away all whose turn depends on the store."""
+        for agent, waiting in [(agent, c) for agent, queues in lane.queues.items() for c in queues]:
+            if self._limits(waiting, self._clock.steady()):
+                while self._answer(lane, agent, waiting, StoreUnavailable(cause=cause)):
+                    pass
+
     async def _adjust_shared(
         self, site: str, limits: tuple[RateLimit, ...], change: shared_pace.Change
     ) -> None:
-        try:
-            await self._store.write(
-                shared_pace.adjust, site, limits, change, self.backoff.stored.now
-            )
-        except StoreUnavailable:
-            return  # no turn is given until it is back
-        self.review(site)
+        now = self._backoff.stored.now
+        with suppress(StoreUnavailable):  # no turn is given until it is back
+            await self._store.write(shared_pace.adjust, site, limits, change, now)
+            self.review(site)
 
 
 def _ahead(lane: SiteQueue, agent: str, limit: RateLimit, constraints: Constraints) -> int:

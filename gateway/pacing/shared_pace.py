@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from gateway.pacing.buckets import EMPTY, Bucket, RateLimit
+from gateway.pacing.buckets import EMPTY, GRAIN, Bucket, RateLimit
 from gateway.pacing.holds import Hold, HoldKey, find_holds
 from gateway.store.database import lock, upsert
 from gateway.store.tables.pacing import pace
 
 Change = Callable[[Bucket, RateLimit, float], Bucket]
 Now = Callable[[], float]
-_GRAIN = 1e-6  # seconds; less than this is rounding
 
 
 class Allotment(NamedTuple):
@@ -39,7 +38,7 @@ def take(
     holds = [hold for hold in find_holds(conn, keys) if not hold.cleared and hold.until > clock()]
     now, buckets = _locked(conn, site, limits, clock)
     room = (
-        math.floor(limit.burst - bucket.level_at(limit, now + _GRAIN))
+        math.floor(limit.burst - bucket.level_at(limit, now + GRAIN))
         for limit, bucket in buckets.items()
     )
     granted = 0 if holds else max(0, min(wanted, *room))

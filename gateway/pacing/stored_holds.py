@@ -43,7 +43,8 @@ class StoredHolds:
     async def save(self, placed: Iterable[Hold]) -> None:
         async with self._lock:
             offset = await self._align()
-            self._written = await self._store.write(_save, [moved(h, offset) for h in placed])
+            dated = [moved(hold, offset) for hold in placed]
+            self._written = await self._store.write(holds.save_holds, dated)
 
     async def changed(self) -> list[Hold]:
         """Those that have changed since the last call."""
@@ -58,11 +59,8 @@ class StoredHolds:
 
     async def _align(self) -> float:
         version, latest = await self._store.read(_latest) if self._offset is None else (0, 0.0)
-        now = (
-            await self._store.read(store_time, self._clock.now)
-            if self._store.shared
-            else self._clock.now()
-        )
+        clock = self._clock.now
+        now = await self._store.read(store_time, clock) if self._store.shared else clock()
         offset = round((now - self._clock.steady()) * _GRAIN) / _GRAIN
         if self._offset is None:
             if latest > now + _STEP:  # it was set back while no gateway ran
@@ -77,11 +75,6 @@ class StoredHolds:
 
 def moved(hold: Hold, seconds: float) -> Hold:
     return replace(hold, since=hold.since + seconds, until=hold.until + seconds)
-
-
-def _save(conn: sa.Connection, placed: list[Hold]) -> int:
-    holds.save_holds(conn, placed)
-    return _latest(conn)[0]
 
 
 def _latest(conn: sa.Connection) -> tuple[int, float]:

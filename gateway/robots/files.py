@@ -55,13 +55,11 @@ class RobotsFiles:
 
     async def group(self, call: Call, token: str) -> Group:
         """Fetch and parse as needed, once for all who wait, even if the first of them leaves."""
-        key = (call.target.origin, token)
+        key, spawn = (call.target.origin, token), self._tasks.spawn
         while True:
             own = key not in self._loads
             try:
-                return await self._loads.run(
-                    key, lambda: self._tasks.spawn(self._load(call, token))
-                )
+                return await self._loads.run(key, lambda: spawn(self._load(call, token)))
             except Refusal as refusal:
                 # One agent's policy or share may forbid what another's allows.
                 if own or refusal.reason not in ("policy", "grant_host", "overloaded"):
@@ -122,10 +120,8 @@ class RobotsFiles:
                     headers = Headers({"Accept": "text/plain, */*;q=0.1"})
                     hop = Call(call.caller, Door.ROBOTS, Request.of("GET", target, headers))
                     async with self._pipeline.open(hop) as r:
-                        if r.status == 429 or r.status >= 500:
-                            raise _unavailable(r, page)
                         walled = r.verdict.outcome is Outcome.WALL and r.status < 300
-                        if walled and has_copy:
+                        if r.status == 429 or r.status >= 500 or (walled and has_copy):
                             raise _unavailable(r, page)
                         if r.status < 300:
                             life = _LONGEST_RETRY if walled else _life(r.headers)
@@ -169,41 +165,33 @@ def _life(headers: Headers) -> float:
 
 
 async def _read(reply: Reply, limit: int) -> bytes:
+    content = bytearray()
     try:
-        return await _decoded(reply, limit)
+        decoder = Decoder(", ".join(reply.headers.getall("Content-Encoding", ())), limit)
+        while not decoder.overflowed and (data := await reply.read()):
+            decoder.push(data)
+            while piece := await decoder.pull():
+                content += piece
+        if decoder.overflowed:  # half a rule would say something else than the whole
+            del content[max(content.rfind(b"\n"), content.rfind(b"\r"), 0) :]
+        elif not decoder.complete:
+            raise CodingError("The body was cut short.")
     except CodingError as error:
         raise Refusal(Outcome.ERROR, "robots_unreadable", str(error), source="site") from None
-
-
-async def _decoded(reply: Reply, limit: int) -> bytes:
-    decoder = Decoder(", ".join(reply.headers.getall("Content-Encoding", ())), limit)
-    content = bytearray()
-    while not decoder.overflowed and (data := await reply.read()):
-        decoder.push(data)
-        while piece := await decoder.pull():
-            content += piece
-    if decoder.overflowed:  # half a rule would say something else than the whole
-        del content[max(content.rfind(b"\n"), content.rfind(b"\r"), 0) :]
-    elif not decoder.complete:
-        raise CodingError("The body was cut short.")
     return bytes(content)
 
 
 def _unavailable(reply: Reply, page: Target) -> Refusal:
-    limited = reply.status == 429
-    return Refusal(
-        Outcome.RATE_LIMITED if limited else Outcome.ROBOTS,
-        "status_429" if limited else "robots_unavailable",
-        f"{page.origin} answered 429."
-        if limited
-        else f"{page.origin} answered {reply.status} for its robots.txt. "
-        "Until that can be read, every page counts as disallowed.",
-        None if limited else api_mend(page),
-        source="site",
-        upstream_status=reply.status,
-        retry_after=float(reply.labels[TIME_LEFT]) if TIME_LEFT in reply.labels else None,
-        note=None if limited else _NOTE,
-    )
+    if reply.status == 429:
+        refusal = Refusal(Outcome.RATE_LIMITED, "status_429", f"{page.origin} answered 429.")
+    else:
+        detail = (
+            f"{page.origin} answered {reply.status} for its robots.txt. "
+            "Until that can be read, every page counts as disallowed."
+        )
+        refusal = Refusal(Outcome.ROBOTS, "robots_unavailable", detail, api_mend(page), note=_NOTE)
+    left = float(reply.labels[TIME_LEFT]) if TIME_LEFT in reply.labels else None
+    return replace(refusal, source="site", upstream_status=reply.status, retry_after=left)
 
 
 def api_mend(target: Target) -> str:

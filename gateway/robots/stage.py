@@ -20,10 +20,8 @@ class RobotsStage(Stage):
 
     def __init__(self, policy: PolicySource, metrics: Metrics, files: RobotsFiles) -> None:
         self._policy, self._metrics, self._files = policy, metrics, files
-        self._verdicts = metrics.counter(
-            "robots_verdicts", "Pages judged by robots.txt and usage signals.", "site", "verdict"
-        )
-        self._series = cache(self._verdicts.labels)
+        about = "Pages judged by robots.txt and usage signals."
+        self._series = cache(metrics.counter("robots_verdicts", about, "site", "verdict").labels)
 
     async def handle(self, call: Call, rest: Rest) -> Reply:
         if call.stored:
@@ -44,9 +42,8 @@ class RobotsStage(Stage):
     async def explain(self, call: Call, explanation: Explanation) -> None:
         rules, rule, decision = call.rules, call.rules.sources.get("robots"), call.decision
         if call.kind is not Kind.PAGE:
-            explanation.say(
-                "robots", "skip", f"Not read for kind: {call.kind}.", rules.sources.get("kind")
-            )
+            detail = f"Not read for kind: {call.kind}."
+            explanation.say("robots", "skip", detail, rules.sources.get("kind"))
         elif rules.robots == "ignore":
             explanation.say("robots", "skip", "robots: ignore", rule)
         elif explanation.offline:
@@ -90,12 +87,8 @@ class RobotsStage(Stage):
         if not call.decision.signals:
             return
         reply.labels.update(signals.labels(call.decision.signals))
-        if (
-            not stated
-            or call.rules.robots == "ignore"
-            or call.kind is Kind.API
-            or reply.status >= 300
-        ):
+        applies = call.rules.robots != "ignore" and call.kind is not Kind.API
+        if not (stated and applies and reply.status < 300):
             return
         if refusal := self._against_purpose(call, "reply"):
             refusal.upstream_status = reply.status
