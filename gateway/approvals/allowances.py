@@ -126,9 +126,8 @@ def in_force(conn: sa.Connection, policy: str, now: float) -> list[dict[str, Any
 def revoke(conn: sa.Connection, allowance_id: str, by: str, now: float) -> None:
     lock(conn, tickets.TOPIC)
     ticket = tickets.require(conn, allowance_id, now)
-    if not _end(conn, ticket.id, by, now) and not tickets.withdraw(
-        conn, ticket.id, f"Revoked by {by}.", now
-    ):
+    ended = _end(conn, ticket.id, by, now)
+    if not (ended or tickets.withdraw(conn, ticket.id, f"Revoked by {by}.", now)):
         raise OperatorError(f"{ticket.id} is {ticket.state}, so there is nothing to revoke.")
 
 

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from gateway.approvals import tickets
-from gateway.approvals.model import ApprovalRequest, State, Ticket, TicketKind
+from gateway.approvals.model import State, Ticket, TicketKind
 from gateway.model.caller import Caller
 from gateway.model.outcome import Outcome, Refusal, bad_request
 from gateway.policy.source import PolicySource
@@ -34,11 +34,6 @@ class Inbox:
         """The waiting tickets, as of the last change that this replica saw."""
         now = self._clock.now()
         return [ticket for ticket in self._pending if ticket.expires_at > now]
-
-    async def ask(self, ask: ApprovalRequest) -> Ticket:
-        return await self._store.write(
-            tickets.obtain, ask, self._policy.settings.approvals, self._clock.now()
-        )
 
     async def withdraw(self, ticket_id: str, reason: str) -> bool:
         return await self._store.write(tickets.withdraw, ticket_id, reason, self._clock.now())

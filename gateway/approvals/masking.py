@@ -7,8 +7,10 @@ exception: they are overwritten wherever they stand, and only over their fixed l
 
 import base64
 import re
-from dataclasses import dataclass, field
 from functools import lru_cache
+
+Masks = list[dict[str, str]]
+"""The `name` and `value` behind each mask of one view. Masks are numbered from 1."""
 
 MASK = "••••••••"
 _USUAL_LENGTH = 128
@@ -38,25 +40,6 @@ _OWN_TOKENS = [
     )
 ]
 _BASIC = re.compile(r"(Basic )((?:[A-Za-z0-9+/]{4}){16,128}+)")
-
-
-@dataclass(frozen=True, slots=True)
-class MaskedValue:
-    """What a mask stands for, as the approver would read it."""
-
-    name: str
-    value: str
-
-
-@dataclass
-class Masks:
-    """The values masked in one view, numbered from 1."""
-
-    values: list[MaskedValue] = field(default_factory=list)
-
-    def add(self, name: str, value: str) -> int:
-        self.values.append(MaskedValue(name, value))
-        return len(self.values)
 
 
 def is_credential(name: str, value: str) -> bool:

@@ -36,6 +36,7 @@ class State(StrEnum):
 
 
 OPEN = (State.PENDING, State.APPROVED)
+_GRANTED = (State.APPROVED, State.USED)
 _NOTES = {
     State.PENDING: "No one has decided yet. Wait again, or tell your user that it is waiting.",
     State.APPROVED: "Approved. Repeat exactly the same request now; the approval works once.",
@@ -119,10 +120,7 @@ class Ticket:
         return asdict(self)
 
     def for_agent(self) -> dict[str, Any]:
-        handed_back = self.kind is TicketKind.HANDOVER and self.state in (
-            State.APPROVED,
-            State.USED,
-        )
+        handed_back = self.kind is TicketKind.HANDOVER and self.state in _GRANTED
         shown = ("id", "kind", "state", "summary", "method", "url", "grants", "reason")
         times = ("created_at", "expires_at", "decided_at")
         note = _HANDED_BACK if handed_back else _NOTES[self.state]

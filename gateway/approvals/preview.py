@@ -34,22 +34,15 @@ class RequestPreview:
             return await asyncio.to_thread(self._sealed_view, call, body, headers)
 
     def _sealed_view(self, call: Call, body: bytes, headers: bool) -> dict[str, Any]:
-        home, limit, masks = self._home, self._policy.settings.limits.kept_body, Masks()
-        secret = home.operator_secret()  # the operator may have chosen one of any shape
+        secret = self._home.operator_secret()  # the operator may have chosen one of any shape
 
         def redact(text: str) -> str:
             return self._redact(text).replace(secret, "*" * len(secret))
 
+        masks: Masks = []
         if call.caller.person:  # what they typed is theirs, under whatever name
             view = unshown(self.url(call), len(body), _HANDED_OVER)
         else:
-            view = describe(
-                call.target.url,
-                call.headers,
-                body,
-                redact,
-                limit,
-                show_headers=headers,
-                masks=masks,
-            )
-        return Seal(home).close(view, masks)
+            url, limit = call.target.url, self._policy.settings.limits.kept_body
+            view = describe(url, call.headers, body, redact, limit, masks, show_headers=headers)
+        return Seal(self._home).close(view, masks)

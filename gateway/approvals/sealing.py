@@ -8,7 +8,6 @@ import base64
 import hmac
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 import sqlalchemy as sa
@@ -16,10 +15,9 @@ from cryptography.fernet import Fernet, InvalidToken
 
 from gateway.approvals import tickets
 from gateway.approvals.masking import Masks
-from gateway.approvals.model import State, Ticket
+from gateway.approvals.model import Ticket
 from gateway.home import Home
 from gateway.model.outcome import OperatorError
-from gateway.store.database import lock
 
 _OTHER_KEY = (
     "What this request holds cannot be read, because keys/operator.token has been replaced since "
@@ -35,10 +33,10 @@ class Seal:
         self._fernet = Fernet(base64.urlsafe_b64encode(key))
 
     def close(self, view: Mapping[str, Any], masks: Masks) -> dict[str, Any]:
-        """The value for `Ask.view`."""
+        """The value for `ApprovalRequest.view`."""
         sealed = {"size": view["size"], "sealed": self._encrypt(view)}
-        if masks.values:
-            sealed[tickets.MASKED] = self._encrypt([asdict(each) for each in masks.values])
+        if masks:
+            sealed[tickets.MASKED] = self._encrypt(masks)
         return sealed
 
     def view(self, conn: sa.Connection, ticket: Ticket) -> dict[str, Any] | None:
@@ -54,15 +52,10 @@ class Seal:
         self, conn: sa.Connection, ticket_id: str, number: int, by: str, now: float
     ) -> dict[str, str]:
         """The name and value behind one mask of a waiting ticket. The look is audited."""
-        lock(conn, tickets.TOPIC)
-        ticket = tickets.require(conn, ticket_id, now)
-        if ticket.state is not State.PENDING:
-            raise tickets.AlreadyDecided(ticket)
+        ticket = tickets.require_pending(conn, ticket_id, now)
         sealed = tickets.masked_values(conn, ticket.id)
         try:
-            values: list[dict[str, str]] = (
-                json.loads(self._fernet.decrypt(sealed)) if sealed else []
-            )
+            values: Masks = json.loads(self._fernet.decrypt(sealed)) if sealed else []
         except InvalidToken:
             raise OperatorError(_OTHER_KEY) from None
         if not 1 <= number <= len(values):

@@ -195,13 +195,10 @@ def _allowance(
     conn: sa.Connection, call: Call, rule_id: str, now: float
 ) -> tuple[str | None, bool]:
     """The allowance that covers the request, and whether a ticket may have a say in it too."""
-    if call.decision.ask_each or not (
-        allowed := allowances.covering(conn, call.caller, rule_id, now)
-    ):
-        return None, False
-    return allowed, bool(
-        tickets.standing(conn, call.caller.agent, call.method, call.target.site, now)
-    )
+    caller = call.caller
+    allowed = None if call.decision.ask_each else allowances.covering(conn, caller, rule_id, now)
+    like = allowed and tickets.standing(conn, caller.agent, call.method, call.target.site, now)
+    return allowed, bool(like)
 
 
 def _under_allowance(

@@ -87,6 +87,15 @@ def require(conn: sa.Connection, ticket_id: str, now: float) -> Ticket:
     raise UnknownTicket(ticket_id)
 
 
+def require_pending(conn: sa.Connection, ticket_id: str, now: float) -> Ticket:
+    """The ticket, which then keeps waiting until this transaction changes it or ends."""
+    lock(conn, TOPIC)
+    ticket = require(conn, ticket_id, now)
+    if ticket.state is not State.PENDING:
+        raise AlreadyDecided(ticket)
+    return ticket
+
+
 def view(conn: sa.Connection, ticket_id: str) -> dict[str, Any] | None:
     """What the ticket's request holds, for as long as the ticket stands."""
     kept = conn.scalar(sa.select(approval_views.c.view).where(approval_views.c.id == ticket_id))
@@ -199,13 +208,9 @@ def decide(
     reason = " ".join((reason or "").split())
     if len(reason) > MAX_REASON:
         raise OperatorError(f"A reason can have at most {MAX_REASON} characters.")
-    lock(conn, TOPIC)
-    ticket = require(conn, ticket_id, now)
-    if ticket.state is not State.PENDING:
-        raise AlreadyDecided(ticket)
     return _move(
         conn,
-        ticket,
+        require_pending(conn, ticket_id, now),
         State.APPROVED if approve else State.DENIED,
         decided_at=now,
         decided_by=visible(by),

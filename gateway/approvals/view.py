@@ -72,17 +72,17 @@ def describe(
     body: bytes,
     redact: Callable[[str], str],
     limit: int,
+    masks: Masks,
     *,
     show_headers: bool = True,
-    masks: Masks | None = None,
 ) -> dict[str, Any]:
     """The view of one request. `limit` bounds the unpacked body; `masks` gets what is masked."""
-    reader, (address, _, query) = _Reader(redact, masks or Masks()), url.partition("?")
+    reader, (address, _, query) = _Reader(redact, masks), url.partition("?")
     view: dict[str, Any] = {
         "address": reader.document(address, _PATH_PARAMETER),
         "query": reader.form(query),
         # Repeated headers are no cause for a warning, and nor are the usual credentials.
-        "headers": _Reader(redact, reader.masks).rows(headers.items() if show_headers else ()),
+        "headers": _Reader(redact, masks).rows(headers.items() if show_headers else ()),
         "size": len(body),
         **reader.body(headers, body, limit),
     }
@@ -132,10 +132,8 @@ class _Reader:
         if text is None:
             return {"format": "binary", "text": self.binary(body)}
         syntax = _syntax(headers.get("Content-Type", "").lower(), text)
-        return {
-            "format": "text",
-            "text": self.document(text, syntax) if syntax else self.show(text),
-        }
+        shown = self.document(text, syntax) if syntax else self.show(text)
+        return {"format": "text", "text": shown}
 
     def document(self, text: str, syntax: re.Pattern[str]) -> str:
         """Text with a structure, whose credentials give way to numbered masks."""
@@ -147,10 +145,8 @@ class _Reader:
                 return found[0]
             row = self.mask(name, value)
             self.masked_in_text.append(row | {"name": f"[{row['number']}] {row['name']}"})
-            before, after = (
-                text[found.start() : found.start("value")],
-                text[found.end("value") : found.end()],
-            )
+            before = text[found.start() : found.start("value")]
+            after = text[found.end("value") : found.end()]
             return f"{before}{MASK}[{row['number']}]{after}"
 
         text = self.hide(text)
@@ -188,12 +184,8 @@ class _Reader:
         # Redacted first too, since decoding changes a secret that holds a raw `+` or `&`.
         pairs = parse_qsl(self.hide(text), keep_blank_values=True, errors="backslashreplace")
         # curl labels any text as a form, and what stands before its first `=` is then no name.
-        return self.checked(
-            [
-                self.plain(name, value) if _PROSE.search(name) else self.row(name, value)
-                for name, value in pairs
-            ]
-        )
+        rows = [(self.plain if _PROSE.search(name) else self.row)(name, v) for name, v in pairs]
+        return self.checked(rows)
 
     def rows(
         self, pairs: Iterable[tuple[str, str]], written: Callable[[str], str] = str
@@ -215,7 +207,8 @@ class _Reader:
     def mask(self, name: str, value: str) -> Row:
         self.warn(_MASKED)
         row = self.plain(name, value)
-        return row | {"value": masked(value), "masked": True, "number": self.masks.add(**row)}
+        self.masks.append(row)
+        return row | {"value": masked(value), "masked": True, "number": len(self.masks)}
 
     def hide(self, text: str) -> str:
         hidden = without_own_tokens(self.redact(text))
@@ -238,9 +231,8 @@ class _Reader:
 def _text(data: bytes) -> str | None:
     """None for binary data. A few stray bytes do not turn text into something unreadable."""
     text = data.decode(errors="backslashreplace")
-    strays = (
-        (len(text.encode()) - len(data)) // 3 + len(data) - len(data.translate(None, _CONTROLS))
-    )
+    escaped = (len(text.encode()) - len(data)) // 3
+    strays = escaped + len(data) - len(data.translate(None, _CONTROLS))
     return text if strays <= max(8, len(data) // 20) else None
 
 

@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from gateway.approvals import tickets
-from gateway.approvals.masking import MASK, Masks
+from gateway.approvals.masking import MASK
 from gateway.approvals.model import ApprovalRequest, TicketKind
 from gateway.approvals.sealing import Seal
 from gateway.home import Home
@@ -72,8 +72,7 @@ def test_the_gateways_own_secrets_are_never_revealed(make_gateway, origin, tmp_p
 
 
 def sealed_ticket(conn, home):
-    masks = Masks()
-    masks.add("pin", "4321")
+    masks = [{"name": "pin", "value": "4321"}]
     view = Seal(home).close({"size": 8}, masks)
     return tickets.obtain(conn, replace(ASK, view=view), LIMITS, 0)
 

@@ -10,7 +10,7 @@ import pytest
 from multidict import CIMultiDict
 
 from gateway.approvals.fingerprint import fingerprint
-from gateway.approvals.masking import MASK, MaskedValue, Masks, is_credential
+from gateway.approvals.masking import MASK, is_credential
 from gateway.approvals.view import describe
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
@@ -24,7 +24,7 @@ def redact(text):
 def view(body, headers=(), query="", limit=LIMIT, path="/", masks=None):
     data = body.encode() if isinstance(body, str) else body
     url = f"https://a.test{path}?{query}"
-    return describe(url, CIMultiDict(headers), data, redact, limit, masks=masks)
+    return describe(url, CIMultiDict(headers), data, redact, limit, [] if masks is None else masks)
 
 
 def pairs(rows):
@@ -132,23 +132,23 @@ def test_text_that_curl_labels_as_a_form_is_not_masked():
     ids=["long form", "broken JSON", "long JSON", "XML", "XML with attributes"],
 )
 def test_a_whole_value_is_masked_in_a_body_that_is_not_laid_out(text, headers, value):
-    masks = Masks()
+    masks = []
     shown = view(text, headers, masks=masks)
     assert shown["text"] == text.replace(value, f"{MASK}[1]")
-    assert [each.value for each in masks.values] == [value]
+    assert [each["value"] for each in masks] == [value]
     assert [row["number"] for row in shown["masked"]] == [1]
 
 
 def test_each_mask_has_the_number_of_its_value():
-    masks, jwt = Masks(), "eyJhbGciOiJub25lIn0.eyJzdWIiOiJhbGljZSJ9."
+    masks, jwt = [], "eyJhbGciOiJub25lIn0.eyJzdWIiOiJhbGljZSJ9."
     body = json.dumps({"pin": "12", "key": "a1b2c3d4e5f6a7b8", "as": jwt, "pw": "a\u202e"})
     shown = view(body, {"Cookie": "a=b"}, "otp=9", masks=masks)
     rows = [*shown["query"], *shown["headers"], *shown["fields"]]
     assert {row["value"] for row in rows} == {MASK}
-    assert [masks.values[row["number"] - 1] for row in rows] == [
-        *[MaskedValue("otp", "9"), MaskedValue("Cookie", "a=b"), MaskedValue("pin", '"12"')],
-        *[MaskedValue("key", "a1b2c3d4e5f6a7b8"), MaskedValue("as", jwt)],
-        MaskedValue("pw", r"a\u202e"),
+    behind = [masks[row["number"] - 1] for row in rows]
+    assert [(each["name"], each["value"]) for each in behind] == [
+        *[("otp", "9"), ("Cookie", "a=b"), ("pin", '"12"')],
+        *[("key", "a1b2c3d4e5f6a7b8"), ("as", jwt), ("pw", r"a\u202e")],
     ]
 
 
