@@ -11,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from gateway.model.call import Call, Result
+from gateway.observe.search import newest_id
 from gateway.policy.source import PolicySource
 from gateway.store.aging import may_age
 from gateway.store.database import Store, StoreUnavailable, lock
@@ -141,9 +142,8 @@ def _insert(conn: sa.Connection, rows: list[Row]) -> None:
 def _prune(conn: sa.Connection, before: float, max_rows: int) -> bool:
     """Delete one batch of the oldest records. True if more may be due."""
     lock(conn, "decisions")
-    newest = conn.scalar(sa.select(sa.func.max(decisions.c.id))) or 0
     most = 0
-    surplus, aged = decisions.c.id <= newest - max_rows, decisions.c.at < before
+    surplus, aged = decisions.c.id <= newest_id(conn) - max_rows, decisions.c.at < before
     for due in (surplus, aged) if may_age(conn) else (surplus,):
         batch = sa.select(decisions.c.id).where(due).limit(_PRUNE_BATCH)
         most = max(most, conn.execute(decisions.delete().where(decisions.c.id.in_(batch))).rowcount)

@@ -2,11 +2,13 @@
 
 import asyncio
 import time
+from functools import cache
 
 from prometheus_client import Counter, Histogram, ProcessCollector, disable_created_metrics
 
 from gateway import __version__
 from gateway.model.call import Call, Result
+from gateway.model.outcome import Outcome
 from gateway.model.rules import Kind
 from gateway.policy.source import PolicySource
 from gateway.store.changes import Changes
@@ -30,25 +32,31 @@ class TrafficMetrics:
                 f"doorstep_{name}_seconds", text, labels, buckets=_SECONDS, registry=registry
             )
 
-        self._requests = counter("requests", "Requests.", "agent", "site", "kind", "outcome")
-        self._bytes = counter("body_bytes", "Body bytes relayed.", "agent", "site", "direction")
-        self._upstream = seconds("upstream", "Time from dialling to the site's head.", "kind")
-        self._queued = seconds("queued", "Time waiting for a site's pace or robots.txt.", "kind")
-        self._own = seconds("overhead", "The gateway's own time before the reply's head.", "kind")
+        requests = counter("requests", "Requests.", "agent", "site", "kind", "outcome")
+        body_bytes = counter("body_bytes", "Body bytes relayed.", "agent", "site", "direction")
+        timers = (
+            seconds("upstream", "Time from dialling to the site's head.", "kind"),
+            seconds("queued", "Time waiting for a site's pace or robots.txt.", "kind"),
+            seconds("overhead", "The gateway's own time before the reply's head.", "kind"),
+        )
         self._lag = seconds("event_loop_lag", "How late the event loop runs a timer.")
         self._reloads = counter("policy_reloads", "Policy reloads.", "result")
-        self._series: dict[tuple[str, ...], tuple[Counter, Counter, Counter]] = {}
-        self._timers: dict[str, tuple[Histogram, Histogram, Histogram]] = {}
+
+        @cache
+        def series(agent: str, site: str, kind: Kind, outcome: Outcome) -> tuple[Counter, ...]:
+            moved = (body_bytes.labels(agent, site, way) for way in ("sent", "received"))
+            return requests.labels(agent, site, kind, outcome), *moved
+
+        self._series = series
+        self._timers = cache(lambda kind: [timer.labels(kind) for timer in timers])
 
         gauge("build_info", "The version that is running.", "version").labels(__version__).set(1)
         gauge("policy_ok", "1 while the policy files on disk are the ones in force.").set_function(
             lambda: policy.error is None
         )
         gauge("store_up", "1 while the database answers.").set_function(lambda: changes.reachable)
-        gauge("tasks", "Tasks on the event loop.").set_function(
-            lambda: len(asyncio.all_tasks(loop))
-        )
-        loop = asyncio.get_running_loop()
+        tasks, loop = gauge("tasks", "Tasks on the event loop."), asyncio.get_running_loop()
+        tasks.set_function(lambda: len(asyncio.all_tasks(loop)))
         for result in ("ok", "failed"):
             self._reloads.labels(result)
 
@@ -57,26 +65,14 @@ class TrafficMetrics:
         # Neither a page's third parties nor a caller with a bad token may use up the site labels.
         claim = call.kind is not Kind.ASSET and agent != "-"
         site = self._metrics.site(call.target.site, claim=claim)
-        key = (self._metrics.agent(agent), site, call.kind, result.verdict.outcome)
-        if (series := self._series.get(key)) is None:
-            series = self._series[key] = (
-                self._requests.labels(*key),
-                self._bytes.labels(*key[:2], "sent"),
-                self._bytes.labels(*key[:2], "received"),
-            )
-        requests, sent, received = series
+        labels = (self._metrics.agent(agent), site, call.kind, result.verdict.outcome)
+        requests, sent, received = self._series(*labels)
         requests.inc()
         if call.transfer.bytes_out:
             sent.inc(call.transfer.bytes_out)
         if call.transfer.bytes_in:
             received.inc(call.transfer.bytes_in)
-        if (timers := self._timers.get(call.kind)) is None:
-            timers = self._timers[call.kind] = (
-                self._upstream.labels(call.kind),
-                self._queued.labels(call.kind),
-                self._own.labels(call.kind),
-            )
-        upstream, queued, own = timers
+        upstream, queued, own = self._timers(call.kind)
         timings, waited = call.trace.read_timings(), call.transfer.upstream_seconds
         if waited:
             upstream.observe(waited)

@@ -50,9 +50,8 @@ def search(
     if not where.door:
         query = query.where(column.door != Door.ROBOTS.value)
     if where.grant:
-        query = query.where(
-            (" " + column.grants + " ").contains(f" {where.grant} ", autoescape=True)
-        )
+        grants = " " + column.grants + " "
+        query = query.where(grants.contains(f" {where.grant} ", autoescape=True))
     if where.refused:
         query = query.where(column.detail.is_not(None) | column.outcome.in_(_TURNED_AWAY))
     if where.since is not None:
@@ -61,9 +60,8 @@ def search(
         query = query.where(column.id < before)
     if after is not None:
         query = query.where(column.id > after)
-    rows = conn.execute(
-        query.order_by(column.id.desc() if after is None else column.id).limit(limit)
-    )
+    order = column.id.desc() if after is None else column.id
+    rows = conn.execute(query.order_by(order).limit(limit))
     return [
         row._asdict()
         | {"notes": json.loads(row.notes or "{}"), "grants": (row.grants or "").split()}
