@@ -76,18 +76,13 @@ class Acceptor:
         metrics: Metrics,
     ) -> None:
         self.handler, self._admission, self._tunnels = handler, admission, tunnels
-        self._policy, self._callers, self._ca, self._tasks = (
-            admission.policy,
-            admission.callers,
-            ca,
-            tasks,
-        )
+        self._policy, self._callers = admission.policy, admission.callers
+        self._ca, self._tasks = ca, tasks
         factory = partial(new_request, handler.api)
         self._server = web.Server(handler, request_factory=factory, handler_cancellation=True)
         self.limiter = ConnectionLimiter()
-        metrics.gauge("connections", "Open connections on the agents' port.").set_function(
-            self.limiter.__len__
-        )
+        connections = metrics.gauge("connections", "Open connections on the agents' port.")
+        connections.set_function(self.limiter.__len__)
 
     def protocol(self, caller: CallerSource | None = None) -> asyncio.Protocol:
         """For one new connection. With `caller`, it is a browser session's and needs no token."""
@@ -194,9 +189,8 @@ class Acceptor:
             raise refusal
         task = asyncio.current_task()
         assert task
-        stream.on_close = lambda _: (
-            task.cancel()
-        )  # a client that leaves frees its place in the queue
+        # A client that leaves frees its place in the queue.
+        stream.on_close = lambda _: task.cancel()
         unwatch = self._callers.watch(call.caller, stream.transport.abort, on_pause=True)
         slot.tunnel, stream.linger = True, limits.idle_timeout
         try:

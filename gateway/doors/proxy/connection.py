@@ -186,9 +186,8 @@ class Connection(web.RequestHandler):
             refusal = head_too_large(self.limits)
         else:
             fault = (message or "").partition("\n")[0].partition(":")[0].partition("'")[0][:80]
-            refusal = bad_request(
-                "malformed_request", f"The request is not valid HTTP/1.1: {fault}."
-            )
+            detail = f"The request is not valid HTTP/1.1: {fault}."
+            refusal = bad_request("malformed_request", detail)
         self._malformed(refusal)
         response = problem_response(refusal)
         response.force_close()

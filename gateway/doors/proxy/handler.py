@@ -1,8 +1,8 @@
 """One request on the agents' port: proxy it, or hand it to the API."""
 
 import asyncio
-import dataclasses
 import socket
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 from urllib.parse import urlsplit
@@ -131,16 +131,13 @@ class RequestHandler:
         try:
             async with self._pipeline.open(call) as reply:
                 refuse_if_replaced(call, reply)
-                return await relay(
-                    request, call, reply, idle, keep_alive=not self._draining.is_set()
-                )
+                keep_alive = not self._draining.is_set()
+                return await relay(request, call, reply, idle, keep_alive=keep_alive)
         except Refusal as refusal:
             if request.writer.output_size:
                 return Sent(False)
             if refusal.status == 401:  # that would read as the site's own demand
-                return self._refuse(
-                    request, dataclasses.replace(refusal, status=403), call, close=True
-                )
+                return self._refuse(request, replace(refusal, status=403), call, close=True)
             return self._refuse(request, refusal, call)
         finally:
             unwatch()

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import binascii
 from collections.abc import Callable
 
 from aiohttp import HttpVersion11, web
@@ -25,7 +24,7 @@ def proxy_token(authorization: str | None) -> str | None:
         return value.strip() if scheme.lower() == "bearer" else None
     try:
         user, _, password = base64.b64decode(value.strip()).decode().partition(":")
-    except (binascii.Error, ValueError):
+    except ValueError:
         return None
     return password or user
 
@@ -98,20 +97,15 @@ def request_of(request: web.BaseRequest, target: Target, lease: Callable[[], Lea
             raise bad_request("malformed_request", "HTTP/1.0 has no Transfer-Encoding.")
         body = _streamed(request, None, lease())
     elif (length := request.content_length) is not None:
-        whole = request.content.is_eof()
-        body = (
-            Body.of(request.content.read_nowait()) if whole else _streamed(request, length, lease())
-        )
+        if request.content.is_eof():
+            body = Body.of(request.content.read_nowait())
+        else:
+            body = _streamed(request, length, lease())
     # Any other protocol, such as h2c, would carry requests that the pipeline never sees.
     upgrade = given.get("Upgrade", "")
     asked = upgrade.lower() == "websocket" and "upgrade" in given.get("Connection", "").lower()
-    return Request.of(
-        request.method,
-        target,
-        headers,
-        body,
-        upgrade if asked and not request.body_exists else None,
-    )
+    websocket = upgrade if asked and not request.body_exists else None
+    return Request.of(request.method, target, headers, body, websocket)
 
 
 def _streamed(request: web.BaseRequest, length: int | None, lease: Lease) -> Body:

@@ -2,7 +2,6 @@
 
 import asyncio
 import ssl
-from contextlib import suppress
 from functools import cache
 from typing import Any, cast
 
@@ -35,8 +34,8 @@ async def peek_server_name(pipe: ByteStream) -> str | None:
         except ssl.SSLWantReadError:
             await pipe.more()
         except ssl.SSLError:
-            with suppress(AttributeError):
-                return cast(str | None, cast(Any, probe).server_name)
+            if hasattr(probe, "server_name"):
+                return cast(str | None, probe.server_name)
             break
     raise ConnectionAbortedError("not a ClientHello")
 
