@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from gateway.approvals import tickets
-from gateway.approvals.model import State, Ticket, TicketKind
+from gateway.approvals.model import Ticket, TicketKind, TicketState
 from gateway.approvals.text import visible
 from gateway.model.caller import Caller
 from gateway.model.outcome import OperatorError
@@ -106,7 +106,7 @@ def covering(conn: sa.Connection, caller: Caller, rule: str, now: float) -> str 
 
 def denial(standing: Sequence[Ticket], request: str | None) -> Ticket | None:
     """A person's no to this address and body. Other headers or another grant do not undo it."""
-    denied = (ticket for ticket in standing if ticket.state is State.DENIED)
+    denied = (ticket for ticket in standing if ticket.state is TicketState.DENIED)
     return next((t for t in denied if request and t.details.get("request_sha256") == request), None)
 
 
@@ -136,7 +136,7 @@ def _end(conn: sa.Connection, allowance_id: str, by: str, now: float) -> bool:
         return False
     if ticket := tickets.get(conn, allowance_id, now):
         for given in tickets.select(conn, now, approvals.c.decided_at == ticket.decided_at):
-            if given.state is State.APPROVED and _same_rule(given, ticket):
+            if given.state is TicketState.APPROVED and _same_rule(given, ticket):
                 tickets.withdraw(conn, given.id, f"Revoked by {by}.", now)
         tickets.record(conn, "rule_revoked", ticket, rule=ticket.details["rule"], revoked_by=by)
     return True

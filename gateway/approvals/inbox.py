@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from gateway.approvals import tickets
-from gateway.approvals.model import State, Ticket, TicketKind
+from gateway.approvals.model import Ticket, TicketKind, TicketState
 from gateway.model.caller import Caller
 from gateway.model.outcome import Outcome, Refusal, bad_request
 from gateway.policy.source import PolicySource
@@ -58,11 +58,11 @@ class Inbox:
                 )
             while not changed.is_set() and ticket.expires_at > self._clock.now():
                 left = deadline - loop.time()
-                if ticket.state is not State.PENDING or left <= 0 or self._draining.is_set():
+                if ticket.state is not TicketState.PENDING or left <= 0 or self._draining.is_set():
                     return ticket
                 with suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), min(left, 1))
-            if ticket.state is not State.PENDING:
+            if ticket.state is not TicketState.PENDING:
                 return ticket
 
     async def reload(self) -> None:

@@ -24,7 +24,7 @@ class TicketKind(StrEnum):
     HANDOVER = "handover"
 
 
-class State(StrEnum):
+class TicketState(StrEnum):
     """Where a ticket stands."""
 
     PENDING = "pending"
@@ -35,17 +35,19 @@ class State(StrEnum):
     WITHDRAWN = "withdrawn"
 
 
-OPEN = (State.PENDING, State.APPROVED)
-_GRANTED = (State.APPROVED, State.USED)
+OPEN = (TicketState.PENDING, TicketState.APPROVED)
+_GRANTED = (TicketState.APPROVED, TicketState.USED)
 _NOTES = {
-    State.PENDING: "No one has decided yet. Wait again, or tell your user that it is waiting.",
-    State.APPROVED: "Approved. Repeat exactly the same request now; the approval works once.",
-    State.DENIED: (
+    TicketState.PENDING: (
+        "No one has decided yet. Wait again, or tell your user that it is waiting."
+    ),
+    TicketState.APPROVED: "Approved. Repeat exactly the same request now; the approval works once.",
+    TicketState.DENIED: (
         "A person denied this. Do not retry or try another route. Tell your user, with the reason."
     ),
-    State.USED: "This approval has been used. Sending the request again needs a new one.",
-    State.EXPIRED: "This ticket expired. Tell your user; repeating the request asks again.",
-    State.WITHDRAWN: "This ticket was withdrawn, and no one will decide it.",
+    TicketState.USED: "This approval has been used. Sending the request again needs a new one.",
+    TicketState.EXPIRED: "This ticket expired. Tell your user; repeating the request asks again.",
+    TicketState.WITHDRAWN: "This ticket was withdrawn, and no one will decide it.",
 }
 _HANDED_BACK = "The person has finished. Look at the page again and carry on."
 
@@ -97,7 +99,7 @@ class Ticket:
 
     id: str
     kind: TicketKind
-    state: State
+    state: TicketState
     agent: str
     principal: str
     grants: tuple[str, ...]
@@ -128,14 +130,14 @@ class Ticket:
 
     def refusal(self, **fields: Any) -> Refusal:
         """The answer to a request whose ticket is waiting or denied."""
-        if self.state is State.DENIED:
+        if self.state is TicketState.DENIED:
             why = f" Their reason: {self.reason}" if self.reason else ""
             return Refusal(
                 Outcome.DENIED,
                 "approval_denied",
                 f"A person denied {self.agent}'s request to {self.summary}.{why}",
                 approval_id=self.id,
-                note=_NOTES[State.DENIED],
+                note=_NOTES[TicketState.DENIED],
                 fields={"denial_reason": self.reason, **fields},
             )
         return Refusal(

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from gateway.approvals import allowances, tickets
 from gateway.approvals.fingerprint import fingerprint
-from gateway.approvals.model import ApprovalRequest, State, Ticket, TicketKind
+from gateway.approvals.model import ApprovalRequest, Ticket, TicketKind, TicketState
 from gateway.approvals.preview import RequestPreview
 from gateway.model.call import Call, Permission, Result
 from gateway.model.message import Reply
@@ -207,7 +207,7 @@ def _under_allowance(
     """A denial outranks the allowance, and the request uses up the ticket that it had."""
     lock(conn, tickets.TOPIC)
     exact, request = tickets.current(conn, ask, now), ask.details["request_sha256"]
-    if exact and exact.state is State.DENIED:
+    if exact and exact.state is TicketState.DENIED:
         return exact
     if exact and tickets.consume(conn, exact.id, now):
         return Permission(exact.id)
@@ -233,11 +233,11 @@ def _answer(
         return Permission(ticket.id) if tickets.consume(conn, ticket.id, now) else ticket
     # The request was approved and sent, and the site named a price. Approving that payment lets
     # the same request go once more.
-    sent = sa.select(_c.id).where(_c.binding == ask.binding, _c.state == State.USED.value)
+    sent = sa.select(_c.id).where(_c.binding == ask.binding, _c.state == TicketState.USED.value)
     for payment in tickets.select(conn, now, _c.follows.in_(sent), _c.expires_at > now):
-        if payment.state in (State.PENDING, State.DENIED):
+        if payment.state in (TicketState.PENDING, TicketState.DENIED):
             return payment
-        if payment.state is State.APPROVED and payment.follows:
+        if payment.state is TicketState.APPROVED and payment.follows:
             conn.execute(approvals.update().where(_c.id == payment.id).values(follows=None))
             tickets.record(conn, "resent", payment, request_approval=payment.follows)
             return Permission(payment.follows, resent_for=payment.id)

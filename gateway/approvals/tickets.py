@@ -12,7 +12,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from gateway.approvals.model import OPEN, ApprovalRequest, State, Ticket, TicketKind
+from gateway.approvals.model import OPEN, ApprovalRequest, Ticket, TicketKind, TicketState
 from gateway.approvals.text import visible
 from gateway.model.outcome import OperatorError, Outcome, Refusal
 from gateway.policy.schema.approvals import Approvals
@@ -53,11 +53,11 @@ def select(conn: sa.Connection, now: float, *where: Any, limit: int | None = Non
     for row in conn.execute(query).mappings():
         lapsed = row["state"] in OPEN and row["expires_at"] <= now
         # An approved hand-over has had its effect, so time cannot run out on it.
-        done = (row["kind"], row["state"]) == (TicketKind.HANDOVER, State.APPROVED)
-        ending = State.USED if done else State.EXPIRED
+        done = (row["kind"], row["state"]) == (TicketKind.HANDOVER, TicketState.APPROVED)
+        ending = TicketState.USED if done else TicketState.EXPIRED
         values: dict[str, Any] = {name: row[name] for name in _NAMES} | {
             "kind": TicketKind(row["kind"]),
-            "state": ending if lapsed else State(row["state"]),
+            "state": ending if lapsed else TicketState(row["state"]),
             "grants": tuple(row["grants"].split()),
             "details": json.loads(row["details"]),
         }
@@ -66,7 +66,7 @@ def select(conn: sa.Connection, now: float, *where: Any, limit: int | None = Non
 
 
 def waiting(now: float) -> sa.ColumnElement[bool]:
-    return (_c.state == State.PENDING.value) & (_c.expires_at > now)
+    return (_c.state == TicketState.PENDING.value) & (_c.expires_at > now)
 
 
 def pending(conn: sa.Connection, now: float) -> list[Ticket]:
@@ -91,7 +91,7 @@ def require_pending(conn: sa.Connection, ticket_id: str, now: float) -> Ticket:
     """The ticket, which then keeps waiting until this transaction changes it or ends."""
     lock(conn, TOPIC)
     ticket = require(conn, ticket_id, now)
-    if ticket.state is not State.PENDING:
+    if ticket.state is not TicketState.PENDING:
         raise AlreadyDecided(ticket)
     return ticket
 
@@ -114,7 +114,7 @@ def _masked_row(ticket_id: str) -> sa.ColumnElement[bool]:
 def current(conn: sa.Connection, ask: ApprovalRequest, now: float) -> Ticket | None:
     """The pending, approved or denied ticket that answers `ask`, if there is one."""
     found = select(conn, now, _c.binding == ask.binding, _stands(now))
-    return min(found, key=lambda ticket: ticket.state is State.PENDING, default=None)
+    return min(found, key=lambda ticket: ticket.state is TicketState.PENDING, default=None)
 
 
 def standing(conn: sa.Connection, agent: str, method: str, site: str, now: float) -> list[Ticket]:
@@ -124,7 +124,8 @@ def standing(conn: sa.Connection, agent: str, method: str, site: str, now: float
 
 
 def _stands(now: float) -> sa.ColumnElement[bool]:
-    return _c.state.in_([state.value for state in (*OPEN, State.DENIED)]) & (_c.expires_at > now)
+    states = [state.value for state in (*OPEN, TicketState.DENIED)]
+    return _c.state.in_(states) & (_c.expires_at > now)
 
 
 def obtain(conn: sa.Connection, ask: ApprovalRequest, limits: Approvals, now: float) -> Ticket:
@@ -150,7 +151,7 @@ def obtain(conn: sa.Connection, ask: ApprovalRequest, limits: Approvals, now: fl
             id=ticket_id,
             kind=ask.kind.value,
             binding=ask.binding,
-            state=State.PENDING.value,
+            state=TicketState.PENDING.value,
             agent=ask.caller.agent,
             principal=ask.caller.principal,
             grants=" ".join(ask.caller.grant_ids),
@@ -211,7 +212,7 @@ def decide(
     return _move(
         conn,
         require_pending(conn, ticket_id, now),
-        State.APPROVED if approve else State.DENIED,
+        TicketState.APPROVED if approve else TicketState.DENIED,
         decided_at=now,
         decided_by=visible(by),
         reason=visible(reason) or None,
@@ -221,17 +222,17 @@ def decide(
 
 def consume(conn: sa.Connection, ticket_id: str, now: float) -> bool:
     """Use up an approval. True for exactly one caller."""
-    return _close(conn, ticket_id, (State.APPROVED,), State.USED, now)
+    return _close(conn, ticket_id, (TicketState.APPROVED,), TicketState.USED, now)
 
 
 def give_back(conn: sa.Connection, ticket_id: str, now: float) -> bool:
     """Restore an approval whose request never left the gateway."""
-    return _close(conn, ticket_id, (State.USED,), State.APPROVED, now, event="unused")
+    return _close(conn, ticket_id, (TicketState.USED,), TicketState.APPROVED, now, event="unused")
 
 
 def withdraw(conn: sa.Connection, ticket_id: str, reason: str, now: float) -> bool:
     """Take back a ticket whose question no longer stands."""
-    return _close(conn, ticket_id, OPEN, State.WITHDRAWN, now, reason=visible(reason))
+    return _close(conn, ticket_id, OPEN, TicketState.WITHDRAWN, now, reason=visible(reason))
 
 
 def sweep(conn: sa.Connection, limits: Approvals, now: float) -> None:
@@ -257,7 +258,12 @@ def record(conn: sa.Connection, event: str, ticket: Ticket, **more: Any) -> None
 
 
 def _close(
-    conn: sa.Connection, ticket_id: str, was: Sequence[State], to: State, now: float, **values: Any
+    conn: sa.Connection,
+    ticket_id: str,
+    was: Sequence[TicketState],
+    to: TicketState,
+    now: float,
+    **values: Any,
 ) -> bool:
     lock(conn, TOPIC)
     ticket = get(conn, ticket_id, now)
@@ -268,7 +274,7 @@ def _close(
 
 
 def _move(
-    conn: sa.Connection, ticket: Ticket, state: State, event: str = "", **values: Any
+    conn: sa.Connection, ticket: Ticket, state: TicketState, event: str = "", **values: Any
 ) -> Ticket:
     conn.execute(approvals.update().where(_c.id == ticket.id).values(state=state.value, **values))
     conn.execute(approval_views.delete().where(_masked_row(ticket.id)))

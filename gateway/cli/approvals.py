@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gateway.approvals.model import State, Ticket, TicketKind
+from gateway.approvals.model import Ticket, TicketKind, TicketState
 from gateway.approvals.notify import send
 from gateway.cli.commands import Commands
 from gateway.cli.common import JsonOption, flag, option, plain, seconds, show, when
@@ -78,7 +78,7 @@ def _lines(ticket: Ticket, view: dict[str, Any]) -> Iterator[str]:
             yield from _field(row)
     yield from (f"Warning: {warning}" for warning in view.get("warnings", ()))
     masks = (row for rows in (*sections.values(), view.get("masked")) for row in rows or ())
-    if ticket.state is State.PENDING and any("number" in row for row in masks):
+    if ticket.state is TicketState.PENDING and any("number" in row for row in masks):
         yield f"To read a masked value: doorstep approvals reveal {ticket.id} NUMBER"
 
 
@@ -136,7 +136,7 @@ def _await_sign_in(here: Installation, ticket: Ticket) -> None:
     with a_gateway(here) as instance:
         path = f"/api/approvals/{ticket.id}/settle"
         ended = operator_call(here.home, instance, "POST", path, timeout=None)
-    if ended["state"] == State.WITHDRAWN:
+    if ended["state"] == TicketState.WITHDRAWN:
         raise OperatorError(plain(ended["reason"]))
 
 

@@ -1,11 +1,12 @@
 """An agent looks at, or waits on, its own ticket."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, GetPydanticSchema
+from pydantic_core import core_schema
 
 from gateway.approvals.inbox import Inbox
-from gateway.approvals.model import State, TicketKind
+from gateway.approvals.model import TicketKind, TicketState
 from gateway.auth.callers import Callers
 from gateway.browser.handover.handovers import HandOvers
 from gateway.model.outcome import Outcome, bad_request
@@ -16,7 +17,7 @@ from gateway.operations.tool_result import ToolResult, plain
 from gateway.policy.schema.values import parse_duration
 from gateway.policy.source import PolicySource
 
-_OUTCOMES = {State.APPROVED: Outcome.OK, State.PENDING: Outcome.APPROVAL}
+_OUTCOMES = {TicketState.APPROVED: Outcome.OK, TicketState.PENDING: Outcome.APPROVAL}
 _AGAIN = "Nobody has decided yet. Tell your user, and call wait_for_approval again."
 
 
@@ -25,6 +26,19 @@ def _seconds(given: object) -> float:
         return parse_duration(given or 0)
     except ValueError:
         raise bad_request("bad_wait", "`wait` must be seconds, such as 60.") from None
+
+
+def _titled_state(schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+    reference = handler(schema)
+    handler.resolve_ref_schema(reference)["title"] = "State"
+    return reference
+
+
+# Clients that are generated from the OpenAPI document know the type by this name.
+_PUBLISHED_AS_STATE = GetPydanticSchema(
+    lambda enum, _: core_schema.enum_schema(enum, list(enum), sub_type="str", ref="State"),
+    _titled_state,
+)
 
 
 class WaitQuery(Described):
@@ -42,7 +56,7 @@ class Waiting(Strict):
 class Approval(Described):
     id: str
     kind: TicketKind
-    state: State
+    state: Annotated[TicketState, _PUBLISHED_AS_STATE]
     summary: str
     method: str
     url: str

@@ -9,8 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from gateway.approvals import tickets
-from gateway.approvals.model import ApprovalRequest, Ticket, TicketKind
-from gateway.approvals.model import State as TicketState
+from gateway.approvals.model import ApprovalRequest, Ticket, TicketKind, TicketState
 from gateway.approvals.text import visible
 from gateway.model.call import Call, Door
 from gateway.model.money import Money

@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from gateway.approvals import allowances, notify, tickets
-from gateway.approvals.model import ApprovalRequest, State, TicketKind
+from gateway.approvals.model import ApprovalRequest, TicketKind, TicketState
 from gateway.model.caller import Caller
 from gateway.model.grant import Grant
 from gateway.model.outcome import OperatorError, Refusal
@@ -77,7 +77,7 @@ def test_a_finished_hand_over_never_reads_as_expired(do):
     do(tickets.decide, done, True, "p", None, LIMITS, 10)
     for _ in ("before the sweep", "after it"):
         states = [do(tickets.get, each, 101).state for each in (done, ignored)]
-        assert states == [State.USED, State.EXPIRED]
+        assert states == [TicketState.USED, TicketState.EXPIRED]
         do(tickets.sweep, LIMITS, 101)
 
 
@@ -87,7 +87,7 @@ def test_tickets_approvals_and_denials_expire(do):
     do(tickets.decide, denied, False, "p", " too\n dear ", LIMITS, 10)
 
     assert do(tickets.obtain, ask(2), LIMITS, 59).reason == "too dear"
-    assert do(tickets.obtain, ask(2), LIMITS, 60).state is State.PENDING
+    assert do(tickets.obtain, ask(2), LIMITS, 60).state is TicketState.PENDING
     assert not do(tickets.consume, approved, 60)
     with pytest.raises(tickets.AlreadyDecided, match="expired"):
         do(tickets.decide, ignored, True, "p", None, LIMITS, 100)
@@ -99,7 +99,7 @@ def test_the_sweep_audits_expiry_then_forgets_bodies_and_old_tickets(do):
     assert do(tickets.view, ticket) == {"text": "private"}
     do(tickets.sweep, LIMITS, 100)
     assert do(tickets.view, ticket) is None
-    assert do(tickets.get, ticket, 0).state is State.EXPIRED
+    assert do(tickets.get, ticket, 0).state is TicketState.EXPIRED
     do(tickets.sweep, LIMITS, 100 + LIMITS.retention)
     assert do(tickets.get, ticket, 0) is None
     assert "approval.expired" in do(lambda conn: conn.scalars(sa.select(audit.c.event)).all())
@@ -116,7 +116,7 @@ def test_an_agent_cannot_flood_the_inbox_even_through_grants(do):
     do(tickets.obtain, ask(1, Caller("other")), limits, 1)
     with pytest.raises(Refusal, match="max_pending_total"):
         do(tickets.obtain, ask(2, Caller("other")), limits, 1)
-    assert do(tickets.obtain, ask(1, Caller("other")), limits, 2).state is State.PENDING
+    assert do(tickets.obtain, ask(1, Caller("other")), limits, 2).state is TicketState.PENDING
 
     for ticket in opened:
         do(tickets.withdraw, ticket.id, "gone", 2)
@@ -155,7 +155,7 @@ def test_an_allowance_covers_one_rule_for_its_holder_and_descendants(do):
 
     do(allowances.revoke, first, "p", 2)
     assert not do(allowances.covering, task, "v1.sites.0", 3)
-    assert {do(tickets.get, each, 3).state for each in (first, same)} == {State.WITHDRAWN}
+    assert {do(tickets.get, each, 3).state for each in (first, same)} == {TicketState.WITHDRAWN}
 
 
 def test_one_replica_announces_each_ticket_and_a_burst_shares_one_message(do):

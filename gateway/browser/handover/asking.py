@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from gateway.approvals import tickets
-from gateway.approvals.model import ApprovalRequest, State, Ticket, TicketKind
+from gateway.approvals.model import ApprovalRequest, Ticket, TicketKind, TicketState
 from gateway.browser.session import Session
 from gateway.model.call import new_id
 from gateway.model.target import Target
@@ -47,7 +47,7 @@ def obtain(conn: sa.Connection, ask: ApprovalRequest, limits: Approvals, now: fl
 
 
 def approved(conn: sa.Connection, now: float) -> list[Ticket]:
-    kind, state = TicketKind.HANDOVER.value, State.APPROVED.value
+    kind, state = TicketKind.HANDOVER.value, TicketState.APPROVED.value
     return tickets.select(conn, now, approvals.c.kind == kind, approvals.c.state == state)
 
 

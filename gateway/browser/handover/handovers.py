@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 
 from gateway.approvals import tickets
 from gateway.approvals.inbox import Inbox
-from gateway.approvals.model import State, Ticket
+from gateway.approvals.model import Ticket, TicketState
 from gateway.browser import records
 from gateway.browser.errors import conflict, unavailable
 from gateway.browser.handover.asking import approved, obtain, question, session_of
@@ -107,13 +107,13 @@ class HandOvers:
         for ticket in await self._store.read(tickets.pending, self._clock.now()):
             if session_of(ticket) == session_id and ticket.principal == caller.principal:
                 await self._inbox.withdraw(ticket.id, "The agent no longer needs a person.")
-                await self.settled(replace(ticket, state=State.WITHDRAWN))
+                await self.settled(replace(ticket, state=TicketState.WITHDRAWN))
                 return
         raise _no_handover()
 
     async def settled(self, ticket: Ticket) -> Ticket:
         """Wait until a closed ticket's session is back with its agent. Returns how it ended."""
-        if ticket.state is State.PENDING or not (session_id := session_of(ticket)):
+        if ticket.state is TicketState.PENDING or not (session_id := session_of(ticket)):
             return ticket
         limits = self._policy.settings.browser
         try:
@@ -129,9 +129,9 @@ class HandOvers:
 
     async def confirm(self, ticket: Ticket) -> None:
         """After a decision: return once an approved hand-over's sign-in is on disk, or refuse."""
-        if ticket.state is State.APPROVED:
+        if ticket.state is TicketState.APPROVED:
             ended = await self.settled(ticket)
-            if ended.state is State.WITHDRAWN:
+            if ended.state is TicketState.WITHDRAWN:
                 raise conflict("handover_failed", ended.reason or _NOT_KEPT, "Ask again.")
 
     async def visit(self, which: str, size: Size) -> Visit:
@@ -164,7 +164,7 @@ class HandOvers:
             expires = settings.browser.handover_timeout
             ask = question(session, place.reached, expires, by_operator, reason, chosen)
             ticket = await self._store.write(obtain, ask, settings.approvals, self._clock.now())
-            if ticket.state is State.DENIED:
+            if ticket.state is TicketState.DENIED:
                 raise ticket.refusal()
             session.lock_out(ticket.id)  # before the next asks
         held = _HandOver(session, ticket, place, {place.wanted.site, place.reached.site})
@@ -184,7 +184,7 @@ class HandOvers:
             self._pages.note(session, call)
 
     async def _attend(self, held: _HandOver) -> None:
-        session, state = held.session, State.WITHDRAWN
+        session, state = held.session, TicketState.WITHDRAWN
         try:
             with suppress(Refusal):
                 await session.store()
@@ -197,11 +197,11 @@ class HandOvers:
             held.ready.set()
             try:
                 async with held.lock:
-                    taken = await self._end(held, state is State.APPROVED)
-                if state is State.WITHDRAWN or not (taken and taken.whole):
+                    taken = await self._end(held, state is TicketState.APPROVED)
+                if state is TicketState.WITHDRAWN or not (taken and taken.whole):
                     unkept = _PARTLY_KEPT if taken else _NOT_KEPT
-                    why = unkept if state is State.APPROVED else _BROKEN_OFF
-                    state = State.WITHDRAWN
+                    why = unkept if state is TicketState.APPROVED else _BROKEN_OFF
+                    state = TicketState.WITHDRAWN
                     with suppress(StoreUnavailable):  # then it expires
                         await self._inbox.withdraw(held.ticket.id, why)
                 if taken:
@@ -215,19 +215,20 @@ class HandOvers:
                     del self._active[session.id]
                 self._ended.labels(state).inc()
 
-    async def _decision(self, held: _HandOver) -> State:
+    async def _decision(self, held: _HandOver) -> TicketState:
         asked = held.ticket
         while not held.session.ended and not self._draining.is_set():
             if all(ticket.id != asked.id for ticket in self._inbox.pending):
-                state = State.PENDING if asked.expires_at > self._clock.now() else State.EXPIRED
+                in_time = asked.expires_at > self._clock.now()
+                state = TicketState.PENDING if in_time else TicketState.EXPIRED
                 with suppress(StoreUnavailable):
                     state = (
                         await self._store.read(tickets.require, asked.id, self._clock.now())
                     ).state
-                if state is not State.PENDING:
+                if state is not TicketState.PENDING:
                     return state
             await asyncio.sleep(_STEP)
-        return State.WITHDRAWN
+        return TicketState.WITHDRAWN
 
     async def _open(self, held: _HandOver, size: Size) -> None:
         async with held.lock:
