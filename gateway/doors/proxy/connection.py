@@ -27,7 +27,7 @@ _LOOKS = 4  # at a request's body, in each idle_timeout
 class ConnectionInfo:
     """What is known of a connection before its first request."""
 
-    caller: CallerSource | None = None  # set by CONNECT, or by a session's own listener
+    caller: CallerSource | None = None  # set by CONNECT, or by the browsers' listener
     target: Target | None = None  # the CONNECT's host and port, with the scheme spoken inside
     server_name: str | None = None
     refused: tuple[Refusal, Call] | None = None  # a tunnel that could not be opened
