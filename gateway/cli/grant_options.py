@@ -30,6 +30,7 @@ def terms_from(
     from pydantic import ValidationError
 
     from gateway.auth.grants.terms import OperatorTerms
+    from gateway.model.validation import faults
 
     lists = {"hosts": _split(allow), "methods": _split(method), "sessions": session or None}
     rest = {"budget": budget, "requests": requests, "ttl": ttl, "intent": intent, "person": person}
@@ -37,9 +38,9 @@ def terms_from(
     try:
         return OperatorTerms.model_validate(given)
     except ValidationError as error:
-        fault = error.errors()[0]
-        named = _OPTIONS.get(name := str(fault["loc"][0]), name)
-        raise OperatorError(f"--{named}: {fault['msg'].removeprefix('Value error, ')}.") from None
+        field, why = faults(error)[0]
+        named = _OPTIONS.get(name := field.partition(".")[0], name)
+        raise OperatorError(f"--{named}: {why.removeprefix('Value error, ')}.") from None
 
 
 def _split(values: list[str] | None) -> list[str] | None:

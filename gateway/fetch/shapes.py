@@ -14,11 +14,15 @@ UNTRUSTED = (
 
 
 class CheckRequest(Strict):
+    """The address to check."""
+
     url: str = Field(max_length=16_384)
     """An http:// or https:// address."""
 
 
 class FetchRequest(CheckRequest):
+    """The page to read, and how to give it."""
+
     format: Format = "markdown"
     """How to give an HTML page. `html` is the page's own markup. Other types come as they are."""
     render: Literal["auto", "always", "never"] = "auto"
@@ -55,11 +59,15 @@ class FetchRequest(CheckRequest):
 
 
 class Link(Strict):
+    """A link on a page."""
+
     url: str
     text: str
 
 
 class Fetched(Strict):
+    """A page's content, or one slice of it."""
+
     outcome: Literal["ok"] = "ok"
     untrusted: Literal[True] = True
     """`title`, `text` and `links` come from the site."""
@@ -105,6 +113,8 @@ class Fetched(Strict):
 
 
 class Allowed(Strict):
+    """An address that policy and robots.txt allow."""
+
     outcome: Literal["ok"] = "ok"
     allowed: Literal[True] = True
     url: str

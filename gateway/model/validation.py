@@ -17,21 +17,19 @@ class Strict(Described):
     model_config = ConfigDict(extra="forbid")
 
 
-def faults(error: ValidationError, *, quote: bool = True) -> str:
-    """The first few faults on one line. A field's name is the sender's, so it is escaped."""
-    told = []
-    for fault in error.errors()[:5]:
-        name = ascii(".".join(map(str, fault["loc"]))[:80] or "request")
-        told.append(f"{name if quote else name[1:-1]}: {fault['msg']}")
-    return "; ".join(told)
+def faults(error: ValidationError) -> list[tuple[str, str]]:
+    """The first few faults: each field's dotted name, and what is wrong with it."""
+    return [(".".join(map(str, each["loc"])), each["msg"]) for each in error.errors()[:5]]
 
 
-def parse(model: type[M], given: bytes | Mapping[str, Any], *, quote: bool = True) -> M:
+def parse(model: type[M], given: bytes | Mapping[str, Any]) -> M:
     """A request from JSON or from named values, or a Refusal that names its faults."""
     try:
         if isinstance(given, bytes):
             return model.model_validate_json(given)
         return model.model_validate(dict(given))
     except ValidationError as error:
-        detail = f"{faults(error, quote=quote)}. The fields are {', '.join(model.model_fields)}."
+        # A field's name is the sender's, so it is cut short and escaped.
+        told = "; ".join(f"{name[:80] or 'request'!a}: {why}" for name, why in faults(error))
+        detail = f"{told}. The fields are {', '.join(model.model_fields)}."
         raise bad_request("bad_request", detail) from None

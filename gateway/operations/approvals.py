@@ -42,11 +42,15 @@ _PUBLISHED_AS_STATE = GetPydanticSchema(
 
 
 class WaitQuery(Described):
+    """How long to wait for a decision."""
+
     wait: Annotated[float, BeforeValidator(_seconds)] = 0
     """Seconds to wait for a decision. The reply comes as soon as there is one."""
 
 
 class Waiting(Strict):
+    """Which approval to wait for, and for how long."""
+
     approval_id: str = Field(max_length=200)
     """From the error that said a person must approve."""
     seconds: float = Field(45, ge=0)  # many hosts give up on a call after a minute
@@ -54,6 +58,8 @@ class Waiting(Strict):
 
 
 class Approval(Described):
+    """A decision that a person was asked for, and where it stands."""
+
     id: str
     kind: TicketKind
     state: Annotated[TicketState, _PUBLISHED_AS_STATE]

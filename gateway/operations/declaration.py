@@ -63,8 +63,6 @@ class Operation:
     output: Any  # a model, `dict`, `BinaryIO` or None
     tool: Tool | None = None
     optional_body: bool = False  # an empty body stands for `{}`
-    quote_fields: bool = True  # where a refusal names the body's faults
-    no_store: bool = True  # the reply's `Cache-Control`
     labels: Callable[[Any], Labels] | None = None
 
     def __post_init__(self) -> None:

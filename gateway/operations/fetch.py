@@ -10,6 +10,8 @@ _SHOWN = {"outcome", "url", "format", "scope", "truncated", "next_offset", "sign
 
 
 class FetchArguments(FetchRequest):
+    """The page to read, and how to give it."""
+
     links: bool = False
     """Also list all the page's links, menus included. Markdown has the content's links anyway."""
 
@@ -53,7 +55,6 @@ def declare(operations: Operations, fetcher: FetchService) -> None:
             "without requesting the page. `fetch` makes the same checks by itself.",
             effect="reads",
         ),
-        no_store=False,
     )
     async def check_url(who: Invocation, asked: CheckRequest) -> Allowed:
         """Say whether policy and robots.txt allow an address, without requesting the page."""

@@ -33,11 +33,15 @@ class _Terms(Described):
 
 
 class NewGrant(_Terms):
+    """A grant that was just made, with its token."""
+
     token: str
     """Works wherever the caller's token does. It is shown this once."""
 
 
 class GrantInfo(_Terms):
+    """A grant, and what it has used."""
+
     state: Literal["live", "expired", "revoked"]
     spent: str
     """By this grant and its descendants."""
@@ -47,6 +51,8 @@ class GrantInfo(_Terms):
 
 
 class GrantList(Described):
+    """The caller's grant, and those made from it."""
+
     own: GrantInfo | None
     """The grant that the caller holds; null for an agent's token."""
     grants: list[GrantInfo]

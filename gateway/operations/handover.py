@@ -14,6 +14,8 @@ _ASKED = "A person has been asked, and the session is locked. Tell your user, an
 
 
 class PersonWanted(AgentInput):
+    """What a person is asked to do in a session."""
+
     reason: str | None = Field(None, max_length=500)
     """What the person is to do, and why. They see it as your words."""
     url: str | None = Field(None, max_length=16_384)
@@ -21,12 +23,14 @@ class PersonWanted(AgentInput):
 
 
 class HandOverTicket(Approval):
+    """The approval that stands for a hand-over."""
+
     approval_id: str
     """The same as `id`."""
 
 
 class AskArguments(PersonWanted, Named):
-    pass
+    """Which session to hand over, and what the person is to do."""
 
 
 def declare(operations: Operations, pool: Pool, handovers: HandOvers) -> None:

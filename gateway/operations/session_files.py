@@ -19,11 +19,15 @@ _FILE = "/v1/sessions/{id}/files/{name:[^/]+}"  # a name may hold braces
 
 
 class SessionFile(Strict):
+    """An upload or a download, with its size in bytes."""
+
     name: str
     size: int
 
 
 class FileList(Strict):
+    """A session's files."""
+
     files: list[SessionFile]
 
 
@@ -43,7 +47,7 @@ def declare(
             raise Refusal(Outcome.NOT_FOUND, "no_file", "The session has no file of that name.")
         return path
 
-    @operations.declare("GET /v1/sessions/{id}/files", no_store=False)
+    @operations.declare("GET /v1/sessions/{id}/files")
     async def list_session_files(who: Invocation, which: str) -> FileList:
         """List a session's downloads and uploads."""
         sizes = await asyncio.to_thread(files.listing, await folder_of(who, which))
@@ -56,7 +60,7 @@ def declare(
         path = await existing(who, which, name)
         return await asyncio.to_thread(lambda: path.open("rb"))
 
-    @operations.declare(f"PUT {_FILE}", no_store=False)
+    @operations.declare(f"PUT {_FILE}")
     async def put_session_file(
         who: Invocation, which: str, name: str, asked: AsyncIterable[bytes]
     ) -> SessionFile:

@@ -18,11 +18,15 @@ from gateway.util.clock import Clock
 
 
 class Named(AgentInput):
+    """Which browser session to use."""
+
     session: str = Field("default", max_length=200)
     """The browser session's name or id. Each keeps its own sign-ins."""
 
 
 class NewSession(Strict):
+    """The browser session to get or make."""
+
     name: str = "default"
     """The same agent and name give the same session. An existing session's id works too."""
     storage_state: StorageState | None = None
@@ -30,6 +34,8 @@ class NewSession(Strict):
 
 
 class LastPage(Strict):
+    """How a session's last navigation ended."""
+
     url: str
     """Without its query's values."""
     outcome: Outcome
@@ -40,6 +46,8 @@ class LastPage(Strict):
 
 
 class SessionInfo(Strict):
+    """A browser session and its state."""
+
     id: str
     name: str
     agent: str
@@ -58,6 +66,8 @@ class SessionInfo(Strict):
 
 
 class SessionList(Strict):
+    """The caller's browser sessions."""
+
     sessions: list[SessionInfo]
 
 
@@ -88,7 +98,6 @@ def declare(operations: Operations, pool: Pool, store: Store, clock: Clock) -> N
             adapter=open_as_tool,
         ),
         optional_body=True,
-        quote_fields=False,
     )
     async def create_session(who: Invocation, asked: NewSession) -> SessionInfo:
         """Get the browser session of this name, making it if there is none."""

@@ -49,7 +49,9 @@ async def test_a_new_operation_reaches_every_door(aiohttp_client, _blank_home):
     answer = await post("/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
     await tasks.cancel_all()
     assert answer["result"]["structuredContent"] == {"text": "Hi, ada at mcp"}
-    entry = (await (await client.get("/v1/openapi.json")).json())["paths"]["/v1/greet"]["post"]
+    described = await client.get("/v1/openapi.json")
+    assert described.headers["Cache-Control"] == "no-store"
+    entry = (await described.json())["paths"]["/v1/greet"]["post"]
     assert (entry["operationId"], entry["summary"]) == ("greet", "Say it back.")
 
 

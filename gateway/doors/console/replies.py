@@ -23,11 +23,11 @@ class Rejected(Exception):
 
 
 async def body_of(request: web.Request, model: type[M]) -> M:
-    return parse(model, (await request.read()).strip() or b"{}", quote=False)
+    return parse(model, (await request.read()).strip() or b"{}")
 
 
 def query_of(request: web.Request, model: type[M]) -> M:
-    return parse(model, {k: visible(v) for k, v in request.query.items() if v}, quote=False)
+    return parse(model, {k: visible(v) for k, v in request.query.items() if v})
 
 
 def problem(status: int, reason: str, detail: str, **more: Any) -> web.Response:

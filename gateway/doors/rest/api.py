@@ -84,9 +84,8 @@ class AgentGuard:
 
     @web.middleware
     async def _authenticate(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path == DESCRIPTION:
-            request[_CALLER] = _NOBODY
         if request.path == DESCRIPTION or request.path.startswith(_OWN_SECRET):
+            request[_CALLER] = _NOBODY
             return await handler(request)
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         bearer = token.strip() if scheme.lower() == "bearer" else None

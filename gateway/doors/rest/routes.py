@@ -37,25 +37,23 @@ async def _input(operation: Operation, request: web.Request) -> object:
     body = (await request.read()).removeprefix(b"\xef\xbb\xbf").strip()
     if operation.optional_body and not body:
         body = b"{}"
-    return parse(operation.input, body, quote=operation.quote_fields)
+    return parse(operation.input, body)
 
 
 def _reply(operation: Operation, request: web.Request, output: object) -> web.Response:
     if output is None:
         return web.Response(status=204)
+    headers = Headers({"Cache-Control": "no-store"})
     if isinstance(output, dict):
-        return web.json_response(output)
+        return web.json_response(output, headers=headers)
     if not isinstance(output, BaseModel):
         # Not a FileResponse, which would serve NAME.gz in the place of NAME.
-        inert = {"X-Content-Type-Options": "nosniff", "Content-Disposition": "attachment"}
-        return web.Response(body=output, content_type=FILE_TYPE, headers=inert)
-    headers = Headers()
+        headers.update({"X-Content-Type-Options": "nosniff", "Content-Disposition": "attachment"})
+        return web.Response(body=output, content_type=FILE_TYPE, headers=headers)
     if operation.labels:
         verdict, request_id, more = operation.labels(output)
         headers.update(more)
         label(headers, verdict, request_id)
-    if operation.no_store:
-        headers["Cache-Control"] = "no-store"
     response = web.json_response(text=output.model_dump_json(), headers=headers)
     hold_reply(request, response.content_length or 0)
     return response
