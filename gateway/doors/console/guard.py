@@ -9,8 +9,9 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from gateway.doors.console.backend import Backend
-from gateway.doors.console.replies import OPERATOR, Rejected, problems
+from gateway.doors.console.replies import OPERATOR, problems
 from gateway.doors.console.signin import SignIns
+from gateway.model.outcome import bad_request
 from gateway.model.replica import Replica
 from gateway.model.target import is_address, split_authority
 
@@ -51,7 +52,7 @@ class Guard:
             return await handler(request)
         if request.path == "/metrics" and self._metrics_token:
             if not _same(_bearer(request), self._metrics_token):
-                raise Rejected(401, "no_token", "Send DOORSTEP_METRICS_TOKEN as a Bearer token.")
+                raise bad_request("no_token", "Send DOORSTEP_METRICS_TOKEN as a Bearer token.", 401)
             return await handler(request)
         self._check_host(request)
         self._check_origin(request)
@@ -61,7 +62,7 @@ class Guard:
 
     def require_secret(self, request: web.Request) -> None:
         if not _same(_bearer(request), self._secret):
-            raise Rejected(403, "commands_only", "This needs the operator's secret.")
+            raise bad_request("commands_only", "This needs the operator's secret.", 403)
 
     async def _operator(self, request: web.Request) -> str:
         given = _bearer(request)
@@ -70,11 +71,11 @@ class Guard:
         cookie = request.cookies.get(self.cookie, "")
         if _same(given, self.sign_ins.page_key(cookie)) and (name := await self.signed_in(request)):
             return f"{name} (console)"
-        raise Rejected(
-            401,
+        raise bad_request(
             "not_signed_in",
             "Sign in with `doorstep console`, or send the home's keys/operator.token as a Bearer "
             "token. An agent's token does not work here.",
+            401,
         )
 
     async def signed_in(self, request: web.Request) -> str | None:
@@ -99,22 +100,22 @@ class Guard:
             or _LOCAL_NAME.fullmatch(host)
             or host in (urlsplit(url).hostname for url in own)
         ):
-            raise Rejected(
-                403,
+            raise bad_request(
                 "unknown_host",
                 f"The operator's port does not answer to the name {host}. "
                 "If that is its name, set approvals.console_url.",
+                403,
             )
 
     def _check_origin(self, request: web.Request) -> None:
         own = (f"{request.scheme}://{request.host.lower()}", self._public_url)
         origin = request.headers.get("Origin")
         if origin is not None and origin not in own:
-            raise Rejected(
-                403,
+            raise bad_request(
                 "foreign_origin",
                 "The request came from another site's page. "
                 "Behind a reverse proxy, set approvals.console_url.",
+                403,
             )
 
 

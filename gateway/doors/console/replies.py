@@ -14,14 +14,6 @@ from gateway.model.validation import M, parse
 OPERATOR = web.RequestKey("operator", str)  # who is calling, for the audit record
 
 
-class Rejected(Exception):
-    """A request that the operator's port turns down, with the problem to answer."""
-
-    def __init__(self, status: int, reason: str, detail: str) -> None:
-        super().__init__(detail)
-        self.status, self.reason = status, reason
-
-
 async def body_of(request: web.Request, model: type[M]) -> M:
     return parse(model, (await request.read()).strip() or b"{}")
 
@@ -44,8 +36,6 @@ def problem(status: int, reason: str, detail: str, **more: Any) -> web.Response:
 async def problems(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except Rejected as error:
-        return problem(error.status, error.reason, str(error))
     except UnknownTicket as error:
         return problem(404, "unknown_approval", str(error))
     except AlreadyDecided as error:

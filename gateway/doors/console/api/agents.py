@@ -6,7 +6,7 @@ from aiohttp import web
 from gateway.approvals.text import visible
 from gateway.auth.agents import EVERYONE, paused
 from gateway.doors.console.backend import Backend
-from gateway.doors.console.replies import Rejected
+from gateway.model.outcome import bad_request
 from gateway.observe.search import Filter, search
 from gateway.operations.operator import Operator, agents
 from gateway.policy.policy import Policy
@@ -34,7 +34,7 @@ def mount(app: web.Application, backend: Backend) -> None:
             )
         except agents.UnknownAgent:
             detail = f"There is no agent {visible(name[:64])}."
-            raise Rejected(404, "unknown_agent", detail) from None
+            raise bad_request("unknown_agent", detail, 404) from None
         return await listing(request)
 
     app.router.add_get("/api/agents", listing)

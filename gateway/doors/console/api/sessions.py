@@ -21,7 +21,8 @@ from gateway.browser.pool import Pool
 from gateway.browser.profile import Profile
 from gateway.browser.traces import TraceFolder
 from gateway.doors.console.backend import Backend
-from gateway.doors.console.replies import Rejected, body_of
+from gateway.doors.console.replies import body_of
+from gateway.model.outcome import bad_request
 from gateway.model.validation import Strict
 from gateway.operations.operator import sessions
 from gateway.util.tasks import Tasks
@@ -63,18 +64,16 @@ def mount(
 
     async def control(request: web.Request) -> web.Response:
         what = await body_of(request, _ORDERS[request.match_info["verb"]])
-        answer = await controls.anywhere(
-            SessionCommand(session=request.match_info["id"], what=what)
-        )
+        command = SessionCommand(session=request.match_info["id"], what=what)
+        answer = await controls.anywhere(command)
         if isinstance(what, TakeOver):
             await backend.changes.sync()
         return web.json_response(answer)
 
     async def delete(request: web.Request) -> web.Response:
         async def whole() -> None:
-            if not (
-                deleted := await backend.write(request, sessions.delete, request.match_info["id"])
-            ):
+            deleted = await backend.write(request, sessions.delete, request.match_info["id"])
+            if not deleted:
                 raise no_session()
             await pool.forget(deleted.id)
 
@@ -94,7 +93,7 @@ def mount(
     async def get_trace(request: web.Request) -> web.Response:
         trace = await trace_of(request)
         if not (await asyncio.to_thread(trace.status, 1))["size"]:
-            raise Rejected(404, "no_trace", "The session has recorded no trace.")
+            raise bad_request("no_trace", "The session has recorded no trace.", 404)
         archive = tempfile.TemporaryFile(dir=backend.home.state)  # noqa: SIM115 (the reply closes it)
         await asyncio.to_thread(trace.pack, archive)
         archive.seek(0)
@@ -104,7 +103,7 @@ def mount(
     async def delete_trace(request: web.Request) -> web.Response:
         trace = await trace_of(request)
         if (await asyncio.to_thread(trace.status, 1))["on"]:
-            raise Rejected(409, "still_recording", "Stop the recording first.")
+            raise bad_request("still_recording", "Stop the recording first.", 409)
         await asyncio.to_thread(trace.remove)
         return web.json_response({})
 

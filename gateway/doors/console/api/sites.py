@@ -8,7 +8,8 @@ from aiohttp import web
 from pydantic import Field
 
 from gateway.doors.console.backend import Backend
-from gateway.doors.console.replies import Rejected, body_of, query_of
+from gateway.doors.console.replies import body_of, query_of
+from gateway.model.outcome import bad_request
 from gateway.model.target import Target, as_url
 from gateway.model.validation import Strict
 from gateway.operations.operator import traffic
@@ -38,7 +39,7 @@ class _ClearBody(Strict):
             return HoldKey(**self.hold.model_dump())
         if self.site is not None and not self.hold:
             return Target.parse(as_url(self.site))
-        raise Rejected(400, "bad_request", "Give either one `hold` or a whole `site`.")
+        raise bad_request("bad_request", "Give either one `hold` or a whole `site`.")
 
 
 def mount(app: web.Application, backend: Backend, pacer: Pacer) -> None:
