@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
-import typer
-
+from gateway.cli.common import option
 from gateway.cli.installation import Installation
 from gateway.cli.running import Endpoint, own_tls
 from gateway.model.outcome import OperatorError
 
 ActAsOption = Annotated[
-    str | None,
-    typer.Option("--agent", metavar="NAME", help="The agent to act as.", show_default="default"),
+    str | None, option("NAME", "The agent to act as.", "--agent", show_default="default")
 ]
 
 
@@ -40,7 +38,7 @@ def access(here: Installation, agent: str | None, label: str) -> Iterator[Endpoi
 
 def post_fetch(gateway: Endpoint, asked: dict[str, Any]) -> dict[str, Any]:
     with suppress(ValueError):
-        answer = json.loads(gateway.send("POST", "/v1/fetch", asked, timeout=None)[1])
+        answer = json.loads(gateway.post("/v1/fetch", asked, timeout=None)[1])
         if isinstance(answer, dict) and "outcome" in answer:
             return answer
     raise OperatorError(f"{gateway.url} is not a Doorstep gateway's agents' port.")

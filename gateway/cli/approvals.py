@@ -1,6 +1,5 @@
 """`doorstep approvals`."""
 
-import json
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -9,7 +8,7 @@ import typer
 from gateway.approvals.model import Ticket, TicketKind, TicketState
 from gateway.approvals.notify import send
 from gateway.cli.commands import Commands
-from gateway.cli.common import JsonOption, flag, option, plain, seconds, show, when
+from gateway.cli.common import JsonOption, flag, option, plain, print_json, seconds, show, when
 from gateway.cli.in_force import policy_in_force
 from gateway.cli.installation import Installation
 from gateway.cli.running import operator_call
@@ -50,7 +49,7 @@ def show_ticket(here: Installation, ticket_id: Id, as_json: JsonOption = False) 
     """Show all that a ticket asks for, with a request's body."""
     ticket, view = here.read(approvals.show, ticket_id)
     if as_json:
-        print(json.dumps(ticket.for_operator() | {"view": view}, indent=1))
+        print_json(ticket.for_operator() | {"view": view})
     else:
         print("\n".join(map(plain, _lines(ticket, view or {}))))
 
@@ -111,11 +110,7 @@ def approve(
     reason: Reason = None,
     allow_for: Annotated[
         str | None,
-        option(
-            "TIME",
-            "Also let this agent past the request's rule for a time, such as 15m.",
-            "--allow-for",
-        ),
+        option("TIME", "Also let this agent past the request's rule for a time, such as 15m."),
     ] = None,
 ) -> None:
     """Approve a ticket, for one use."""
@@ -135,7 +130,7 @@ def _await_sign_in(here: Installation, ticket: Ticket) -> None:
 
     with a_gateway(here) as instance:
         path = f"/api/approvals/{ticket.id}/settle"
-        ended = operator_call(here.home, instance, "POST", path, timeout=None)
+        ended = operator_call(here.home, instance, path, timeout=None)
     if ended["state"] == TicketState.WITHDRAWN:
         raise OperatorError(plain(ended["reason"]))
 

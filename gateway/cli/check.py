@@ -1,13 +1,12 @@
 """`doorstep check`."""
 
-import json
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from gateway.cli.common import HomeOption, JsonOption, flag, plain
+from gateway.cli.common import HomeOption, JsonOption, flag, plain, print_json
 from gateway.cli.in_force import secret_faults
 from gateway.home import Home
 from gateway.model.outcome import OperatorError
@@ -32,7 +31,7 @@ def check(
 ) -> None:
     """Validate the policy files. Exits with 1 if there is a fault."""
     if schema:
-        print(json.dumps(json_schema(), indent=1))
+        print_json(json_schema())
         return
     from gateway.secrets.values import check_secrets
 
@@ -57,7 +56,7 @@ def check(
         faults = error.faults
     if as_json:
         lists = {"faults": list(map(_row, faults)), "warnings": list(map(_row, warnings))}
-        print(json.dumps({"ok": not faults, "files": list(map(str, files)), **lists}, indent=1))
+        print_json({"ok": not faults, "files": list(map(str, files)), **lists})
     else:
         _print(", ".join(map(str, paths or [found.policies])), files, faults, warnings)
     raise typer.Exit(1 if faults else 0)

@@ -1,6 +1,5 @@
 """`doorstep classify`."""
 
-import json
 import re
 import sys
 from pathlib import Path
@@ -10,7 +9,7 @@ import typer
 
 from gateway.cli.access import ActAsOption, access, post_fetch
 from gateway.cli.commands import Commands
-from gateway.cli.common import JsonOption, plain
+from gateway.cli.common import JsonOption, plain, print_json
 from gateway.cli.installation import Installation
 from gateway.model.outcome import OperatorError
 from gateway.policy.schema.values import parse_host
@@ -51,7 +50,7 @@ def classify(
     else:
         found = _of_url(here, source, agent)
     if as_json:
-        print(json.dumps(found, indent=1))
+        print_json(found)
         return
     for name, value in found.items():
         for line in value if isinstance(value, list) else [value] if value else []:

@@ -21,18 +21,9 @@ def flag(name: str, text: str) -> Any:
     return typer.Option(name, help=text)
 
 
-HomeOption = Annotated[
-    Path | None, typer.Option("--home", metavar="DIR", help="The home; also DOORSTEP_HOME.")
-]
-StoreOption = Annotated[
-    str | None,
-    typer.Option(
-        "--store",
-        metavar="URL",
-        envvar="DOORSTEP_STORE",
-        help="A postgresql:// address, in place of the home's SQLite file.",
-    ),
-]
+_STORE = "A postgresql:// address, in place of the home's SQLite file."
+HomeOption = Annotated[Path | None, option("DIR", "The home; also DOORSTEP_HOME.", "--home")]
+StoreOption = Annotated[str | None, option("URL", _STORE, "--store", envvar="DOORSTEP_STORE")]
 JsonOption = Annotated[bool, flag("--json", "Print JSON.")]
 Launch = Annotated[bool, flag("--open/--no-open", "Open it in this machine's browser.")]
 AgentOption = Annotated[str, option("NAME", "The agent to act as.", "--agent")]
@@ -55,6 +46,10 @@ def say(text: str) -> None:
     print(f"doorstep: {plain(text)}", file=sys.stderr)
 
 
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=1, default=str))
+
+
 def plain(value: object) -> str:
     """Text that cannot steer a terminal."""
     if value is None:
@@ -74,7 +69,7 @@ def show(
 ) -> None:
     """Print all of `rows` as JSON, or their `columns` as a table. `*_at` columns are times."""
     if as_json:
-        print(json.dumps(list(rows), indent=1, default=str))
+        print_json(list(rows))
         return
     if not rows:
         print(empty)

@@ -1,14 +1,13 @@
 """`doorstep doctor`."""
 
 import asyncio
-import json
 import time
 from collections.abc import AsyncIterator
 from dataclasses import asdict
 
 import typer
 
-from gateway.cli.common import HomeOption, JsonOption, plain
+from gateway.cli.common import HomeOption, JsonOption, plain, print_json
 from gateway.cli.in_force import secret_faults
 from gateway.home import Home
 from gateway.model.outcome import OperatorError
@@ -27,15 +26,14 @@ app = typer.Typer()
 @app.command()
 def doctor(as_json: JsonOption = False, home: HomeOption = None) -> None:
     """Test the set-up as a verifier would. Exits with 1 if any check fails."""
-    found = asyncio.run(_report(Home.locate(home), as_json))
-    if any(finding.status == "fail" for finding in found):
+    rows = asyncio.run(_report(Home.locate(home), as_json))
+    if any(row["status"] == "fail" for row in rows):
         raise typer.Exit(1)
 
 
-async def _report(home: Home, as_json: bool) -> list[Finding]:
-    found, rows, heading = [], [], None
+async def _report(home: Home, as_json: bool) -> list[dict[str, str]]:
+    rows, heading = [], None
     async for subject, finding in examine(home):
-        found.append(finding)
         rows.append({"subject": subject, **asdict(finding)})
         if as_json:
             continue
@@ -46,8 +44,8 @@ async def _report(home: Home, as_json: bool) -> list[Finding]:
         if finding.mend:
             print(f"{'':19}Mend: {plain(finding.mend)}")
     if as_json:
-        print(json.dumps(rows, indent=1))
-    return found
+        print_json(rows)
+    return rows
 
 
 async def examine(home: Home) -> AsyncIterator[tuple[str, Finding]]:

@@ -1,12 +1,11 @@
 """`doorstep env`."""
 
-import json
 import shlex
 
 from gateway.cli.commands import Commands
-from gateway.cli.common import AgentOption, JsonOption, say
+from gateway.cli.common import AgentOption, JsonOption, print_json, say
 from gateway.cli.installation import Installation
-from gateway.instances import running
+from gateway.cli.running import first_running
 
 app = Commands()
 
@@ -17,19 +16,19 @@ def env(here: Installation, agent: AgentOption = "default", as_json: JsonOption 
 
     Use it as: eval "$(doorstep env)"
     """
+    from gateway.auth import agents
     from gateway.cli.environment import USUAL_URL, check_variables, client_variables, ensure_agent
-    from gateway.operations.operator import agents
     from gateway.policy.indexes import learn_indexes
 
     learn_indexes(here.home)
     check_variables(here.home, here.policy, agent)
     with here.changing() as conn:
         ensure_agent(conn, here, agent)
-        token = agents.add_token(conn, here.operator(), agent, "env").token
-    if not (instance := next(iter(running(here.home)), None)):
+        token = agents.mint(conn, agent, "env").token
+    if not (instance := first_running(here.home)):
         say(f"no gateway is running; assuming {USUAL_URL}.")
     variables = client_variables(here, instance, agent, token)
     if as_json:
-        print(json.dumps(variables, indent=1))
+        print_json(variables)
     else:
         print("\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items()))

@@ -14,9 +14,9 @@ from gateway.auth import agents, leases
 from gateway.auth.grants.terms import OperatorTerms
 from gateway.cli.common import plain, say
 from gateway.cli.installation import Installation
-from gateway.cli.running import operator_call, sync
+from gateway.cli.running import first_running, operator_call, sync
 from gateway.home import Home
-from gateway.instances import Instance, running
+from gateway.instances import Instance
 from gateway.model.caller import Caller
 from gateway.model.outcome import OperatorError
 from gateway.net.ca import CertificateAuthority
@@ -47,7 +47,7 @@ _CA = (
 
 
 def ensure_agent(conn: Connection, here: Installation, name: str) -> None:
-    if ensure(conn, here.operator(), here.policy, name):
+    if ensure(conn, here.policy, name):
         say(f"made the agent {name!r}, with no rules of its own.")
 
 
@@ -63,10 +63,10 @@ def check_variables(home: Home, policy: Policy, agent: str) -> None:
         # A command under `doorstep run` has the placeholder, which stands for the gateway's value.
         if source and source.env and os.environ.get(source.env) != values.PLACEHOLDER
     }
-    if not sources or not (instance := next(iter(running(home)), None)):
+    if not sources or not (instance := first_running(home)):
         return
     ours = {name: values.fingerprint(name, home) for name in sources}
-    differing = operator_call(home, instance, "POST", "/api/policy/variables", ours)["differing"]
+    differing = operator_call(home, instance, "/api/policy/variables", ours)["differing"]
     # Whoever runs `doorstep serve` gives it keys so that commands need none.
     if not (names := [name for name in differing if instance.temporary or os.environ.get(name)]):
         return

@@ -2,57 +2,49 @@
 
 import asyncio
 import json
-from contextlib import closing
 from typing import Annotated, Any
 
 import typer
 
-from gateway.cli.common import AgentOption, HomeOption, JsonOption, StoreOption, locate, plain
-from gateway.cli.running import operator_call, sync
-from gateway.home import Home
-from gateway.instances import running
+from gateway.cli.commands import Commands
+from gateway.cli.common import AgentOption, JsonOption, flag, plain
+from gateway.cli.installation import Installation
+from gateway.cli.running import first_running, operator_call, sync
 from gateway.model.outcome import OperatorError
 
-app = typer.Typer()
+app = Commands()
 
 
 @app.command()
 def explain(
+    here: Installation,
     url: Annotated[str, typer.Argument(metavar="URL")],
     agent: AgentOption = "default",
     method: Annotated[str, typer.Option("--method", "-X", metavar="M")] = "GET",
-    offline: Annotated[
-        bool, typer.Option("--offline", help="Look up no name and fetch no robots.txt.")
-    ] = False,
+    offline: Annotated[bool, flag("--offline", "Look up no name and fetch no robots.txt.")] = False,
     as_json: JsonOption = False,
-    home: HomeOption = None,
-    store: StoreOption = None,
 ) -> None:
     """Show what each stage would decide for a URL, and by which rule. The request is not sent."""
     if not (method.isascii() and method.isalpha()) or method.upper() == "CONNECT":
         raise OperatorError("--method takes the request's own method, such as GET or POST.")
-    found = locate(home)
     question = {"agent": agent, "method": method, "url": url, "offline": offline}
-    if instances := running(found):
-        sync(found)
-        answer = operator_call(found, instances[0], "POST", "/api/explain", question, timeout=120)
+    if instance := first_running(here.home):
+        sync(here.home)
+        answer = operator_call(here.home, instance, "/api/explain", question, timeout=120)
     else:
-        answer = asyncio.run(_without_a_gateway(found, store, question))
+        answer = asyncio.run(_without_a_gateway(here, question))
     print(json.dumps(answer, indent=1) if as_json else "\n".join(map(plain, _lines(answer))))
 
 
-async def _without_a_gateway(
-    home: Home, store: str | None, question: dict[str, Any]
-) -> dict[str, Any]:
+async def _without_a_gateway(here: Installation, question: dict[str, Any]) -> dict[str, Any]:
     """The gateway's own stages, wired but never started, so that nothing listens or runs on."""
     from gateway.app import lifecycle
     from gateway.app.wiring import Parts
     from gateway.operations.operator import explain as stages
     from gateway.policy.source import PolicySource
-    from gateway.store.opening import open_store
 
-    with closing(open_store(home, store)) as opened:
-        g = Parts(home, PolicySource(home), opened)
+    with here.store() as opened:
+        g = Parts(here.home, PolicySource(here.home), opened)
         await lifecycle.follow_changes(g)
         try:
             return await stages.explain(g.pipeline, g.policy, stages.Question(**question))

@@ -1,6 +1,5 @@
 """`doorstep fetch`."""
 
-import json
 import re
 import sys
 from typing import Annotated, Any, Literal
@@ -9,7 +8,7 @@ import typer
 
 from gateway.cli.access import ActAsOption, access, post_fetch
 from gateway.cli.commands import Commands
-from gateway.cli.common import JsonOption, flag, option, plain, say
+from gateway.cli.common import JsonOption, flag, option, plain, print_json, say
 from gateway.cli.installation import Installation
 from gateway.model.target import as_url
 
@@ -57,7 +56,7 @@ def fetch(
                 more["cached"] = page["cached"]
             page = more
     if as_json:
-        print(json.dumps(page, indent=1))
+        print_json(page)
     elif page["outcome"] == "ok":
         _print_page(page)
     else:

@@ -63,6 +63,5 @@ def _target(site: str) -> Target:
     try:
         return Target.parse(as_url(site))
     except Refusal as refusal:
-        raise OperatorError(
-            f"{refusal.detail} Name a site as `doorstep holds list` does."
-        ) from None
+        mend = "Name a site as `doorstep holds list` does."
+        raise OperatorError(f"{refusal.detail} {mend}") from None

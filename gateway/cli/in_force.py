@@ -6,9 +6,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from gateway.cli.running import operator_call
+from gateway.cli.running import first_running, operator_call
 from gateway.home import Home
-from gateway.instances import running
 from gateway.model.outcome import OperatorError
 from gateway.policy.faults import Fault, FilePlace, printable
 from gateway.policy.files import PolicyFile
@@ -40,9 +39,9 @@ def secret_faults(home: Home, policy: Policy) -> list[Fault]:
 
 def _ask_gateway(home: Home) -> Any:
     """What the running gateway made of the files as they are now."""
-    for instance in running(home)[:1]:
+    if instance := first_running(home):
         with suppress(OperatorError):  # one that is stopping has no say
-            said = operator_call(home, instance, "POST", "/api/policy", timeout=10)
+            said = operator_call(home, instance, "/api/policy", timeout=10)
             # Only a whole answer counts: an empty list of files would pass for the default policy.
             return said if "faults" in said else None
     return None

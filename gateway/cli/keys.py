@@ -1,6 +1,5 @@
 """`doorstep keys`."""
 
-import json
 import sys
 import time
 from dataclasses import replace
@@ -10,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from gateway.cli.commands import Commands
-from gateway.cli.common import JsonOption, flag, option, plain, show, when
+from gateway.cli.common import JsonOption, flag, option, plain, print_json, show, when
 from gateway.cli.in_force import policy_in_force
 from gateway.cli.running import sync
 from gateway.home import Home
@@ -69,7 +68,7 @@ def export(
     url = file.identity.url + DIRECTORY_PATH
     if as_json:
         made = {"url": url, "expires_at": signed.expires, "headers": signed.headers, "files": files}
-        print(json.dumps(made, indent=1, default=str))
+        print_json(made)
         return
     print("Wrote:", *map(plain, files.values()), sep="\n  ")
     print(f"Serve it with those headers at {url}, then run `doorstep doctor`.")

@@ -36,9 +36,10 @@ def list_payments(
     if as_csv and as_json:
         raise OperatorError("Choose one of --csv and --json.")
     start = time.time() - seconds("--since", since) if since else None
-    found = here.read(
-        payments.listing, state=state, agent=agent, site=site, grant=grant, since=start, limit=limit
-    )
+    with here.reading() as conn:
+        found = ledger.listing(
+            conn, state=state, agent=agent, site=site, grant=grant, since=start, limit=limit
+        )
     if as_csv:
         sys.stdout.write(export.as_csv(found))
     else:

@@ -25,7 +25,7 @@ class Endpoint:
     def headers(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self.token}"}
 
-    def send(self, method: str, path: str, body: Any, timeout: float | None) -> tuple[int, bytes]:
+    def post(self, path: str, body: Any, timeout: float | None) -> tuple[int, bytes]:
         """Directly, since a proxy that the environment names must never see the token."""
         headers = {**self.headers, "Content-Type": "application/json"}
         data = None if body is None else json.dumps(body)
@@ -37,16 +37,20 @@ class Endpoint:
                 else http.client.HTTPConnection(address.netloc, timeout=timeout)
             )
             with closing(connection):
-                connection.request(method, address.path + path, data, headers)
+                connection.request("POST", address.path + path, data, headers)
                 response = connection.getresponse()
                 return response.status, response.read()
         except (OSError, http.client.HTTPException) as error:
             raise OperatorError(f"The gateway at {self.url} did not answer: {error}") from None
 
 
+def first_running(home: Home) -> Instance | None:
+    return next(iter(running(home)), None)
+
+
 def find(home: Home) -> Instance:
-    if found := running(home):
-        return found[0]
+    if found := first_running(home):
+        return found
     raise OperatorError(f"No gateway is running on {home.root}. Start one with `doorstep serve`.")
 
 
@@ -61,15 +65,10 @@ def own_tls(instance: Instance) -> ssl.SSLContext | None:
 
 
 def operator_call(
-    home: Home,
-    instance: Instance,
-    method: str,
-    path: str,
-    body: Any = None,
-    timeout: float | None = 30,
+    home: Home, instance: Instance, path: str, body: Any = None, timeout: float | None = 30
 ) -> Any:
     port = Endpoint(instance.operator_url, home.operator_secret(), own_tls(instance))
-    status, data = port.send(method, path, body, timeout)
+    status, data = port.post(path, body, timeout)
     if status >= 400:
         detail = data.decode()
         with suppress(ValueError, KeyError, TypeError):
@@ -82,4 +81,4 @@ def sync(home: Home) -> None:
     """Have running gateways catch up now. One that cannot be told does so by itself shortly."""
     for instance in running(home):
         with suppress(OperatorError):
-            operator_call(home, instance, "POST", "/api/sync", timeout=10)
+            operator_call(home, instance, "/api/sync", timeout=10)

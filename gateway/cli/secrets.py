@@ -110,10 +110,10 @@ def login(
     client = OAuthClient(oauth, secret, settings)
     if oauth.grant == "client_credentials":
         tokens = client.own_token()
+    elif oauth.grant == "device_code":
+        tokens = client.by_device(send_to)
     else:
-        tokens = (
-            client.by_code(visit) if oauth.grant != "device_code" else client.by_device(send_to)
-        )
+        tokens = client.by_code(visit)
     secrets.keep_tokens(home, oauth, tokens)
     sync(home)
     print(f"Signed in to {oauth.name}.")

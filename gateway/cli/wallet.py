@@ -1,7 +1,6 @@
 """`doorstep wallet`: the key that signs payments."""
 
 import asyncio
-import json
 import secrets
 import sys
 from typing import Annotated, Any
@@ -9,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from gateway.cli.commands import Commands
-from gateway.cli.common import JsonOption, flag
+from gateway.cli.common import JsonOption, flag, print_json
 from gateway.cli.in_force import policy_in_force
 from gateway.home import Home
 from gateway.model.networks import BY_NAME
@@ -61,7 +60,7 @@ def show(home: Home, as_json: JsonOption = False) -> None:
     networks = [_network(settings, name, address) for name in names]
     if as_json:
         shown = {"address": address, "encrypted": encrypted, "file": str(wallet.path)}
-        print(json.dumps({**shown, "networks": networks}, indent=1))
+        print_json({**shown, "networks": networks})
         return
     print(f"Address  {address}")
     print(f"File     {wallet.path} ({'encrypted' if encrypted else 'not encrypted'})")

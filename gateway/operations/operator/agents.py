@@ -20,7 +20,7 @@ def listing(conn: Connection, by: Operator, policy: Policy) -> list[dict[str, An
     return agents.overview(conn, set(policy.settings.agents))
 
 
-def ensure(conn: Connection, by: Operator, policy: Policy, name: str) -> bool:
+def ensure(conn: Connection, policy: Policy, name: str) -> bool:
     """Make the agent if it is new, and say so. A slip of the hand must not escape one's rules."""
     declared = set(policy.settings.agents)
     if name in declared or name in agents.names(conn):
@@ -38,10 +38,6 @@ def ensure(conn: Connection, by: Operator, policy: Policy, name: str) -> bool:
         )
     agents.add(conn, name)
     return True
-
-
-def add_token(conn: Connection, by: Operator, name: str, label: str) -> agents.Minted:
-    return agents.mint(conn, name, label)
 
 
 def revoke(conn: Connection, by: Operator, which: str) -> int:

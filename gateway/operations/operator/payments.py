@@ -9,12 +9,7 @@ from gateway.model.money import Money
 from gateway.model.target import Target
 from gateway.operations.operator import Operator
 from gateway.payments import budgets, ledger
-from gateway.payments.model import Payment
 from gateway.policy.policy import Policy
-
-
-def listing(conn: Connection, by: Operator, /, **where: Any) -> list[Payment]:
-    return ledger.listing(conn, **where)
 
 
 def standings(conn: Connection, by: Operator, policy: Policy) -> list[dict[str, Any]]:
@@ -25,14 +20,12 @@ def standings(conn: Connection, by: Operator, policy: Policy) -> list[dict[str, 
 def limits_of(ticket: Ticket, policy: Policy) -> list[budgets.BudgetLimit]:
     """The budgets that a payment would count against, as the policy has them now."""
     rules = policy.rules(ticket.agent, ticket.method, Target.parse(ticket.url))
-    grants = (each for each in ticket.details.get("budgets", ()) if each["scope"] == "grant")
-    return [
-        *budgets.rolling_limits(policy, ticket.agent, ticket.site, rules),
-        *(
-            budgets.BudgetLimit("grant", each["name"], Money(each["limit_micros"]))
-            for each in grants
-        ),
+    of_grants = [
+        budgets.BudgetLimit("grant", each["name"], Money(each["limit_micros"]))
+        for each in ticket.details.get("budgets", ())
+        if each["scope"] == "grant"
     ]
+    return [*budgets.rolling_limits(policy, ticket.agent, ticket.site, rules), *of_grants]
 
 
 def resolve(

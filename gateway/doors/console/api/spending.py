@@ -10,6 +10,7 @@ from gateway.doors.console.backend import Backend
 from gateway.doors.console.replies import body_of, query_of
 from gateway.model.validation import Strict
 from gateway.operations.operator import Operator, payments
+from gateway.payments import ledger
 from gateway.payments.model import PaymentState
 from gateway.policy.policy import Policy
 
@@ -24,11 +25,11 @@ class _ResolveBody(Strict):
 
 
 def _page(conn: sa.Connection, by: Operator, policy: Policy, limit: int) -> dict[str, Any]:
-    unknown = payments.listing(conn, by, state=PaymentState.UNKNOWN, limit=limit)
+    unknown = ledger.listing(conn, state=PaymentState.UNKNOWN, limit=limit)
     return {
         "budgets": payments.standings(conn, by, policy),
         "unknown": [each.for_operator() for each in unknown],
-        "payments": [each.for_operator() for each in payments.listing(conn, by, limit=limit)],
+        "payments": [each.for_operator() for each in ledger.listing(conn, limit=limit)],
     }
 
 
