@@ -188,9 +188,9 @@ def test_a_session_keeps_its_upstream_proxy(pooled, limits, raw_origin, origin):
         (b"{", "Invalid JSON"),
         (b'{"name": ""}', "1 to 128 characters"),
         (b'{"name": "a\\u0000"}', "control character"),
-        (b'{"name": 5}', "name: "),
-        (b'{"nmae": "x"}', "nmae: "),
-        (b'{"storage_state": "/a/file.json"}', "storage_state: "),
+        (b'{"name": 5}', "'name': "),
+        (b'{"nmae": "x"}', "'nmae': "),
+        (b'{"storage_state": "/a/file.json"}', "'storage_state': "),
         (b'{"storage_state": {"origins": [{"origin": "file:///"}]}}', "origins.0.origin"),
     ],
 )
