@@ -90,7 +90,7 @@ def test_a_grant_limits_a_session_that_it_borrows_and_leaves_nothing_running(poo
         assert cdp.title(beyond) == "Beyond"
 
         with pooled.transaction() as conn:  # as another replica takes it
-            records.claim(conn, shop["id"], records.Lease("next", "", 0), None, [])
+            records.claim(conn, shop["id"], records.SessionLease("next", "", 0), None, [])
         cdp.call("Page.navigate", page, url=beyond)  # a new status, which it will try to store
         assert "lease_lost" in cdp.closed()
     wait_for(lambda: not (folder_of(pooled, shop) / "scratch").is_symlink(), "it to stop")
