@@ -105,6 +105,7 @@ def split_url(url: str) -> tuple[str, str, str]:
     return scheme.lower(), authority, rest if rest.startswith("/") else "/" + rest
 
 
+@lru_cache(maxsize=4096)
 def split_authority(authority: str, default_port: int) -> tuple[str, int]:
     match = _AUTHORITY.fullmatch(authority) if len(authority) <= 1024 else None
     if not match:

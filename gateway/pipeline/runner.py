@@ -4,7 +4,7 @@ import asyncio
 import logging
 import sys
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from gateway.model.call import Call, Result
 from gateway.model.exhaustion import exhausted
@@ -16,8 +16,7 @@ from gateway.pipeline.stage import Stage, chain
 
 Recorder = Callable[[Call, Result], None]
 log = logging.getLogger(__name__)
-_UNTIMED = nullcontext()
-_CLIENT_LEFT = Verdict(Outcome.ERROR, "client_left")
+_CLIENT_LEFT = Result(Verdict(Outcome.ERROR, "client_left"))
 
 
 class Pipeline:
@@ -28,20 +27,24 @@ class Pipeline:
     ) -> None:
         self._stages, self._recorders, self._open_calls = stages, recorders, open_calls
         self._chain = chain(stages)
-        self._finishers = [s.finish for s in stages if type(s).finish is not Stage.finish]
+        self._hearers = [s.finish for s in stages if type(s).finish is not Stage.finish]
+        self._hearers += recorders
 
     @asynccontextmanager
     async def open(
-        self, call: Call, within: AbstractAsyncContextManager[object] = _UNTIMED
+        self, call: Call, within: AbstractAsyncContextManager[object] | None = None
     ) -> AsyncIterator[Reply]:
         """Run `call`. The block may revise `reply.verdict` or raise a Refusal; either is recorded.
 
         `within` is a door's limit on the wait for a reply, and ends in a Refusal of its own.
         """
-        entry, reply, result = self._open_calls.add(call), None, Result(_CLIENT_LEFT)
+        entry, reply, result = self._open_calls.add(call), None, _CLIENT_LEFT
         try:
-            async with within:
+            if within is None:
                 reply = await self._answer(entry)
+            else:
+                async with within:
+                    reply = await self._answer(entry)
             entry.answered = True
             call.trace.head_ready()
             yield reply
@@ -65,7 +68,7 @@ class Pipeline:
             call.decision.result = result
             if reply:
                 reply.close()
-            self._record(call, result, (*self._finishers, *self._recorders))
+            self._record(call, result, self._hearers)
 
     def refused(self, call: Call, refusal: Refusal) -> None:
         """Record a call that its door turned away before the first stage."""

@@ -39,8 +39,7 @@ _PIP_SETTING = re.compile(r"^[^=]*\.(?:index-url|extra-index-url|find-links)=(.*
 _NPM_SETTING = re.compile(r'^(?:@\S+:)?(registry|userconfig|globalconfig) = "(.*)"', re.M)
 _URL = re.compile(r"https?://(?:(?!\\n)\S)+", re.I)
 _PIP_FILE = re.compile(r"^  (/.*), exists: \w+$", re.M)
-# pip's settings leave out its built-in index, and no command names the host of that one's files.
-_PIP_BUILT_IN = "https://index.invalid https://files.index.invalid"
+_PIP_DEFAULT = re.compile(r"--index-url .*?\(default (https://[^)]+)\)", re.S)
 _HEADING = """\
 # The package indexes that pip and npm use on this machine. `doorstep run` and `doorstep env`
 # write this file, and undo any edit. It allows nothing that your own policy denies, and a `kind`
@@ -138,12 +137,14 @@ def _output(*command: str, **variables: str) -> str:
 def _ask_pip(pythons: list[str]) -> Found:
     for python in pythons:
         config = (python, "-m", "pip", "config", "--verbose")  # even if it is set to be quiet
-        if files := _PIP_FILE.findall(_output(*config, "debug")):
-            settings = (_PIP_BUILT_IN, *_PIP_SETTING.findall(_output(*config, "list")))
-            rules = [rule for urls in settings for rule in _rules(urls.strip("'\""), "pip")]
-            return rules, _stamps(set(files) - {os.devnull})
-        if _output(*config, "debug", PIP_CONFIG_FILE=os.devnull):  # so one of its files is broken
-            return list(_rules(_PIP_BUILT_IN, "pip")), _ASK_AGAIN
+        # pip's settings leave out its built-in index, which only its help names.
+        plain = {"PIP_CONFIG_FILE": os.devnull, "COLUMNS": "1000"}
+        usage = _output(python, "-m", "pip", "--isolated", "download", "--help", **plain)
+        if urls := _PIP_DEFAULT.findall(usage)[:1]:
+            files = _PIP_FILE.findall(_output(*config, "debug"))  # none if one of them is broken
+            urls += _PIP_SETTING.findall(_output(*config, "list"))
+            rules = [rule for each in urls for rule in _rules(each.strip("'\""), "pip")]
+            return rules, _stamps(set(files) - {os.devnull}) if files else _ASK_AGAIN
     return [], {}
 
 

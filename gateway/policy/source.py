@@ -25,6 +25,8 @@ RETRY = 5.0  # a fault may lie outside the folder, as a missing CA file does
 
 
 class PolicySource:
+    """The policy in force, and those who hear of each reload."""
+
     current: Policy
     error: str | None  # why the files on disk are not the policy in force
     faults: Sequence[str] = ()  # the same, one by one

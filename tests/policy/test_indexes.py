@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -54,6 +55,8 @@ def apis(home, *names):
 
 
 def test_hosts_are_learnt_and_credentials_are_not(home, settings, tmp_path, monkeypatch):
+    from pip._internal.models.index import PyPI  # the oracle for pip's built-in index
+
     pip, npm = settings
     pip.write_text(
         "[global]\nindex-url = https://me:hunter2@one.test/simple\n"
@@ -68,8 +71,7 @@ def test_hosts_are_learnt_and_credentials_are_not(home, settings, tmp_path, monk
 
     names = ["one", "two", "three", "four"]
     assert apis(home, *names, "cloned") == names
-    for host in ("index.invalid", "files.index.invalid"):
-        assert rules(home, host).kind is Kind.API
+    assert rules(home, urlsplit(PyPI.simple_url).hostname).kind is Kind.API
     assert (home.policies / INDEXES_FILE).read_text().count("# npm") == 2
     assert not any(b"hunter2" in p.read_bytes() for p in home.root.rglob("*") if p.is_file())
 
