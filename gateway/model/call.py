@@ -5,7 +5,8 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple, TypeVar
+from operator import attrgetter
+from typing import NamedTuple, TypeVar, cast
 
 from gateway.model.caller import Caller
 from gateway.model.message import Headers, ReadHeaders, Reply, Request, Transfer
@@ -150,25 +151,12 @@ class Call:
     transfer: Transfer = field(default_factory=Transfer)
     trace: Trace = field(default_factory=Trace)
 
-    @property
-    def method(self) -> str:
-        return self.request.method
-
-    @property
-    def headers(self) -> ReadHeaders:
-        return self.request.headers
-
-    @property
-    def kind(self) -> Kind:
-        return self.decision.kind
-
-    @property
-    def target(self) -> Target:
-        return self.request.target
-
-    @property
-    def rules(self) -> Rules:
-        return self.decision.rules
+    # Short ways to what every stage reads. `attrgetter` costs a fraction of a method's call.
+    method = cast(str, property(attrgetter("request.method")))
+    target = cast(Target, property(attrgetter("request.target")))
+    headers = cast(ReadHeaders, property(attrgetter("request.headers")))
+    rules = cast(Rules, property(attrgetter("decision.rules")))
+    kind = cast(Kind, property(attrgetter("decision.kind")))
 
     def with_headers(self, headers: Headers) -> "Call":
         """The same call, for the rest of the chain to send with other headers."""

@@ -27,8 +27,8 @@ class Pipeline:
     ) -> None:
         self._stages, self._recorders, self._open_calls = stages, recorders, open_calls
         self._chain = chain(stages)
-        self._hearers = [s.finish for s in stages if type(s).finish is not Stage.finish]
-        self._hearers += recorders
+        finishers = [s.finish for s in stages if type(s).finish is not Stage.finish]
+        self._hearers = [*finishers, *recorders]
 
     @asynccontextmanager
     async def open(

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 from gateway.model.call import Call, Result
 from gateway.model.message import Reply
@@ -28,13 +29,8 @@ class Stage(ABC):
 def chain(stages: Sequence[Stage]) -> Rest:
     rest: Rest = _unanswered
     for stage in reversed(stages):
-        rest = _link(stage, rest)
+        rest = partial(stage.handle, rest=rest)
     return rest
-
-
-def _link(stage: Stage, rest: Rest) -> Rest:
-    handle = stage.handle
-    return lambda call: handle(call, rest)
 
 
 def _unanswered(call: Call) -> Awaitable[Reply]:

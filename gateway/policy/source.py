@@ -28,6 +28,7 @@ class PolicySource:
     """The policy in force, and those who hear of each reload."""
 
     current: Policy
+    settings: Settings  # of `current`
     error: str | None  # why the files on disk are not the policy in force
     faults: Sequence[str] = ()  # the same, one by one
     listeners: list[Callable[[], None]]  # called on the loop after each reload, good or bad
@@ -39,12 +40,9 @@ class PolicySource:
         self._lock = asyncio.Lock()
         self._retry_at = 0.0
         self.current = load_policy(home, checks)
+        self.settings = self.current.settings
         self.error = None
         self.listeners = []
-
-    @property
-    def settings(self) -> Settings:
-        return self.current.settings
 
     async def refresh(self) -> None:
         """Reload now if the files differ from those in force."""
@@ -86,7 +84,7 @@ class PolicySource:
         return checked(build_policy(files), self._home, self._checks)
 
     def _apply(self, policy: Policy, error: str | None) -> None:
-        self.current, self.error = policy, error
+        self.current, self.settings, self.error = policy, policy.settings, error
         if error:
             log.error("The previous policy stays in force. %s", error)
         else:
