@@ -5,11 +5,12 @@ SYSTEM := scripts/system_packages.sh
 BROWSER_PROGRAMS := chromium:chromium '/usr/lib/*/libatomic.so.1:libatomic1'
 TEST_PROGRAMS := $(BROWSER_PROGRAMS) curl:curl openssl:openssl git:git node:nodejs npm:npm nginx:nginx-light \
 	certutil:libnss3-tools prometheus:prometheus '/usr/lib/postgresql/*/bin/pg_ctl:postgresql'
+CLIENT_PROGRAMS := chromedriver:chromium-driver javac:default-jdk-headless cargo:cargo
 
 # Tests start hundreds of processes, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: serve install test lint tools bench soak constraints
+.PHONY: serve install test test-clients lint tools bench soak constraints
 
 serve: install
 	@exec $(BIN)/doorstep serve $(ARGS)
@@ -21,6 +22,12 @@ install: .venv/installed
 test: .venv/installed-dev
 	@$(MAKE) --no-print-directory -j2 -O lint tools
 	$(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# Other people's programs that are too slow, or too large, for every run.
+test-clients: tools
+	@$(SYSTEM) $(CLIENT_PROGRAMS)
+	@$(BIN)/python scripts/install_test_tools.py tests/envs/clients
+	$(BIN)/pytest -q -m clients $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

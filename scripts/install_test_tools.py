@@ -3,6 +3,7 @@
 `tests/envs/NAME.pip` and `NAME.npm` list pinned packages. Separate folders keep other people's
 clients, sellers and verifiers from sharing, or constraining, the gateway's dependencies.
 `releases.git` lists Doorstep's own releases. Each is installed with the dependencies that it had.
+Arguments name lists, or folders of them: `tests/envs/clients` is for `make test-clients`.
 """
 
 import shutil
@@ -68,7 +69,11 @@ def install_packages(listing: Path) -> None:
     stamp.write_text(wanted)
 
 
+def listings_in(path: Path) -> list[Path]:
+    return sorted(each for each in path.iterdir() if each.is_file()) if path.is_dir() else [path]
+
+
 if __name__ == "__main__":
-    listings = [Path(name).absolute() for name in sys.argv[1:]]
+    paths = [Path(name).absolute() for name in sys.argv[1:]] or [ROOT / "tests" / "envs"]
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(install, listings or sorted((ROOT / "tests" / "envs").iterdir())))
+        list(pool.map(install, [listing for path in paths for listing in listings_in(path)]))
