@@ -18,6 +18,8 @@ class _Part(Described):
 
 
 class Cookie(_Part):
+    """A cookie, as Playwright saves it."""
+
     name: str
     value: str
     domain: str = Field(min_length=1)
@@ -29,11 +31,15 @@ class Cookie(_Part):
 
 
 class Item(_Part):
+    """One entry of `localStorage`."""
+
     name: str
     value: str
 
 
 class Origin(_Part):
+    """What one origin has stored."""
+
     origin: str = Field(pattern=r"^https?://[^/?#\s]+/?$")
     localStorage: list[Item] = []
 

@@ -41,18 +41,24 @@ ADVICE = {
 
 
 class OpenDialog(Described):
+    """A dialog that waits for an answer."""
+
     type: str
     """`alert`, `confirm`, `prompt` or `beforeunload`."""
     message: str
 
 
 class OpenTab(Described):
+    """One of the session's tabs."""
+
     index: int
     url: str
     current: bool
 
 
 class Refused(Described):
+    """A request of the page that did not go through."""
+
     method: str
     url: str
     outcome: Outcome

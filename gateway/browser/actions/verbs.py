@@ -180,6 +180,8 @@ def _spelled(value: object) -> object:
 
 
 class Entry(AgentInput):
+    """One field to fill."""
+
     ref: str = Field(max_length=100)
     value: Annotated[str, BeforeValidator(_spelled)] = Field(max_length=_TEXT)
     """Text, an option's label, or true or false for a checkbox or radio button."""

@@ -20,7 +20,7 @@ from gateway.browser import records
 from gateway.browser.errors import conflict, unavailable
 from gateway.browser.handover.asking import approved, obtain, question, session_of
 from gateway.browser.handover.inputs import Size
-from gateway.browser.handover.last_page import LastPages, PageAddress
+from gateway.browser.handover.last_page import HandOverAddress, LastPages
 from gateway.browser.handover.signin import SignIn, reopen, take
 from gateway.browser.handover.visit import Visit
 from gateway.browser.pool import Pool
@@ -50,7 +50,7 @@ _PARTLY_KEPT = (
 class _HandOver:
     session: Session
     ticket: Ticket
-    place: PageAddress
+    place: HandOverAddress
     sites: set[str]
     ready: asyncio.Event = field(default_factory=asyncio.Event)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # to open the visit, or end it
@@ -87,7 +87,7 @@ class HandOvers:
         self, caller: Caller | None, which: str, reason: str | None, url: str | None
     ) -> Ticket:
         """Lock the session and put a card in the inbox. None stands for the operator."""
-        chosen = None if url is None else PageAddress.at(url)
+        chosen = None if url is None else HandOverAddress.at(url)
         if caller:
             self._pool.admit(caller)
         self._check_here(record := await self._pool.find(caller, which))
@@ -154,7 +154,7 @@ class HandOvers:
         session: Session,
         by_operator: bool,
         reason: str | None,
-        place: PageAddress,
+        place: HandOverAddress,
         *,
         chosen: bool,
     ) -> _HandOver:

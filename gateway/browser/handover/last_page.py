@@ -22,7 +22,7 @@ _LONGEST_URL = 65_536
 
 
 @dataclass(frozen=True)
-class PageAddress:
+class HandOverAddress:
     """Where a hand-over starts and ends."""
 
     wanted: Target  # what the agent asked for, and is taken back to
@@ -45,10 +45,10 @@ class PageAddress:
 
 @dataclass
 class _Trail:
-    place: PageAddress
+    place: HandOverAddress
     moving: bool = False  # its reply was a redirect
     tab: str | None = None  # that shows it
-    written: PageAddress | None = None
+    written: HandOverAddress | None = None
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -66,20 +66,22 @@ class LastPages:
         if call.method != "GET":
             return
         if not trail:
-            trail = self._redirects[session] = _Trail(PageAddress(call.target, call.target))
+            trail = self._redirects[session] = _Trail(HandOverAddress(call.target, call.target))
             session.on_save.append(lambda: _save(session, trail))
-        trail.place = PageAddress(trail.place.wanted if trail.moving else call.target, call.target)
+        trail.place = HandOverAddress(
+            trail.place.wanted if trail.moving else call.target, call.target
+        )
         trail.moving = call.transfer.status in (301, 302, 303, 307, 308)
 
-    async def of(self, session: Session) -> PageAddress:
+    async def of(self, session: Session) -> HandOverAddress:
         if trail := self._redirects.get(session):
             await session.save()
             return trail.place
         with suppress(FileNotFoundError, ValueError, KeyError):
             saved = json.loads(await asyncio.to_thread(_path(session).read_bytes))
-            return replace(PageAddress.at(saved["start"]), wanted=Target.parse(saved["end"]))
+            return replace(HandOverAddress.at(saved["start"]), wanted=Target.parse(saved["end"]))
         if session.record.page:
-            return PageAddress.at(session.record.last_page["url"].partition("?")[0])
+            return HandOverAddress.at(session.record.last_page["url"].partition("?")[0])
         raise bad_request("no_page", "The session has opened no page, so give a `url` to open.")
 
 
@@ -105,7 +107,7 @@ def _follow(trail: _Trail, tabs: dict[str, str]) -> None:
     for tab, url in tabs.items():
         with suppress(Refusal):  # such as about:blank
             if len(url) <= _LONGEST_URL:
-                shown[tab] = PageAddress.at(url)
+                shown[tab] = HandOverAddress.at(url)
     if trail.tab not in shown:
         reached = Target.parse(place.reached.url)
         trail.tab = next((tab for tab, at in shown.items() if at.reached == reached), None)

@@ -17,7 +17,7 @@ from gateway.browser.handover.inputs import (
     Size,
     Text,
 )
-from gateway.browser.handover.last_page import PageAddress
+from gateway.browser.handover.last_page import HandOverAddress
 from gateway.browser.session import Session
 from gateway.browser.tabs import browser_error, until
 from gateway.model.outcome import Refusal
@@ -182,7 +182,7 @@ class Visit:
             await menu[0].select_option(index=index, force=True, timeout=5000)
 
     async def _move(self, move: Navigation) -> None:
-        page, url = self.pages[-1], PageAddress.at(move.url).start if move.type == "go" else ""
+        page, url = self.pages[-1], HandOverAddress.at(move.url).start if move.type == "go" else ""
         await self.answer(accept=False)
         if url:
             self._later(page.goto(url, wait_until="commit"))

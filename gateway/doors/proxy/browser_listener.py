@@ -21,6 +21,8 @@ async def listen_for_browsers(
         return None
 
     class Greeted(asyncio.Protocol):
+        """A browser's connection, once its TLS handshake is done."""
+
         def connection_made(self, transport: Any) -> None:
             name = getattr(transport.get_extra_info("ssl_object"), "server_name", "")
             if not (login := logins.by_name.get(name)):  # its browser stopped during the handshake
