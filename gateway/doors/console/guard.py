@@ -11,6 +11,7 @@ from aiohttp.typedefs import Handler
 from gateway.doors.console.backend import Backend
 from gateway.doors.console.replies import OPERATOR, problems
 from gateway.doors.console.signin import SignIns
+from gateway.doors.tokens import bearer_token
 from gateway.model.outcome import bad_request
 from gateway.model.replica import Replica
 from gateway.model.target import is_address, split_authority
@@ -131,8 +132,7 @@ def guarded_app(guard: Guard) -> web.Application:
 
 
 def _bearer(request: web.Request) -> str:
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else ""
+    return bearer_token(request.headers.get("Authorization"))
 
 
 def _same(given: str, secret: str) -> bool:

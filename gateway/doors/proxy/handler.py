@@ -15,12 +15,12 @@ from gateway.doors.problems import problem_response
 from gateway.doors.proxy.connection import Connection, head_too_large
 from gateway.doors.proxy.reading import (
     check_agreement,
-    proxy_token,
     refuse_background,
     request_of,
     target_of,
 )
 from gateway.doors.proxy.relay import Sent, refuse_if_replaced, relay
+from gateway.doors.tokens import proxy_token
 from gateway.model.call import Call, Door
 from gateway.model.caller import Caller
 from gateway.model.message import Request

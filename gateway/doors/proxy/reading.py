@@ -1,7 +1,6 @@
 """Reading a proxied request: who sent it, where it goes and what it carries."""
 
 import asyncio
-import base64
 from collections.abc import Callable
 
 from aiohttp import HttpVersion11, web
@@ -15,18 +14,6 @@ from gateway.model.outcome import Refusal, bad_request
 from gateway.model.shares import Lease
 from gateway.model.target import DEFAULT_PORTS, Target, split_authority, split_url
 from gateway.net import heads
-
-
-def proxy_token(authorization: str | None) -> str | None:
-    """The token of a Proxy-Authorization header. The user name is only a label."""
-    scheme, _, value = (authorization or "").strip().partition(" ")
-    if scheme.lower() != "basic":
-        return value.strip() if scheme.lower() == "bearer" else None
-    try:
-        user, _, password = base64.b64decode(value.strip()).decode().partition(":")
-    except ValueError:
-        return None
-    return password or user
 
 
 def target_of(request: web.BaseRequest, info: ConnectionInfo) -> Target:

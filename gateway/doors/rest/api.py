@@ -15,6 +15,7 @@ from gateway.auth.refusals import Unauthenticated
 from gateway.doors.peers import is_secure
 from gateway.doors.problems import badly_framed, label, problem_response
 from gateway.doors.proxy.connection import Connection
+from gateway.doors.tokens import bearer_token
 from gateway.model.call import Call, Door, new_id
 from gateway.model.caller import Caller
 from gateway.model.message import Request
@@ -87,8 +88,7 @@ class AgentGuard:
         if request.path == DESCRIPTION or request.path.startswith(_OWN_SECRET):
             request[_CALLER] = _NOBODY
             return await handler(request)
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        bearer = token.strip() if scheme.lower() == "bearer" else None
+        bearer = bearer_token(request.headers.get("Authorization"))
         try:
             caller = request[_CALLER] = await self.callers.authenticate(bearer)
         except Unauthenticated as refusal:
