@@ -3,6 +3,7 @@
 import errno
 import os
 import resource
+from functools import cache
 from typing import NamedTuple
 
 from gateway.model.outcome import Outcome, Refusal
@@ -30,7 +31,11 @@ class Descriptors(NamedTuple):
 
 def descriptors() -> Descriptors:
     """What this leaves is for the store, the operator's port, browsers and workers."""
-    allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return _shared_out(resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+
+
+@cache
+def _shared_out(allowed: int) -> Descriptors:
     if allowed == resource.RLIM_INFINITY:
         allowed = 2**31
     spare = min(_SPARE_FILES, allowed // 2)
