@@ -107,6 +107,8 @@ class ApprovalStage(Stage):
         allowed, contested = await self._store.read(_allowance, call, rule_id, self._clock.now())
         # With no ticket to compare it with, or too large to have one, a body streams on.
         body = None if allowed and not contested else await upload.whole(limit) if upload else b""
+        if call.decision.ask_each:  # reading the body may have brought an override to light
+            allowed = None
         if body is not None:
             ask = await _question(call, body, rule_id, allowances.covers(policy, call.rules))
             await uninterrupted(self._consult(call, ask, body, allowed))

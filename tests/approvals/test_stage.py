@@ -162,6 +162,21 @@ def test_an_allowed_rule_does_not_cover_an_override_to_another(gateway, origin, 
     decide(gateway, ticket_of(client.post(url, data={"_method": "delete"})), "deny")
 
 
+def test_an_allowed_rule_does_not_cover_an_override_late_in_a_body(gateway, origin, url):
+    rules = [{"match": origin.host, "methods": m, "access": "ask"} for m in ("POST", "DELETE")]
+    gateway.write_policy({"sites": rules, "limits": {"kept_body": 1_000_000}})
+    client, form = gateway.client(), {"Content-Type": "application/x-www-form-urlencoded"}
+    # While a ticket stands, the stage reads each body whole, and so meets the override itself.
+    decide(gateway, ticket_of(client.post(url, data={"a": 0})), "deny")
+    decide(gateway, ticket_of(client.post(url, data={"a": 1})), allow_for="5m")
+    late = b"a=" + b"x" * 700_000 + b"&_method=DELETE&b="
+    too_large = client.post(url, content=iter([late, b"x" * 400_000]), headers=form)
+    whole = client.post(url, content=late, headers=form)
+    assert (whole.status_code, too_large.status_code) == (403, 413)
+    decide(gateway, ticket_of(whole), "deny")
+    assert origin.requests() == []
+
+
 def test_a_request_with_a_price_needs_one_approval_of_each_kind(asking, origin):
     client, url = asking.client(), priced(origin, "/order", 10_000)
     decide(asking, ticket_of(client.post(url, json=[1])))
