@@ -56,17 +56,17 @@ class LastPages:
     """Follows each named session's last page, and saves it whenever its cookies are saved."""
 
     def __init__(self) -> None:
-        self._redirects: WeakKeyDictionary[Session, _Trail] = WeakKeyDictionary()
+        self._trails: WeakKeyDictionary[Session, _Trail] = WeakKeyDictionary()
 
     def note(self, session: Session, call: Call) -> None:
         if not session.sticky or call.headers.get("Sec-Fetch-Dest") not in _WHOLE_TAB:
             return
-        if trail := self._redirects.get(session):
+        if trail := self._trails.get(session):
             trail.tab = None  # after a form, its address is none to open again
         if call.method != "GET":
             return
         if not trail:
-            trail = self._redirects[session] = _Trail(HandOverAddress(call.target, call.target))
+            trail = self._trails[session] = _Trail(HandOverAddress(call.target, call.target))
             session.on_save.append(lambda: _save(session, trail))
         trail.place = HandOverAddress(
             trail.place.wanted if trail.moving else call.target, call.target
@@ -74,7 +74,7 @@ class LastPages:
         trail.moving = call.transfer.status in (301, 302, 303, 307, 308)
 
     async def of(self, session: Session) -> HandOverAddress:
-        if trail := self._redirects.get(session):
+        if trail := self._trails.get(session):
             await session.save()
             return trail.place
         with suppress(FileNotFoundError, ValueError, KeyError):
