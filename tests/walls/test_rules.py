@@ -224,9 +224,7 @@ CONTENT = [
     page("List", "<p>Please confirm you want to leave. Click the button to continue.</p>"),
     page("Pay", "<p>Opening a secure connection. You will be redirected in a few seconds.</p>"),
     page("Jigsaw", "<p>Drag the pieces to solve the puzzle, or try again later.</p>"),
-    page(
-        "Robots", "<h1>Build a robot</h1><p>Press the button, and check your connection.</p>"
-    ),
+    page("Robots", "<h1>Build a robot</h1><p>Press the button, and check your connection.</p>"),
     page("Gate 4", "<h1>Airport guide</h1><p>The security check takes a moment.</p>"),
     page("Banned books", '<img src="/shelf.jpg">'),
     page("Bakery", "<h1>Corner Bakery</h1><p>Open daily.</p><script src=/antibot.js></script>"),
