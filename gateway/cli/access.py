@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
@@ -36,9 +36,20 @@ def access(here: Installation, agent: str | None, label: str) -> Iterator[Endpoi
         yield Endpoint(instance.agents_url, minted.token, own_tls(instance))
 
 
-def post_fetch(gateway: Endpoint, asked: dict[str, Any]) -> dict[str, Any]:
-    with suppress(ValueError):
-        answer = json.loads(gateway.post("/v1/fetch", asked, timeout=None)[1])
+def post_fetch(
+    gateway: Endpoint,
+    asked: dict[str, Any],
+    path: str = "/v1/fetch",
+    on_progress: Callable[[dict[str, int]], None] = lambda _: None,
+) -> dict[str, Any]:
+    accepted = "application/json, text/event-stream"
+    with suppress(ValueError), gateway.open(path, asked, None, accepted) as response:
+        answer = None
+        if response.headers.get_content_type() != "text/event-stream":
+            answer = json.load(response)
+        for line in response:
+            if line.startswith(b"data: ") and "outcome" not in (answer := json.loads(line[6:])):
+                on_progress(answer)
         if isinstance(answer, dict) and "outcome" in answer:
             return answer
     raise OperatorError(f"{gateway.url} is not a Doorstep gateway's agents' port.")

@@ -10,11 +10,14 @@ from gateway.cli.access import ActAsOption, access, post_fetch
 from gateway.cli.commands import Commands
 from gateway.cli.common import JsonOption, flag, option, plain, print_json, say
 from gateway.cli.installation import Installation
+from gateway.cli.running import Endpoint
+from gateway.model.outcome import OperatorError
 from gateway.model.target import as_url
 
 app = Commands()
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
 _ALL = 10**9  # the gateway cuts it down to its longest slice
+_LONGEST_BATCH = 600  # seconds
 Format = Literal["markdown", "text", "html"]
 Render = Literal["auto", "always", "never"]
 
@@ -22,7 +25,7 @@ Render = Literal["auto", "always", "never"]
 @app.command()
 def fetch(
     here: Installation,
-    url: Annotated[str, typer.Argument(metavar="URL")],
+    urls: Annotated[list[str], typer.Argument(metavar="URL...")],
     format: Annotated[Format, typer.Option(help="How to give an HTML page.")] = "markdown",
     render: Annotated[Render, typer.Option(help="When to use a browser.")] = "auto",
     session: Annotated[str | None, option("ID|NAME", "Use this browser session's sign-in.")] = None,
@@ -35,33 +38,49 @@ def fetch(
     as_json: JsonOption = False,
     agent: ActAsOption = None,
 ) -> None:
-    """Print a page as an agent would get it. Exits with 1 if it is not content."""
-    asked = {
-        "url": as_url(url),
-        "format": format,
-        "render": render,
-        "session": session,
-        "whole_page": whole_page,
-        "max_chars": max_chars or _ALL,
-        "offset": offset,
-        "partial": partial,
-    }
+    """Print a page as an agent would get it. Exits with 1 if it is not content.
+
+    Several addresses are read as one batch, which gives the first slice of each.
+    """
+    asked = {"format": format, "render": render, "whole_page": whole_page, "max_chars": max_chars}
+    alone = {"session": session, "offset": offset, "partial": partial}
+    if len(urls) > 1 and any(alone.values()):
+        raise OperatorError("--session, --offset and --partial go with one address only.")
     with access(here, agent, "fetch") as gateway:
-        page = post_fetch(gateway, asked)
-        while page.get("truncated") and not max_chars:
-            rest = {"offset": page["next_offset"], "version": page["version"]}
-            more = post_fetch(gateway, asked | rest)
-            if more["outcome"] == "ok":
-                more |= {"text": page["text"] + more["text"], "offset": offset}
-                more["cached"] = page["cached"]
-            page = more
+        if len(urls) == 1:
+            answer = _one(gateway, {"url": as_url(urls[0]), **asked, **alone})
+        else:
+            batch = {"urls": list(map(as_url, urls)), "seconds": _LONGEST_BATCH, **asked}
+            answer = post_fetch(gateway, batch, "/v1/fetch/batch", _print_progress)
+    pages = answer.get("results", [answer])
     if as_json:
-        print_json(page)
-    elif page["outcome"] == "ok":
-        _print_page(page)
-    else:
-        _print_refusal(page)
-    raise typer.Exit(int(page["outcome"] != "ok"))
+        print_json(answer)
+    for page in [] if as_json else pages:
+        if "results" in answer:
+            print(f"==> {plain(page['url'])} <==", flush=True)
+        (_print_page if page["outcome"] == "ok" else _print_refusal)(page)
+    raise typer.Exit(int(any(page["outcome"] != "ok" for page in pages)))
+
+
+def _one(gateway: Endpoint, asked: dict[str, Any]) -> dict[str, Any]:
+    """All the text, unless one slice was asked for."""
+    if asked["max_chars"]:
+        return post_fetch(gateway, asked)
+    asked = asked | {"max_chars": _ALL}
+    page = post_fetch(gateway, asked)
+    while page.get("truncated"):
+        rest = {"offset": page["next_offset"], "version": page["version"]}
+        more = post_fetch(gateway, asked | rest)
+        if more["outcome"] == "ok":
+            more |= {"text": page["text"] + more["text"], "offset": page["offset"]}
+            more["cached"] = page["cached"]
+        page = more
+    return page
+
+
+def _print_progress(progress: dict[str, int]) -> None:
+    if sys.stderr.isatty():
+        print(f"{progress['done']} of {progress['total']}", end="\r", file=sys.stderr)
 
 
 def _print_page(page: dict[str, Any]) -> None:

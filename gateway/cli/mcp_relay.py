@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import httpx2
 from mcp import Client, types
 from mcp.client.streamable_http import streamable_http_client
-from mcp.server import Server
+from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
@@ -16,7 +16,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from gateway import __version__
 from gateway.cli.running import Endpoint
 from gateway.model.call import new_id
-from gateway.model.mcp import INSTRUCTIONS
+from gateway.model.mcp import INSTRUCTIONS, Toolset
 from gateway.model.outcome import OperatorError, Outcome, Refusal
 from gateway.model.problem import problem
 
@@ -35,10 +35,11 @@ class StdioRelay:
     """An MCP server that hands each message to the gateway."""
 
     def __init__(
-        self, reach: Callable[[], AbstractContextManager[Endpoint]], held: ExitStack
+        self, reach: Callable[[], AbstractContextManager[Endpoint]], held: ExitStack, tools: Toolset
     ) -> None:
         self._reach = reach
         self._held = held
+        self._tools = tools
         self._finding = asyncio.Lock()
         self._tls = httpx2.create_ssl_context()
         self._gateway = self._held.enter_context(reach())
@@ -62,10 +63,14 @@ class StdioRelay:
         return types.ListToolsResult(tools=listed.tools)
 
     async def _call_tool(
-        self, _context: object, params: types.CallToolRequestParams
+        self, context: ServerRequestContext[Any, Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
+        def call(client: Client) -> Awaitable[types.CallToolResult]:
+            report = context.session.report_progress  # which does nothing unless the host asked
+            return client.call_tool(params.name, params.arguments, progress_callback=report)
+
         try:
-            result = await self._ask(lambda client: client.call_tool(params.name, params.arguments))
+            result = await self._ask(call)
         except _Failed as failed:
             content: list[types.ContentBlock] = [types.TextContent(type="text", text=failed.text)]
             return types.CallToolResult(
@@ -74,6 +79,8 @@ class StdioRelay:
         return types.CallToolResult(
             content=result.content,
             structured_content=result.structured_content,
+            _meta={k: v for k, v in (result.meta or {}).items() if k.startswith("doorstep/")}
+            or None,
             is_error=result.is_error,
         )
 
@@ -107,7 +114,8 @@ class StdioRelay:
             event_hooks={"response": [_raise_problem]},
         )
         try:
-            transport = streamable_http_client(f"{gateway.url}/mcp", http_client=http)
+            url = f"{gateway.url}/mcp?tools={self._tools}"
+            transport = streamable_http_client(url, http_client=http)
             version = MODERN_PROTOCOL_VERSIONS[-1]  # which needs no handshake
             async with http, Client(transport, mode=version, validate_tool_results=False) as client:
                 return await question(client)

@@ -3,7 +3,8 @@
 import http.client
 import json
 import ssl
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
@@ -26,8 +27,15 @@ class Endpoint:
         return {"Authorization": f"Bearer {self.token}"}
 
     def post(self, path: str, body: Any, timeout: float | None) -> tuple[int, bytes]:
+        with self.open(path, body, timeout) as response:
+            return response.status, response.read()
+
+    @contextmanager
+    def open(
+        self, path: str, body: Any, timeout: float | None, accept: str = "*/*"
+    ) -> Iterator[http.client.HTTPResponse]:
         """Directly, since a proxy that the environment names must never see the token."""
-        headers = {**self.headers, "Content-Type": "application/json"}
+        headers = {**self.headers, "Content-Type": "application/json", "Accept": accept}
         data = None if body is None else json.dumps(body)
         try:
             address = urlsplit(self.url)
@@ -38,8 +46,7 @@ class Endpoint:
             )
             with closing(connection):
                 connection.request("POST", address.path + path, data, headers)
-                response = connection.getresponse()
-                return response.status, response.read()
+                yield connection.getresponse()
         except (OSError, http.client.HTTPException) as error:
             raise OperatorError(f"The gateway at {self.url} did not answer: {error}") from None
 

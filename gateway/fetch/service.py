@@ -1,11 +1,14 @@
 """Fetch as its doors see it: a request in, a slice of text or a Refusal out."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from gateway.auth.callers import Callers
 from gateway.browser.errors import OwnedByPeer
 from gateway.browser.render import Renderer
+from gateway.fetch.batch import Batch, BatchRequest, read_batch
 from gateway.fetch.extract.document import media_type
 from gateway.fetch.job import FetchJob
 from gateway.fetch.pages import FetchedPage, KeptPages
@@ -78,6 +81,12 @@ class FetchService:
         via = "kept" if answer.cached else "browser" if answer.rendered else "http"
         self._fetches.labels(Outcome.OK, via).inc()
         return answer
+
+    async def batch(
+        self, caller: Caller, door: Door, asked: BatchRequest, report: Callable[[int, int], None]
+    ) -> Batch:
+        limits, lease = self._policy.settings.fetch, self.memory.lease(caller.agent)
+        return await read_batch(asked, partial(self.fetch, caller, door), limits, lease, report)
 
     async def check(self, caller: Caller, door: Door, url: str) -> Allowed:
         """Whether `url` may be fetched. The site is asked for its robots.txt at most."""

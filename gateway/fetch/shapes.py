@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from gateway.fetch.extract.document import Format, Given
 from gateway.model.validation import Strict
@@ -20,36 +20,46 @@ class CheckRequest(Strict):
     """An http:// or https:// address."""
 
 
-class FetchRequest(CheckRequest):
-    """The page to read, and how to give it."""
+class Lenient(Strict):
+    """A request as a model writes it: with null for a field that it leaves alone."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {name: value for name, value in given.items() if value is not None}
+
+
+class ReadOptions(Lenient):
+    """How to give a page, alone or in a batch."""
 
     format: Format = "markdown"
     """How to give an HTML page. `html` is the page's own markup. Other types come as they are."""
     render: Literal["auto", "always", "never"] = "auto"
     """When to use a browser. `auto` does so only for a page that is empty without its scripts."""
-    session: str | None = Field(default=None, min_length=1, max_length=200)
-    """The name or id of an existing browser session, whose sign-in to use."""
     whole_page: bool = False
     """Keep menus, sidebars and footers too."""
     max_chars: int | None = Field(default=None, ge=1)
     """The most characters to return."""
+
+    @field_validator("render", mode="before")
+    @classmethod
+    def _true_or_false(cls, given: Any) -> Any:
+        return ("always" if given else "never") if isinstance(given, bool) else given
+
+
+class FetchRequest(ReadOptions, CheckRequest):
+    """The page to read, and how to give it."""
+
+    session: str | None = Field(default=None, min_length=1, max_length=200)
+    """The name or id of an existing browser session, whose sign-in to use."""
     offset: int = Field(default=0, ge=0)
     """Where to start: the `next_offset` of the slice before."""
     version: str | None = Field(default=None, max_length=64)
     """The `version` of the slice before. If the text has changed since, the fetch is refused."""
     partial: bool = False
     """Take the part that came of a paid page which did not come whole."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _as_models_write(cls, given: Any) -> Any:
-        """Models send null for a field that they leave alone, and true or false for `render`."""
-        if not isinstance(given, dict):
-            return given
-        kept = {name: value for name, value in given.items() if value is not None}
-        if isinstance(kept.get("render"), bool):
-            kept["render"] = "always" if kept["render"] else "never"
-        return kept
 
     @model_validator(mode="after")
     def _session_needs_a_browser(self) -> Self:

@@ -1,5 +1,8 @@
 """What an MCP host is told about the gateway, over either transport."""
 
+from typing import Literal
+
+Toolset = Literal["fetch", "all"]
 INSTRUCTIONS = (
     "Doorstep reads the web for you and tells you the truth about what came back. A tool error "
     "means that you have not seen the page: do what its note says, tell your user, and never guess "

@@ -13,7 +13,7 @@ from gateway.model.call import new_id
 from gateway.model.outcome import Verdict
 from gateway.operations.declaration import Invocation, Labels, Operation, Operations, Tool
 from gateway.operations.sessions import Named
-from gateway.operations.tool_result import ToolResult, fields, with_site_text
+from gateway.operations.tool_result import Image, ToolResult, fields, with_site_text
 
 _OURS = {"outcome", "reason", "changed", "status", "next_offset"}
 _SITES = {"url", "title", "dialog", "tabs", "download", "refused"}
@@ -34,8 +34,9 @@ def declare(operations: Operations, pool: Pool, actions: Actions) -> None:
     async def as_tool(who: Invocation, asked: Any) -> ToolResult:
         async with pool.named(who.caller, asked.session) as session:  # made if there is none
             page = await actions.run(session, asked)
-        data = page.model_dump(mode="json", exclude={"image"})
-        return with_site_text(data, _OURS, fields(data, _SITES), page.snapshot, jpeg=page.image)
+        data = page.model_dump(mode="json", exclude={"image", "snapshot"})
+        images = [Image(page.image, "image/jpeg")] if page.image else []
+        return with_site_text(data, _OURS, fields(data, _SITES), page.snapshot, images=images)
 
     for name, kind in ACTIONS.items():
         text, path = kind.__doc__ or "", f"/v1/sessions/{{id}}/{name}"

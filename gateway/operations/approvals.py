@@ -102,6 +102,7 @@ def declare(
             "is approved, repeat the call that asked for it.",
             effect="reads",
             adapter=as_tool,
+            toolset="fetch",
         ),
     )
     async def get_approval(who: Invocation, ticket_id: str, asked: WaitQuery) -> Approval:

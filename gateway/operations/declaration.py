@@ -4,20 +4,39 @@ An operation's function takes the `Invocation`, then one string for each `{part}
 its input as `asked`. It returns its output, and raises a Refusal for any outcome but `ok`.
 """
 
+import asyncio
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
 from gateway.model.call import Door
 from gateway.model.caller import Caller
+from gateway.model.mcp import Toolset
 from gateway.model.outcome import Verdict
 from gateway.operations.tool_result import ToolResult
 
 Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
+
+
+class Progress:
+    """How far a long operation has come, which its door tells the client."""
+
+    def __init__(self) -> None:
+        self.done, self.total = 0, 0
+        self.advanced = asyncio.Event()
+        self.on_start: Callable[[], None] | None = None
+
+    def report(self, done: int, total: int) -> None:
+        """The first report promises a result, since a door may then send its status."""
+        if done > self.done and done < total:  # the result itself says that all is done
+            self.advanced.set()
+        self.done, self.total = done, total
+        if self.on_start:
+            self.on_start()
 
 
 @dataclass(frozen=True)
@@ -27,6 +46,7 @@ class Invocation:
     caller: Caller
     door: Door
     socket_origin: str  # ws:// or wss://, with the host and port that the agent used
+    progress: Progress = field(default_factory=Progress)
 
 
 class Labels(NamedTuple):
@@ -48,6 +68,7 @@ class Tool:
     # For a tool whose arguments or result are not the operation's own.
     adapter: Callable[[Invocation, Any], Awaitable[ToolResult]] | None = None
     arguments: type[BaseModel] | None = None  # by default, the annotation of `asked`
+    toolset: Toolset = "all"  # the smallest set that lists it
 
 
 @dataclass(frozen=True)

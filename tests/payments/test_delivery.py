@@ -297,5 +297,5 @@ async def test_an_mcp_client_is_told_the_price_and_buys_once_approved(payer, sho
         with payer.transaction() as conn:
             tickets.decide(conn, asked["approval_id"], True, "me", None, Approvals(), time.time())
         bought = await client.call_tool("fetch", {"url": shop.url()})
-    assert bought.structured_content["text"] == "The goods"
+    assert "\nThe goods\n" in bought.content[0].text
     assert states(payer) == [("paid", True)]

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def mount(app: web.Application, operations: Operations, tasks: Tasks) -> None:
     endpoint: McpEndpoint | None = None
 
-    async def handle(request: web.Request) -> web.Response:
+    async def handle(request: web.Request) -> web.StreamResponse:
         nonlocal endpoint
         scheme, _, authority = request.headers.get("Origin", "").partition("://")
         if scheme in ("http", "https") and authority != request.host:

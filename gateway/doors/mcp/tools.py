@@ -6,16 +6,12 @@ from typing import Any
 from mcp import types
 
 from gateway.doors.problems import document_of
-from gateway.model.outcome import Outcome, Refusal
+from gateway.model.outcome import Refusal
 from gateway.model.validation import parse
 from gateway.operations.declaration import Invocation, Operation, Tool
-from gateway.operations.tool_result import ToolResult, fields, plain
+from gateway.operations.tool_result import ToolResult, failed, plain
 
-_WAIT = (
-    "A person must approve this first. Tell your user, call wait_for_approval with "
-    "`approval_id`, and once it is approved repeat the same call."
-)
-_FOR_HTTP = {"type", "title", "status"}
+_FIELDS = "doorstep/result"
 
 
 class McpTool:
@@ -42,19 +38,18 @@ class McpTool:
 
 
 def refused(refusal: Refusal) -> types.CallToolResult:
-    document = document_of(refusal)
-    if refusal.outcome is Outcome.APPROVAL and refusal.approval_id:
-        document["note"] = _WAIT
-    rest = fields(document, document.keys() - _FOR_HTTP - {"note"})
-    return _result(ToolResult(f"{document['note']}\n\n{rest}", document, failed=True))
+    return _result(failed(document_of(refusal)))
 
 
 def _result(result: ToolResult) -> types.CallToolResult:
     content: list[types.ContentBlock] = [types.TextContent(type="text", text=result.text)]
-    if result.jpeg:
-        content.append(types.ImageContent(type="image", data=result.jpeg, mime_type="image/jpeg"))
+    for data, media_type in result.images:
+        content.append(types.ImageContent(type="image", data=data, mime_type=media_type))
     return types.CallToolResult(
-        content=content, structured_content=result.data, is_error=result.failed
+        content=content,
+        structured_content=result.data if result.structured else None,
+        _meta=None if result.structured else {_FIELDS: result.data},
+        is_error=result.failed,
     )
 
 

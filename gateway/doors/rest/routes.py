@@ -1,14 +1,19 @@
 """A route for each operation: its request becomes the input, and its output the reply."""
 
+import json
+from functools import partial
+
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel
 
-from gateway.doors.problems import label
+from gateway.doors.heartbeat import Heartbeat, event
+from gateway.doors.problems import document_of, label
 from gateway.doors.rest.api import hold_reply, invocation_of
 from gateway.model.message import Headers
+from gateway.model.outcome import Refusal
 from gateway.model.validation import parse
-from gateway.operations.declaration import Operation, Operations, is_model
+from gateway.operations.declaration import Operation, Operations, Progress, is_model
 
 FILE_TYPE = "application/octet-stream"
 
@@ -20,13 +25,32 @@ def mount(app: web.Application, operations: Operations) -> None:
 def _handler(operation: Operation) -> Handler:
     names = operation.path_names
 
-    async def handle(request: web.Request) -> web.Response:
+    async def handle(request: web.Request) -> web.StreamResponse:
         given: list[object] = [request.match_info[name] for name in names]
         if operation.input:
             given.append(await _input(operation, request))
-        return _reply(operation, request, await operation.perform(invocation_of(request), *given))
+        who = invocation_of(request)
+        heartbeat = Heartbeat(request, who.progress)
+        who.progress.on_start = partial(heartbeat.start, partial(_progress, who.progress))
+        try:
+            with heartbeat:
+                response = _reply(operation, request, await operation.perform(who, *given))
+        except Refusal as refusal:
+            if not heartbeat.begun:
+                raise
+            return await heartbeat.finish("result", json.dumps(document_of(refusal)).encode())
+        finally:
+            who.progress.on_start = None  # a cycle, which would keep the request and its reply
+        if not heartbeat.begun:
+            return response
+        assert isinstance(response.body, bytes)
+        return await heartbeat.finish("result", response.body)
 
     return handle
+
+
+def _progress(progress: Progress, _beat: int) -> bytes:
+    return event("progress", json.dumps({"done": progress.done, "total": progress.total}).encode())
 
 
 async def _input(operation: Operation, request: web.Request) -> object:

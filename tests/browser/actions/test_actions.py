@@ -202,6 +202,6 @@ async def test_the_tools_of_mcp(driven, origin):
         driven.operator.post(f"/api/approvals/{ticket['id']}/approve").raise_for_status()
         waited = await client.call_tool("wait_for_approval", {"approval_id": ticket["id"]})
         assert not waited.is_error
-        assert (await call("snapshot")).structured_content["title"] == "Sign in"
+        assert (await call("snapshot")).meta["doorstep/result"]["title"] == "Sign in"
         assert not (await call("close")).is_error
         assert (await call("close")).structured_content["reason"] == "no_session"

@@ -34,7 +34,7 @@ def test_actions_fetch_mcp_and_the_live_view_reach_the_holder(make_gateway, post
     async def title():
         async with over_http(other) as client:
             page = await client.call_tool("browser_snapshot", {"session": "club"})
-            return page.structured_content["title"]
+            return page.meta["doorstep/result"]["title"]
 
     assert asyncio.run(title()) == "Members"
     assert [each.metric("doorstep_browser_running") for each in (holder, other)] == [1, 0]

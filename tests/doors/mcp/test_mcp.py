@@ -28,8 +28,9 @@ async def over_http(gateway, agent="default", mode="auto", **headers):
             yield client
 
 
-def over_stdio(env, mode="auto"):
-    command = StdioServerParameters(command=sys.executable, args=["-m", "gateway", "mcp"], env=env)
+def over_stdio(env, mode="auto", *options):
+    args = ["-m", "gateway", "mcp", *options]
+    command = StdioServerParameters(command=sys.executable, args=args, env=env)
     return Client(command, mode=mode)
 
 
@@ -43,12 +44,15 @@ async def test_fetch_over_http(gateway, origin, mode):
         first = await client.call_tool("fetch", {"url": url, "max_chars": 200})
         rest = await client.call_tool("fetch", {"url": url, "offset": 200, "links": True})
     assert not first.is_error and "next_offset: 200" in first.content[0].text
-    assert (
-        PARAGRAPHS[7] in rest.content[0].text and PARAGRAPHS[7] in rest.structured_content["text"]
-    )
-    assert "Section 1" in rest.content[0].text and "links" not in first.structured_content
+    assert PARAGRAPHS[7] in rest.content[0].text
+    assert rest.model_dump_json().count(PARAGRAPHS[7]) == 1
+    assert rest.structured_content is None  # or some hosts would show nothing else
+    assert "Section 1" in rest.content[0].text and "links:" not in first.content[0].text
     assert len(origin.requests()) == 1
-    assert gateway.decisions(request_id=first.structured_content["request_id"])[0]["door"] == "mcp"
+    assert (
+        gateway.decisions(request_id=first.meta["doorstep/result"]["request_id"])[0]["door"]
+        == "mcp"
+    )
 
 
 async def test_a_page_cannot_close_its_fence(gateway, origin):

@@ -14,9 +14,9 @@ MB = 1_000_000
 
 
 async def test_an_mcp_reply_counts_until_its_client_has_read_it(gateway, origin):
-    gateway.write_policy({"fetch": {"memory": "64MB", "max_slice": MB}})
-    # Over 7 MB as JSON, in text and structure together: no socket takes it all.
-    asked = {"url": origin.page("/", "a\x01" * 550_000, type="text/plain"), "max_chars": MB}
+    gateway.write_policy({"fetch": {"memory": "64MB", "max_slice": 2 * MB}})
+    # Over 7 MB as JSON: no socket takes it all.
+    asked = {"url": origin.page("/", "a\x01" * 1_000_000, type="text/plain"), "max_chars": 2 * MB}
     call = {"name": "fetch", "arguments": asked}
     body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
     request = (
