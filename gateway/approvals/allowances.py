@@ -13,7 +13,7 @@ from gateway.model.outcome import OperatorError
 from gateway.model.rules import Rules
 from gateway.policy.policy import Policy
 from gateway.policy.schema.approvals import Approvals
-from gateway.policy.schema.rules import EVERY_HOST, AgentRule
+from gateway.policy.schema.rules import EVERY_HOST
 from gateway.store.database import lock
 from gateway.store.tables.approvals import allowances, approvals
 
@@ -28,13 +28,8 @@ def rule_id(policy: Policy, rules: Rules) -> str:
 
 def covers(policy: Policy, rules: Rules) -> str:
     """What the rule asks about, in words."""
-    match rules.access_key:
-        case ("sites", int(index), _):
-            rule: AgentRule = policy.settings.sites[index]
-        case ("agents", str(agent), "sites", int(index), _):
-            rule = policy.agent(agent).sites[index]
-        case _:
-            return "requests to any site that has no rule of its own"
+    if not (rule := policy.rule_at(rules.access_key)):
+        return "requests to any site that has no rule of its own"
     hosts = ["any site"] if EVERY_HOST in rule.match else rule.match
     under = f" under {_some(list(map(str, rule.paths)))}" if rule.paths else ""
     return visible(f"{', '.join(rule.methods)} requests to {_some(hosts)}{under}".strip())

@@ -15,6 +15,7 @@ from gateway.pipeline.explanation import Explanation
 from gateway.pipeline.open_calls import OpenCalls
 from gateway.pipeline.stage import Rest, Stage
 from gateway.policy.kinds import claimed_kind
+from gateway.policy.mends import narrowest
 from gateway.policy.policy import Policy
 from gateway.policy.source import PolicySource
 from gateway.util.tasks import uninterrupted
@@ -136,13 +137,7 @@ def _judge_robots_txt(call: Call, policy: Policy) -> None:
 
 def _denied(call: Call, policy: Policy) -> Refusal:
     rule, agent = call.rules.sources.get("access"), call.caller.agent
-    # A shared rule cannot open what an agent's own rule closes, nor always what another one does.
-    mend = f"To allow it, change the rule at {rule} to `access: allow`, or narrow it."
-    for key, sites in (("defaults",), "sites"), (("agents", agent), f"agents.{agent}.sites"):
-        if str(policy.places.get((*key, "access"))) == rule:
-            mend = (
-                f"To allow it, add a rule under `{sites}` with `access: allow`, or change {rule}."
-            )
+    mend = narrowest(policy, call, "access", "allow", "To allow just this")
     return Refusal(
         Outcome.DENIED,
         "policy",

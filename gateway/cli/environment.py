@@ -56,7 +56,7 @@ def check_variables(home: Home, policy: Policy, agent: str) -> None:
 
     A temporary gateway has the environment of the command that started it, and no other's.
     """
-    own = (each for each in policy.settings.secrets if not each.agents or agent in each.agents)
+    own = (each for each in policy.settings.secrets if each.is_for(agent))
     sources = {
         source.env: source
         for source in map(values.source_of, own)

@@ -60,6 +60,10 @@ def _lines(answer: dict[str, Any]) -> list[str]:
         lines.append(f"  {step['stage']:<9} {verdict:<7} {step['detail']}{rule}")
         if step["mend"]:
             lines.append(f"{'':20}{step['mend']}")
+    if answer["precedence"]:
+        lines += ["", f"Rules that name {answer['agent']}, and their rivals:"]
+    for claim in answer["precedence"]:
+        lines.append("  {key:<15} for {agents:<14} {rule}  {result}".format(**claim))
     if answer["reason"]:
         lines += ["", f"Outcome: {answer['outcome']} ({answer['reason']})."]
     elif any(step["verdict"] == "unknown" for step in answer["stages"]):

@@ -87,10 +87,12 @@ def standing(conn: sa.Connection, limit: BudgetLimit, now: float) -> BudgetUsage
 def standings(conn: sa.Connection, policy: Policy, now: float) -> list[BudgetUsage]:
     """The overall and agents' budgets, and those of the sites and live grants that have spent."""
     limits = _rolling("overall", "", policy.settings.payments.budget)
-    for name in policy.settings.agents:
+    recent = _c.spent_at > now - max(WINDOWS.values())
+    # A pattern's agents are known only once they have paid.
+    payers = conn.scalars(sa.select(_c.agent).where(recent).distinct().order_by(_c.agent))
+    for name in dict.fromkeys([*(n for n in policy.settings.agents if "*" not in n), *payers]):
         limits += _rolling("agent", name, policy.agent(name).budget)
     # Rules match patterns, so a site's budget is found by the last request that paid it.
-    recent = _c.spent_at > now - max(WINDOWS.values())
     last = sa.select(sa.func.max(_c.seq)).where(recent).group_by(_c.site)
     for payment in ledger.select(conn, _c.seq.in_(last), limit=_MOST_LISTED):
         rules = policy.rules(payment.agent, payment.method, Target.parse(payment.url))

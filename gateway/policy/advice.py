@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gateway.model.target import Target
+from gateway.policy.decide import rules_from
 from gateway.policy.faults import Fault, FilePlace, Key
 from gateway.policy.files import is_policy
 from gateway.policy.policy import Policy
@@ -42,7 +43,12 @@ def _contradicted(policy: Policy) -> Iterator[Fault]:
         key = ("sites", n, "access")
         place = policy.places[key]
         for host in rule.match:
-            selector = place.file, host, frozenset(rule.paths), frozenset(rule.methods)
+            selector = (
+                place.file,
+                host,
+                rule.exact,
+                *map(frozenset, (rule.paths, rule.methods, rule.agents)),
+            )
             access, earlier = said.get(selector, (rule.access, key))
             if access != rule.access:
                 message = f"has no effect on {host}: the later rule at {place} wins"
@@ -53,18 +59,23 @@ def _contradicted(policy: Policy) -> Iterator[Fault]:
 def _no_wider(policy: Policy) -> Iterator[Fault]:
     for name, agent in policy.settings.agents.items():
         for n, rule in enumerate(agent.sites):
-            for key in _widening(policy, rule):
+            for key in _widening(policy, name, rule):
                 at = ("agents", name, "sites", n, key)
-                message = "an agent's rule can only narrow; to allow more, add a rule under `sites`"
+                message = (
+                    "an agent's rule can only narrow; to allow more, add a rule under `sites` "
+                    f'with `agents: ["{name}"]`'
+                )
                 yield Fault(policy.places[at], at, message)
 
 
-def _widening(policy: Policy, rule: AgentRule) -> Iterator[str]:
+def _widening(policy: Policy, agent: str, rule: AgentRule) -> Iterator[str]:
     path = rule.paths[0].example if rule.paths else "/"
     for host in (host for host in rule.match if "*" not in host):
         target = Target.of("https", host, 443, path)
-        shared = policy.rules("", rule.methods[0] if rule.methods else "GET", target)
-        if rule.access == "allow" and shared.access == "deny" and policy.closes("", host):
+        view = policy.view(agent, host, own=False)
+        readings = view.readings(rule.methods[0] if rule.methods else "GET", target)
+        shared = rules_from(view.choices(readings), report_only=False)
+        if rule.access == "allow" and shared.access == "deny" and view.closed():
             yield "access"
         if rule.rate and shared.pace and rule.rate > shared.pace.per_second:
             yield "rate"

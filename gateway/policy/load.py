@@ -96,9 +96,10 @@ def build_policy(files: Sequence[PolicyFile]) -> Policy:
 
 
 def _bound_rules(settings: Settings, places: dict[Key, FilePlace], most: int) -> None:
-    """A rule is indexed once for each of its hosts and paths, so a small file can be costly."""
+    """A rule is indexed once for each host, path and agent, so a small file can be costly."""
     rules = [*settings.sites, *(r for agent in settings.agents.values() for r in agent.sites)]
-    if sum(len(rule.match) * (len(rule.paths) or 1) for rule in rules) > most:
+    copies = ((len(rule.paths) or 1) * (len(getattr(rule, "agents", ())) or 1) for rule in rules)
+    if sum(len(rule.match) * n for rule, n in zip(rules, copies, strict=True)) > most:
         message = f"the rules name over {most} pairs of host and path; raise {SIZE_SETTING}"
         raise PolicyError([_fault(places, ("sites",), message)])
 

@@ -37,7 +37,7 @@ def stricter(name: str, a: RuleChoice, b: RuleChoice) -> RuleChoice:
         return a if order.index(a.value) <= order.index(b.value) else b
     if name in ("replace", "cover"):
         return a.with_value(tuple(dict.fromkeys(a.value + b.value)))
-    if name in ("hint", "signature"):  # neither is stricter, so the later one
+    if name in ("hint", "signature", "purpose"):  # neither is stricter, so the later one
         return max(a, b, key=lambda choice: (not choice.place.shipped, choice.place))
     if name == "budget":
         return _smaller_budget(a, b)

@@ -5,30 +5,35 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gateway.model.target import is_address
+from gateway.policy.agents import EVERY_AGENT, covers
 from gateway.policy.faults import FilePlace, Key
 from gateway.policy.paths import EVERY_PATH, PathPattern
 from gateway.policy.precedence import Choices, RuleChoice, strictest
-from gateway.policy.schema.rules import EVERY_HOST, AgentRule
+from gateway.policy.schema.rules import EVERY_HOST, AgentRule, SiteRule
 from gateway.policy.schema.values import Section
 
-_SELECTORS = frozenset({"match", "paths", "methods"})
+_SELECTORS = frozenset({"match", "paths", "methods", "exact", "agents"})
+_ALONE = "="  # before a host: without its subdomains
+_RANKS = {"*": 1, _ALONE: 3}
 
 
 @dataclass(slots=True, eq=False)
 class RuleEntry:
-    """All that is said about one host pattern, path pattern and set of methods."""
+    """All that is said about one host pattern, path pattern, set of methods and agent."""
 
     rank: int  # of the host pattern: among those that match one host, higher is narrower
     path: PathPattern
     lower_path: PathPattern
     methods: frozenset[str]  # empty for all
+    agents: str  # a name or a pattern
     shipped: bool
     choices: Choices = field(default_factory=dict)
 
     def within(self, other: "RuleEntry", fold: bool) -> bool:
-        """Whether this is at least as specific as `other` in host, path and method."""
+        """Whether this is at least as specific as `other` in host, path, method and agent."""
         return (
             self.rank >= other.rank
+            and covers(other.agents, self.agents)
             and (not other.methods or (bool(self.methods) and self.methods <= other.methods))
             and (other.lower_path.covers(self.lower_path) if fold else other.path.covers(self.path))
         )
@@ -55,29 +60,34 @@ def choices_of(
 
 
 class RuleTable:
-    """The rules of one layer, by host pattern."""
+    """The rules of one layer for one name or pattern of agents, by host pattern."""
 
-    def __init__(self, shipped: bool = False) -> None:
-        self._shipped = shipped
+    def __init__(self, agents: str = EVERY_AGENT, shipped: bool = False) -> None:
+        self._agents, self._shipped = agents, shipped
         self.hosts: dict[str, HostRules] = {}
         self._entries: dict[tuple[str, PathPattern, frozenset[str]], RuleEntry] = {}
 
     def add(self, rule: AgentRule, key: Key, places: dict[Key, FilePlace]) -> None:
         methods = frozenset(rule.methods)
         selector = repr((sorted(rule.match), sorted(map(str, rule.paths)), sorted(methods)))
+        agents = rule.agents if isinstance(rule, SiteRule) else ()
+        if rule.exact or agents:
+            selector += repr((rule.exact, sorted(agents)))
         scope = hashlib.sha256(selector.encode()).hexdigest()[:12]
         choices = choices_of(rule, key, places, scope)
+        paths = [path.as_written() for path in rule.paths] if rule.exact else rule.paths
         for host in rule.match:
-            for path in rule.paths or (EVERY_PATH,):
+            host = _ALONE + host if rule.exact and host[0] != "*" else host
+            for path in paths or (EVERY_PATH,):
                 # Of two rules that are equally specific, the later wins.
                 self._entry(host, path, methods).choices.update(choices)
 
     def _entry(self, host: str, path: PathPattern, methods: frozenset[str]) -> RuleEntry:
         if entry := self._entries.get((host, path, methods)):
             return entry
-        rank = 0 if host == EVERY_HOST else 2 * host.count(".") + (1 if host[0] == "*" else 2)
+        rank = 0 if host == EVERY_HOST else 3 * host.count(".") + _RANKS.get(host[0], 2)
         lower = path if path is EVERY_PATH else path.lower()
-        entry = RuleEntry(rank, path, lower, methods, self._shipped)
+        entry = RuleEntry(rank, path, lower, methods, self._agents, self._shipped)
         self._entries[host, path, methods] = entry
         rules = self.hosts.setdefault(host, HostRules())
         if path == EVERY_PATH and not methods:
@@ -87,8 +97,12 @@ class RuleTable:
             rules.depth = max(rules.depth, lower.folder.count("/"))
         return entry
 
+    @property
+    def patterns(self) -> list[str]:
+        return [host.removeprefix(_ALONE) for host in self.hosts]
+
     def of_host(self, host: str) -> list[HostRules]:
-        patterns = [host, EVERY_HOST]
+        patterns = [_ALONE + host, host, EVERY_HOST]
         if not is_address(host):
             while host := host.partition(".")[2]:
                 patterns += (host, f"*.{host}")

@@ -189,16 +189,9 @@ def _unavailable(reply: Reply, page: Target) -> Refusal:
             f"{page.origin} answered {reply.status} for its robots.txt. "
             "Until that can be read, every page counts as disallowed."
         )
-        refusal = Refusal(Outcome.ROBOTS, "robots_unavailable", detail, api_mend(page), note=_NOTE)
+        refusal = Refusal(Outcome.ROBOTS, "robots_unavailable", detail, note=_NOTE)
     left = float(reply.labels[TIME_LEFT]) if TIME_LEFT in reply.labels else None
     return replace(refusal, source="site", upstream_status=reply.status, retry_after=left)
-
-
-def api_mend(target: Target) -> str:
-    return (
-        "If this host is an API, to which robots.txt does not apply, add to a policy file: "
-        f'sites: [{{match: ["{target.host}"], kind: api}}]'
-    )
 
 
 _NOTE = (

@@ -1,5 +1,6 @@
 """Keeping to robots.txt and usage signals."""
 
+from dataclasses import replace
 from functools import cache
 
 from gateway.model.call import Call
@@ -8,9 +9,10 @@ from gateway.model.outcome import Outcome, Refusal
 from gateway.model.rules import Kind
 from gateway.pipeline.explanation import Explanation
 from gateway.pipeline.stage import Rest, Stage
+from gateway.policy.mends import narrowest
 from gateway.policy.source import PolicySource
 from gateway.robots import signals
-from gateway.robots.files import RobotsFiles, api_mend
+from gateway.robots.files import RobotsFiles
 from gateway.robots.robots_txt import Ruling, is_robots_txt
 from gateway.util.metrics import Metrics
 
@@ -75,9 +77,9 @@ class RobotsStage(Stage):
         call.decision.signals.update(ruling.signals)
         if not ruling.allowed:
             self._refuse(call, "disallowed", self._disallowed(call, ruling))
-        elif refusal_of_purpose := self._against_purpose(call, "robots.txt"):
+        if refusal_of_purpose := self._against_purpose(call, "robots.txt"):
             self._refuse(call, "purpose", refusal_of_purpose)
-        else:
+        elif ruling.allowed:
             self._count(call, "allowed")
 
     def _review(self, call: Call, reply: Reply) -> None:
@@ -110,6 +112,10 @@ class RobotsStage(Stage):
 
     def _refuse(self, call: Call, verdict: str, refusal: Refusal) -> None:
         self._count(call, verdict)
+        if refusal.outcome is Outcome.ROBOTS and call.rules.robots == "enforce":
+            lead = "If the site permits this request"
+            mend = narrowest(self._policy.current, call, "robots", "report", lead)
+            refusal = replace(refusal, mend=mend)
         call.refuse(refusal, enforce=call.rules.robots == "enforce")
 
     def _disallowed(self, call: Call, ruling: Ruling) -> Refusal:
@@ -119,7 +125,6 @@ class RobotsStage(Stage):
             "disallowed",
             f"Line {ruling.rule.line} of {call.target.origin}/robots.txt says "
             f"`{ruling.rule}` to {self._token(call)}.",
-            api_mend(call.target),
             rule=call.rules.sources.get("robots"),
             fields={"robots_rule": str(ruling.rule)},
         )
@@ -135,7 +140,6 @@ class RobotsStage(Stage):
             "purpose_refused",
             f"The site's {where} says `{purpose}=no`, and that is the purpose which "
             f"{call.caller.agent} declares.",
-            "With the site's permission, give it a rule with `robots: report`.",
             rule=self._policy.current.where("agents", call.caller.agent, "purpose"),
             fields={"signals": dict(call.decision.signals)},
         )

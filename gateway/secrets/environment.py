@@ -36,6 +36,6 @@ def scrub_environment(
         for name, value in environ.items()
         if name not in named and value.strip() not in known and mask.text(value) == value
     }
-    own = (each for each in secrets if not each.agents or agent in each.agents)
+    own = (each for each in secrets if each.is_for(agent))
     dummies = (name for secret in own for name in (secret.env, *secret.placeholder) if name)
     return kept | {name: values.PLACEHOLDER for name in dummies if not name.startswith("DOORSTEP_")}

@@ -22,15 +22,16 @@ def choose(secrets: Iterable[tuple[int, Secret]], call: Call) -> Iterator[tuple[
             yield n, why
 
 
-def _narrowness(entry: tuple[int, Secret]) -> tuple[bool, int, bool, int]:
+def _narrowness(entry: tuple[int, Secret]) -> tuple[int, int, bool, int]:
     n, secret = entry
     depth = min((len(str(path)) for path in secret.paths), default=0)
-    return bool(secret.agents), depth, bool(secret.methods), n
+    named = min((1 if "*" in agent else 2 for agent in secret.agents), default=0)
+    return named, depth, bool(secret.methods), n
 
 
 def withheld(secret: Secret, call: Call) -> str | None:
     target = call.target
-    if secret.agents and call.caller.agent not in secret.agents:
+    if not secret.is_for(call.caller.agent):
         return "it is for other agents"
     if target.scheme != "https":
         return "it is for HTTPS"

@@ -61,8 +61,8 @@ class SigningStage(Stage):
 
     async def explain(self, call: Call, explanation: Explanation) -> None:
         policy, rules, agent = self._policy.current, call.rules, call.caller.agent
-        own = ("agents", agent, "identity", "url")
-        rule = policy.where(*(own if own in policy.places else own[2:]))
+        own = policy.identity(agent).url != policy.settings.identity.url
+        rule = policy.where(*(("agents", agent) if own else ()), "identity", "url")
         skip = partial(explanation.say, "signing", "skip")
         if call.kind is Kind.TUNNEL:
             return skip("A tunnel cannot be signed.", rules.sources.get("kind"))

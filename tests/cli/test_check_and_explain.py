@@ -142,14 +142,21 @@ def test_an_edit_applies_by_itself_and_a_bad_one_changes_nothing(gateway, origin
 
 
 @pytest.mark.parametrize(
-    ("policy", "mend"),
+    "policy",
     [
-        ("defaults: {access: deny}", "add a rule under `sites`"),
-        ("agents: {default: {access: deny}}", "add a rule under `agents.default.sites`"),
-        ("sites: [{match: '*.test', access: deny}]", "change the rule at 50-test.yaml:1 "),
-        ("agents: {default: {sites: {match: '*.test', access: deny}}}", "change the rule at"),
+        "defaults: {access: deny}",
+        "agents: {default: {access: deny}}",
+        "sites: [{match: '*.test', access: deny}]",
+        "agents: {default: {sites: {match: '*.test', access: deny}}}",
     ],
 )
-def test_a_denial_names_a_mend_that_would_work(gateway, origin, policy, mend):
+def test_a_denial_names_a_mend_that_would_work(gateway, origin, policy):
     gateway.write_policy(policy)
-    assert mend in gateway.client().get(origin.url()).json()["mend"]
+    client = gateway.client()
+    mend = client.get(origin.url()).json()["mend"]
+    gateway.write_policy(mend.partition("policy file: ")[2], "60-mend.yaml")
+    try:
+        assert client.get(origin.url()).headers["Doorstep-Outcome"] == "not_found"  # by the site
+        assert client.get(origin.url("/other")).status_code == 403
+    finally:
+        gateway.write_policy("", "60-mend.yaml")

@@ -1,6 +1,5 @@
 """Agents, their tokens and the pause switch."""
 
-import difflib
 from collections.abc import Callable
 from typing import Any
 
@@ -17,12 +16,12 @@ class UnknownAgent(OperatorError):
 
 
 def listing(conn: Connection, by: Operator, policy: Policy) -> list[dict[str, Any]]:
-    return agents.overview(conn, set(policy.settings.agents))
+    return agents.overview(conn, policy.named.names)
 
 
 def ensure(conn: Connection, policy: Policy, name: str) -> bool:
     """Make the agent if it is new, and say so. A slip of the hand must not escape one's rules."""
-    declared = set(policy.settings.agents)
+    declared = policy.named.names
     if name in declared or name in agents.names(conn):
         return False
     if policy.outdated:
@@ -30,10 +29,9 @@ def ensure(conn: Connection, policy: Policy, name: str) -> bool:
             f"The policy in force has no agent {name!r}, and the rejected files may hold its "
             "rules. Mend them first."
         )
-    folded = {each.lower(): each for each in declared}
-    if near := difflib.get_close_matches(name.lower(), folded, 1, 0.85):
+    if not policy.named.knows(name) and (near := policy.named.nearest(name, 0.85)):
         raise OperatorError(
-            f"There is no agent {name!r}. Did you mean {folded[near[0]]!r}? "
+            f"There is no agent {name!r}. Did you mean {near!r}? "
             f"To make a new one, run `doorstep agents add {name}`."
         )
     agents.add(conn, name)
@@ -52,7 +50,7 @@ def set_paused(
     conn: Connection, by: Operator, policy: Callable[[], Policy], name: str, paused: bool
 ) -> frozenset[str]:
     """Returns who is paused now. The policy is read last, so a fault in it stops no pause."""
-    if name not in {agents.EVERYONE, *agents.names(conn)} and name not in policy().settings.agents:
+    if name not in {agents.EVERYONE, *agents.names(conn)} and name not in policy().named.names:
         raise UnknownAgent(f"There is no agent {name!r}. See `doorstep agents list`.")
     agents.set_paused(conn, name, paused)
     return agents.paused(conn)

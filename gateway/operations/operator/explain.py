@@ -4,7 +4,6 @@ The request is not sent and takes no turn. Its host is looked up and its robots.
 for a real one, unless the policy denies it or `offline` is set.
 """
 
-import difflib
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +16,7 @@ from gateway.model.outcome import Outcome
 from gateway.model.shape import Described
 from gateway.model.target import Target, as_url
 from gateway.pipeline.runner import Pipeline
+from gateway.policy.contest import contest
 from gateway.policy.source import PolicySource
 
 
@@ -33,6 +33,7 @@ async def explain(pipeline: Pipeline, policy: PolicySource, asked: Question) -> 
     request = Request.of(asked.method.upper(), Target.parse(as_url(asked.url)))
     call = Call(Caller(asked.agent), Door.PROXY, request)
     said = await pipeline.explain(call, offline=asked.offline)
+    claims = contest(policy.current, asked.agent, call.method, call.target)
     return {
         "url": call.target.url,
         "agent": asked.agent,
@@ -45,14 +46,15 @@ async def explain(pipeline: Pipeline, policy: PolicySource, asked: Question) -> 
         "hint": call.rules.hint,
         "stages": [step._asdict() for step in said.steps],
         "sources": dict(sorted(call.rules.sources.items())),
+        "precedence": [claim._asdict() for claim in claims],
         "warnings": list(_warnings(policy, asked.agent)),
     }
 
 
 def _warnings(policy: PolicySource, agent: str) -> Iterator[str]:
-    if agent != "default" and agent not in policy.settings.agents:
-        near = difflib.get_close_matches(agent, policy.settings.agents, 1)
-        guess = f" Did you mean {near[0]}?" if near else ""
+    if agent != "default" and not policy.current.named.knows(agent):
+        near = policy.current.named.nearest(agent, 0.6)
+        guess = f" Did you mean {near}?" if near else ""
         yield f"The policy names no agent {agent}, so it has no rules of its own.{guess}"
     if policy.error:
         yield "This is the policy in force; its files have faults: see `doorstep check`."

@@ -22,7 +22,7 @@ from gateway.policy.schema.values import (
 )
 
 EVERY_HOST = "*"
-_METHODS = (
+METHODS = (
     *("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY", "PURGE"),
     *("PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH"),
     *("MKCALENDAR", "ACL", "LINK", "UNLINK"),
@@ -31,8 +31,8 @@ _METHODS = (
 
 def parse_method(value: Any) -> str:
     method = str(value).strip().upper()
-    if method not in _METHODS:
-        if near := difflib.get_close_matches(method[:20], _METHODS, 1, 0.7):
+    if method not in METHODS:
+        if near := difflib.get_close_matches(method[:20], METHODS, 1, 0.7):
             raise ValueError(f"not an HTTP method; did you mean {near[0]}?")
         raise ValueError("write HTTP methods as a list, such as [POST, PUT, DELETE]")
     return method
@@ -50,9 +50,12 @@ def _hint(value: str) -> str:
 
 
 def _agent_name(value: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", value):
-        raise ValueError("name an agent with up to 64 letters, digits, dots, hyphens, underscores")
-    return value
+    if not re.fullmatch(r"[A-Za-z0-9*][A-Za-z0-9._*-]{0,63}", value):
+        raise ValueError(
+            "name an agent with up to 64 letters, digits, dots, hyphens and underscores; "
+            "`*` is any run of them"
+        )
+    return re.sub(r"\*+", "*", value)
 
 
 AgentName = Annotated[str, AfterValidator(_agent_name)]
@@ -111,22 +114,27 @@ class AgentRule(Narrowing):
     """Only these paths and what lies beneath them. `*` is any run of characters."""
     methods: Some[Method] = ()
     """Only these HTTP methods."""
+    exact: bool = False
+    """True leaves out the hosts' subdomains, and what lies beneath the paths."""
 
     @model_validator(mode="after")
     def _can_be_kept(self) -> Self:
         if self.kind == "tunnel" and (self.paths or self.methods):
             raise ValueError("a tunnel hides paths and methods; use `kind: api`, or drop them")
-        if self.model_fields_set <= {"match", "paths", "methods"}:
+        if self.model_fields_set <= {"match", "paths", "methods", "exact", "agents"}:
             raise ValueError("the rule sets nothing; add a key such as `access: allow` or `deny`")
         return self
 
 
 class SiteRule(AgentRule, Defaults):
-    """A rule for some hosts and, if it names them, some paths and methods."""
+    """A rule for some hosts and, if it names them, some paths, methods and agents."""
+
+    agents: Some[AgentName] = ()
+    """Only for these agents. `*` is any run of characters. Such a rule may loosen the others."""
 
 
 class Agent(Section):
-    """One agent's limits. They can only narrow the rest of the policy."""
+    """The limits of an agent, or of each that a pattern covers. They only narrow the rest."""
 
     access: Access | None = None
     """For hosts that none of this agent's rules match. `deny` makes its rules an allow-list."""

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from gateway.model.outcome import Refusal
 from gateway.model.target import Target, as_url
+from gateway.policy.agents import covers
 from gateway.policy.schema.rules import AgentName, Method, Path
 from gateway.policy.schema.values import (
     Many,
@@ -179,7 +180,7 @@ class Secret(Source):
     hosts: Some[Annotated[HostAndPort, parsed(_host_and_port)]]
     """The exact hosts that it goes to. With host:port, only that port."""
     agents: Some[AgentName] = ()
-    """Only for these agents."""
+    """Only for these agents. `*` is any run of characters."""
     paths: Some[Path] = ()
     """Only for these paths and what lies beneath them. `*` is any run of characters."""
     methods: Some[Method] = ()
@@ -204,6 +205,9 @@ class Secret(Source):
         if (self.header and self.cookie) or not (self.header or self.cookie or self.oauth):
             raise ValueError("give either `header` or `cookie`")
         return self
+
+    def is_for(self, agent: str) -> bool:
+        return not self.agents or any(covers(each, agent) for each in self.agents)
 
     @property
     def field(self) -> str:
