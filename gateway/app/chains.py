@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 def requests(g: "Parts") -> list[Stage]:
     """For the proxy, browser sessions and fetch. `explain` and `check` walk it too."""
     return [
+        g.loopback,  # a `run` command's call to its own machine leaves here, for a list below
         g.admission,
         g.kind,  # on the way back: a false asset waits for a page's turn
         g.robots,  # on the way back: usage signals
@@ -36,4 +37,12 @@ def robots_txt(g: "Parts") -> list[Stage]:
 
 
 def tunnels(g: "Parts") -> list[Stage]:
-    return [g.admission, g.pace, g.recheck, g.dial]
+    return [g.loopback, g.admission, g.pace, g.recheck, g.dial]
+
+
+def own_loopback(g: "Parts") -> list[Stage]:
+    return [g.stored_reply, g.resend, g.dial]
+
+
+def judged_loopback(g: "Parts") -> list[Stage]:
+    return [g.admission, g.approval, g.stored_reply, g.quota, g.recheck, g.resend, g.dial]

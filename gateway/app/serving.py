@@ -104,9 +104,11 @@ async def _run(
             policy, g.callers, g.pipeline, g.body_budget, g.metrics, g.draining, api.server
         )
         handler.answer_to(replica.agents_url, replica.peer_url, public_url)
-        acceptor = Acceptor(handler, g.admission, g.tunnels, g.ca, g.tasks, g.metrics)
+        acceptor = Acceptor(handler, g.admission, g.runs, g.tunnels, g.ca, g.tasks, g.metrics)
         browsers = await listen_for_browsers(g.launcher.logins, g.ca, acceptor.protocol)
         stack.callback(browsers.close)
+        public = (ports.agents, ports.operator, ports.directory)
+        g.runs.gateway_ports = {g.launcher.logins.port, *(each.port for each in public if each)}
         stack.push_async_callback(lifecycle.stop)
         if store.shared:
             await join(g)

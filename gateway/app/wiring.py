@@ -10,6 +10,8 @@ from gateway.approvals.stage import ApprovalStage
 from gateway.auth.admission import AdmissionStage, QuotaStage, RobotsAdmissionStage
 from gateway.auth.callers import Callers
 from gateway.auth.grants.authority import Grants
+from gateway.auth.loopback import LoopbackStage
+from gateway.auth.runs import Runs
 from gateway.browser.actions.runner import Actions
 from gateway.browser.handover.controls import Controls
 from gateway.browser.handover.handovers import HandOvers
@@ -88,6 +90,7 @@ class Parts:
 
         self.grants = Grants(home, policy, store, changes, clock)
         self.callers = Callers(store, changes, clock, self.grants)
+        self.runs = Runs(home)
         self.keys = Keys(home, policy, upstream, clock, metrics)
         self.pacer = Pacer(policy, store, clock, tasks, metrics)
         self.inbox = Inbox(policy, store, clock, metrics, self.draining)
@@ -113,6 +116,8 @@ class Parts:
         self.credential = CredentialStage()
         self.signing = SigningStage(home, policy, clock, metrics, self.keys)
         self.dial = DialStage(policy, upstream)
+        short_lists = chains.own_loopback(self), chains.judged_loopback(self)
+        self.loopback = LoopbackStage(self.runs, self.callers, *short_lists)
         self.robots_admission = RobotsAdmissionStage(policy)
         self.classify_head = ClassifyHeadStage(self.classify)
         self.robots_pace = RobotsPaceStage(policy, clock, self.pacer)

@@ -59,6 +59,8 @@ class AdmissionStage(Stage):
                 entry.restart()
                 continue
             call = entry.call
+            if call.decision.loopback and not call.decision.loopback.judged:
+                continue
             call.decision.rules = policy.rules(call.caller.agent, call.method, call.target)
             try:
                 if call.door is Door.ROBOTS:

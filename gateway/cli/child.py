@@ -1,5 +1,6 @@
 """Running an agent's command and telling its user what the gateway refused."""
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -14,6 +15,7 @@ from gateway.store.database import Store, StoreUnavailable
 
 _FORWARDED = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 _MAX_REPORTS = 100
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 def run_child(command: list[str], environ: dict[str, str], tick: Callable[[], None]) -> int:
@@ -30,11 +32,17 @@ def run_child(command: list[str], environ: dict[str, str], tick: Callable[[], No
     for name in _FORWARDED:
         if signal.getsignal(signal.Signals[name]) is not signal.SIG_IGN:  # as under nohup
             signal.signal(signal.Signals[name], forward)
+    adopts = sys.platform == "linux"
+    if adopts:  # so that a server whose shell has ended still counts as the command's
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     try:
         child = subprocess.Popen(command, env=environ, close_fds=False)
     except OSError as error:
         say(f"cannot run {command[0]}: {error.strerror}.")
         return 127 if isinstance(error, FileNotFoundError) else 126
+    if adopts:
+        signal.signal(signal.SIGCHLD, lambda *_: _reap_all_but(child.pid))
+        _reap_all_but(child.pid)
     for number in early:
         child.send_signal(number)
     while True:
@@ -44,6 +52,14 @@ def run_child(command: list[str], environ: dict[str, str], tick: Callable[[], No
             tick()
         else:
             return code if code >= 0 else 128 - code
+
+
+def _reap_all_but(pid: int) -> None:
+    with suppress(ChildProcessError):
+        while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            if ended.si_pid == pid:
+                return
+            os.waitpid(ended.si_pid, 0)
 
 
 def _owns_terminal() -> bool:

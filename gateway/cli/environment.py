@@ -101,15 +101,15 @@ def leased_token(here: Installation, agent: str, label: str) -> Iterator[agents.
             sync(home)
 
 
-def task_token(here: Installation, leased: agents.Minted, terms: OperatorTerms) -> str:
-    """The token of a grant that ends with `leased`, if not before."""
+def task_token(here: Installation, leased: agents.Minted, terms: OperatorTerms) -> tuple[str, str]:
+    """The token and id of a grant that ends with `leased`, if not before."""
     from gateway.auth.grants.tokens import GrantKey
 
     key, parent = GrantKey(here.home), Caller(leased.agent, leased.id)
     terms = terms.model_copy(update={"ttl": terms.ttl or here.policy.settings.grants.max_ttl})
     grant = here.write(grants.create, here.policy, parent, terms).grants[-1]
     say(f"running under the grant {grant.id}.")
-    return key.sign(grant)
+    return key.sign(grant), grant.id
 
 
 def child_environment(

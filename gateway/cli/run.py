@@ -1,13 +1,17 @@
 """`doorstep run`."""
 
+import os
 from typing import TYPE_CHECKING, Annotated
+from urllib.parse import urlsplit
 
 import typer
 
 from gateway.cli.commands import Commands
-from gateway.cli.common import AgentOption
+from gateway.cli.common import AgentOption, option
 from gateway.cli.installation import Installation
 from gateway.cli.running import sync
+from gateway.instances import running
+from gateway.model.outcome import OperatorError
 
 if TYPE_CHECKING:
     from gateway.auth.grants.terms import OperatorTerms
@@ -20,6 +24,10 @@ def run(
     here: Installation,
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
     agent: AgentOption = "default",
+    local: Annotated[
+        list[int] | None,
+        option("PORT", "Also reach this port of localhost, besides the command's own. Repeatable."),
+    ] = None,
     *,
     terms: "OperatorTerms",
 ) -> None:
@@ -28,6 +36,7 @@ def run(
     With any option from --allow to --session, the command gets a grant in place of the agent's
     whole authority. The grant ends with the command.
     """
+    from gateway.auth import leases
     from gateway.cli.child import RefusalReporter, run_child
     from gateway.cli.environment import (
         child_environment,
@@ -46,10 +55,25 @@ def run(
         here.store() as store,
     ):
         reporter = RefusalReporter(store, Filter(token_id=minted.id, refused=True))
-        token = task_token(here, minted, terms) if terms.model_fields_set else minted.token
+        ports = _checked(local or [], here)
+        token, *grants = (
+            task_token(here, minted, terms) if terms.model_fields_set else (minted.token,)
+        )
+        leases.describe(here.home, minted.id, leases.Run(os.getpid(), ports, tuple(grants)))
         ours = client_variables(here, instance, agent, token)
         environ = child_environment(here, agent, ours, granted=token != minted.token)
         code = run_child(command, environ, reporter.report)
         sync(here.home)
         reporter.report()
     raise typer.Exit(code)
+
+
+def _checked(ports: list[int], here: Installation) -> tuple[int, ...]:
+    urls = (url for each in running(here.home) for url in (each.agents_url, each.operator_url))
+    gateways = {urlsplit(url).port for url in urls}
+    for port in ports:
+        if not 0 < port < 2**16:
+            raise OperatorError(f"--local takes a port from 1 to 65535, not {port}.")
+        if port in gateways:
+            raise OperatorError(f"--local cannot open {port}, which is the gateway's own port.")
+    return tuple(ports)

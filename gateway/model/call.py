@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from ipaddress import IPv4Address, IPv6Address
 from operator import attrgetter
 from typing import NamedTuple, TypeVar, cast
 
@@ -43,6 +44,13 @@ class Permission(NamedTuple):
     resent_for: str | None = None  # the payment ticket that lets a used one serve once more
 
 
+class Loopback(NamedTuple):
+    """A service on this machine that a `doorstep run` command may reach, past the address guard."""
+
+    addresses: tuple[IPv4Address | IPv6Address, ...]
+    judged: bool  # the policy's `access` and the caller's grants apply
+
+
 class Result(NamedTuple):
     """How a call ended."""
 
@@ -56,6 +64,7 @@ class Decision:
     """What the stages have decided so far. Only the package that is named writes a field."""
 
     # auth
+    loopback: Loopback | None = None
     rules: Rules = _UNJUDGED
     kind: Kind = Kind.PAGE  # pacing makes a page of an asset whose reply is a document
     navigation: bool = False  # a browser is loading a document that a person could see

@@ -82,11 +82,17 @@ class Dialer:
         self._tls = None
 
     async def connect(
-        self, target: Target, proxy: str | None, protocol: Callable[[], P], *, tunnel: bool = False
+        self,
+        target: Target,
+        proxy: str | None,
+        protocol: Callable[[], P],
+        at: Sequence[Address] = (),
+        *,
+        tunnel: bool = False,
     ) -> P:
         """A connection ready for requests or, with `tunnel`, for the client's own TLS."""
         seconds = self._settings().limits.connect_timeout
-        addresses = await self.permitted(target, proxy)
+        addresses = list(at) or await self.permitted(target, proxy)
         secure = target.scheme == "https" and not tunnel
         tls: dict[str, Any] = {}
         if secure:

@@ -62,12 +62,11 @@ def judge(
         return Refusal(Outcome.DENIED, "operator_port", detail)
     if not sort or any(address in o.network and o.port in (None, port) for o in openings):
         return None
-    return Refusal(
-        Outcome.DENIED,
-        "private_address",
-        f"{host} is not a public address ({sort}).",
-        f"If agents should reach it, add its address with port {port} to network.allow_private.",
-    )
+    mend = f"If agents should reach it, add its address with port {port} to network.allow_private."
+    if sort == "loopback":
+        mend += f" `doorstep run --local {port}` opens localhost:{port} to one command."
+    detail = f"{host} is not a public address ({sort})."
+    return Refusal(Outcome.DENIED, "private_address", detail, mend)
 
 
 def _is_ours(address: Address) -> bool:

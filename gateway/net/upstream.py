@@ -19,9 +19,10 @@ from gateway.net.byte_stream import ByteStream
 from gateway.net.dial import Dialer, failure, proxy_credentials
 from gateway.net.http1 import Disconnected, Http1Connection, bad_reply
 from gateway.policy.schema import Settings
+from gateway.policy.schema.network import Address
 
 # Sites tie some state to a connection (NTLM, say), so no two callers ever share one.
-_Key = tuple[str, str | None, str, str, int, str | None]
+_Key = tuple[str, str | None, str, str, int, tuple[Address, ...], str | None]
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _GATEWAY = Caller("-")  # for its own requests, such as for an OAuth token
 _IDLE_SECONDS = 30  # below most servers' own limit, so that few go stale in our hands
@@ -71,14 +72,21 @@ class Upstream:
         caller: Caller = _GATEWAY,
         *,
         fresh: bool = False,
+        at: tuple[Address, ...] = (),
     ) -> Reply:
-        """Send `request`, which must have a Host, or open its tunnel. If `fresh`, dial anew."""
+        """Send `request`, which must have a Host, or open its tunnel. If `fresh`, dial anew.
+
+        `at` names addresses that the caller has been granted. They skip the guard and any proxy.
+        """
         transfer, began = transfer or Transfer(), time.perf_counter()
         proxy = caller.upstream_proxy or next(iter(self._settings().network.proxy), None)
+        proxy = None if at else proxy
         lease = self._in_use.lease(caller.agent, 1)
         try:
             if request.method == "CONNECT":
-                stream = await self.dialer.connect(request.target, proxy, ByteStream, tunnel=True)
+                stream = await self.dialer.connect(
+                    request.target, proxy, ByteStream, at, tunnel=True
+                )
                 transfer.attempts_sent += 1
                 reply = Reply(200, "", Headers(), nothing, channel=stream, closers=[stream.close])
             else:
@@ -89,6 +97,7 @@ class Upstream:
                     target.scheme,
                     target.host,
                     target.port,
+                    at,
                     proxy,
                 )
                 reply = await self._exchange(request, transfer, key, fresh or transfer.met_stale)
@@ -104,12 +113,14 @@ class Upstream:
     async def _exchange(
         self, request: Request, transfer: Transfer, key: _Key, fresh: bool
     ) -> Reply:
-        target, proxy, generation = request.target, key[-1], self._generation
+        target, (at, proxy), generation = request.target, key[-2:], self._generation
         head = _request_head(request, proxy)
         kept = None if fresh else self._take(key, is_repeatable(request))
         try:
             link = (
-                await self.dialer.connect(target, proxy, Http1Connection) if kept is None else kept
+                await self.dialer.connect(target, proxy, Http1Connection, at)
+                if kept is None
+                else kept
             )
             try:
                 limits = self._settings().limits

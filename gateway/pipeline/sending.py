@@ -56,7 +56,10 @@ class DialStage(Stage):
         paying = call.decision.add_payment is not None  # it must not meet a closed connection
         if call.method == "CONNECT":
             call.trace.note("inspected", "no")
-        return await self.upstream.send(call.request, call.transfer, call.caller, fresh=paying)
+        sending = call.request, call.transfer, call.caller
+        if loopback := call.decision.loopback:
+            return await self.upstream.send(*sending, at=loopback.addresses)
+        return await self.upstream.send(*sending, fresh=paying)
 
     async def explain(self, call: Call, explanation: Explanation) -> None:
         policy, target = self.policy.current, call.target

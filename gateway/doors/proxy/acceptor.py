@@ -13,6 +13,7 @@ from functools import partial
 from aiohttp import web
 
 from gateway.auth.admission import AdmissionStage
+from gateway.auth.runs import Runs
 from gateway.doors.problems import problem_bytes
 from gateway.doors.proxy import tls
 from gateway.doors.proxy.connection import (
@@ -70,6 +71,7 @@ class Acceptor:
         self,
         handler: RequestHandler,
         admission: AdmissionStage,
+        runs: Runs,
         tunnels: Pipeline,
         ca: CertificateAuthority,
         tasks: Tasks,
@@ -77,7 +79,7 @@ class Acceptor:
     ) -> None:
         self.handler, self._admission, self._tunnels = handler, admission, tunnels
         self._policy, self._callers = admission.policy, admission.callers
-        self._ca, self._tasks = ca, tasks
+        self._runs, self._ca, self._tasks = runs, ca, tasks
         factory = partial(new_request, handler.api)
         self._server = web.Server(handler, request_factory=factory, handler_cancellation=True)
         self.limiter = ConnectionLimiter()
@@ -164,7 +166,7 @@ class Acceptor:
             return True
         caller = _caller_of(info)
         call = caller and Call(caller, Door.PROXY, Request.of("CONNECT", target))
-        if call and self._admission.tunnels(call.caller, target.host):
+        if call and await self._stays_closed(call):
             try:
                 await self._tunnel(stream, slot, call, limits)
                 return False
@@ -180,6 +182,13 @@ class Acceptor:
                 self._tunnels.refused(call, _distrusted())
             raise
         return True
+
+    async def _stays_closed(self, call: Call) -> bool:
+        """A command's own server has a certificate that only its own client can judge."""
+        loopback = await self._runs.loopback(call.caller, call.target)
+        if loopback and not loopback.judged:
+            return True
+        return self._admission.tunnels(call.caller, call.target.host)
 
     async def _tunnel(self, stream: ByteStream, slot: Slot, call: Call, limits: Limits) -> None:
         async with asyncio.timeout(limits.head_timeout):
