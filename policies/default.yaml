@@ -9,6 +9,7 @@ defaults:
   concurrency: 16     # pages in progress at a site; it grows with a rate above 1/s
   asset_rate: 100/s   # what a browser's pages load: enough for whole pages at the rate above
   asset_burst: 500
+  program_rate: 25/s  # git, package managers, APIs with a key, and replies that are data
   robots: enforce
   walls: enforce
   signature: string

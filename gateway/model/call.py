@@ -81,7 +81,8 @@ class Decision:
     cover: Sequence[str] = ()
     # pacing
     false_asset: bool = False  # it was sent as an asset, and its reply is a document
-    prepaid: frozenset[str] = frozenset()  # the page's limits that it had waited for even so
+    # Set for a document that left on other terms: the limits that it has waited for even so.
+    prepaid: frozenset[str] | None = None  # also evidence
     # secrets
     secret_host: bool = False  # its reply is masked, even if the policy drops the secret meanwhile
     # pipeline

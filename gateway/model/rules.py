@@ -19,6 +19,7 @@ class Kind(StrEnum):
 
     PAGE = "page"
     ASSET = "asset"
+    PROGRAM = "program"
     API = "api"
     TUNNEL = "tunnel"
 
@@ -38,13 +39,15 @@ class Rules:
 
     access: Access = "deny"
     access_key: tuple[str | int, ...] = ()  # in the settings, such as ("sites", 3, "access")
-    kind: Kind = Kind.PAGE  # never `asset`: the request says that, not the policy
+    kind: Kind = Kind.PAGE  # never `asset` or `program`: those take evidence
     pace: Pace | None = None  # shared by all agents; None when nothing limits this kind
     agent_pace: Pace | None = None  # the agent's own, narrower limit on this site
     asset_pace: Pace | None = None
+    program_pace: Pace | None = None  # None when programs and data share `pace` with pages
     max_wait: float = 0.0
     concurrency: int | None = None
     asset_concurrency: int | None = None  # in its place for assets
+    program_concurrency: int | None = None  # and for programs
     robots: Enforcement = "enforce"
     walls: Enforcement = "enforce"  # `report` labels but never replaces; `ignore` reads no body
     replace: frozenset[Outcome] = frozenset({Outcome.WALL})

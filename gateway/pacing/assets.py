@@ -10,7 +10,6 @@ import re
 from dataclasses import dataclass
 
 from gateway.model.call import Call
-from gateway.model.message import Reply
 from gateway.util.ttl_cache import TTLCache
 
 _FIRST_WINDOW = 6  # a browser's connections to one host
@@ -20,11 +19,6 @@ _MOST = 50_000
 _STATIC = re.compile(
     r"\.(?:css|m?js|json|map|wasm|png|jpe?g|gif|webp|avif|svg|ico|woff2?|[ot]tf|mp[34]|webm)$",
     re.IGNORECASE,
-)
-# A browser sniffs a body with no usable type, and may well find HTML.
-# Some sites give the same page as Markdown to a client that asks for it.
-_DOCUMENT = re.compile(
-    r"text/html|application/xhtml|text/markdown|unknown|^\s*(?:\*/\*|;|$)", re.IGNORECASE
 )
 
 
@@ -66,12 +60,3 @@ class AssetTrust:
             self._records.put((call.target.site, record.queue), record, now, now + _REMEMBERED)
         else:
             record.true += 1
-
-
-def is_document(reply: Reply) -> bool:
-    """Whether the reply is a page's content. The error page for a missing image is not."""
-    if not 200 <= reply.status < 300 or reply.status in (204, 205):
-        return False
-    if reply.headers.get("Content-Length") == "0":
-        return False
-    return any(_DOCUMENT.search(kind) for kind in reply.headers.getall("Content-Type", ("",)))

@@ -19,6 +19,7 @@ _LIMITS = {
     "agent": ("agent_rate", "this agent's rate on the site", "rate"),
     "overall": ("agent_rate", "this agent's overall rate", "rate"),
     "assets": ("asset_rate", "the site's rate for assets", "asset_rate"),
+    "programs": ("program_rate", "the site's rate for programs and data", "program_rate"),
     "delay": ("crawl_delay", "the Crawl-delay in its robots.txt", None),
     "slowed": ("slowed_down", "the slower pace that the site has asked for", None),
 }
@@ -33,13 +34,23 @@ def constraints_of(call: Call, settings: Settings) -> tuple[str, Constraints]:
         limits = _limit("assets", site, rules.asset_pace)
         most = rules.asset_concurrency or (settings.manners.asset_concurrency if limits else None)
         return "assets", Constraints(limits, most, (assets, pages), assets, rules.max_wait)
+    if call.kind is Kind.PROGRAM and rules.program_pace:
+        return "programs", program_constraints(call)
     limits = page_limits(call)
-    if call.kind is Kind.PAGE:
+    if call.kind is Kind.PAGE or call.kind is Kind.PROGRAM:
         return "pages", Constraints(limits, rules.concurrency, (pages,), pages, rules.max_wait)
     if call.kind is Kind.TUNNEL:
         return "tunnels", Constraints(limits, rules.concurrency, max_wait=rules.max_wait)
     api = HoldKey("api", call.target.host, fingerprint(call, settings, cookies=False))
     return "api", Constraints(limits, rules.concurrency, (api,), api, rules.max_wait)
+
+
+def program_constraints(call: Call) -> Constraints:
+    """A page's, with `program_rate` in the place of `rate`."""
+    rules, pages = call.rules, HoldKey("site", call.target.site)
+    others = tuple(limit for limit in page_limits(call) if limit.kind != "rate")
+    limits = _limit("programs", call.target.site, rules.program_pace) + others
+    return Constraints(limits, rules.program_concurrency, (pages,), pages, rules.max_wait)
 
 
 def robots_constraints(call: Call) -> Constraints:
@@ -90,8 +101,8 @@ def refusal_of(call: Call, too_long: WaitTooLong, now: float) -> Refusal:
             f"A turn at {site} is {too_long.wait:.1f} s away, which would mean waiting {longer}. "
             f"The limit is {name}: {rate_text(cause.interval)}."
         )
-    if call.decision.false_asset:
-        detail += " The request reached the site as an asset, but its reply is a document."
+    if call.decision.prepaid is not None:
+        detail += " The request reached the site on other terms, but its reply counts as a page."
     return Refusal(
         Outcome.RATE_LIMITED,
         reason,

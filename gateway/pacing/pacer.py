@@ -1,24 +1,33 @@
 """When a request may go to its site."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gateway.model.call import Call
+from gateway.model.content import Content, content_of
 from gateway.model.message import Reply
 from gateway.model.outcome import Refusal
 from gateway.model.rules import Kind, Pace
 from gateway.pacing import holds, shared_pace
 from gateway.pacing.agent_rates import AgentRate
-from gateway.pacing.assets import AssetTrust, is_document
+from gateway.pacing.assets import AssetTrust
 from gateway.pacing.backoff import Backoff
 from gateway.pacing.buckets import Bucket, RateLimit
-from gateway.pacing.constraints import constraints_of, page_limits, refusal_of, robots_constraints
+from gateway.pacing.constraints import (
+    constraints_of,
+    page_limits,
+    program_constraints,
+    refusal_of,
+    robots_constraints,
+)
+from gateway.pacing.data import DataGuesses
 from gateway.pacing.holds import Hold
 from gateway.pacing.queues import Constraints, FairQueues, SiteQueue, WaitTooLong
 from gateway.pacing.stored_holds import moved
 from gateway.policy.source import PolicySource
-from gateway.store.database import Store
+from gateway.store.database import Store, StoreUnavailable
 from gateway.util.clock import Clock
 from gateway.util.metrics import Metrics
 from gateway.util.tasks import Tasks
@@ -36,8 +45,9 @@ class Turn:
     constraints: Constraints
     sent: float = 0.0
     queue: SiteQueue | None = None
-    claim: SiteQueue | None = None  # an asset's place among those whose reply is still unseen
+    claim: SiteQueue | None = None  # an asset's or a guess's place among those with no reply yet
     prepaid: tuple[RateLimit, ...] = ()  # the page's limits, if a doubted asset has waited for them
+    guessed: bool = False  # a page that left as data
 
 
 class Forecast(NamedTuple):
@@ -57,7 +67,7 @@ class Pacer:
         self._policy, self._store, self._clock = policy, store, clock
         self.backoff = Backoff(policy, store, clock, tasks, metrics, lambda: self._queues.review())
         self._queues: FairQueues = FairQueues(store, clock, tasks, self.backoff)
-        self._trust = AssetTrust()
+        self._trust, self._guesses = AssetTrust(), DataGuesses()
         self._agents: dict[str, AgentRate] = {}
         self._active: TTLCache[str, tuple[Pace | None, float]] = TTLCache(_MOST_SHOWN)
         queued = metrics.gauge("pace_queued", "Requests waiting their turn.")
@@ -75,6 +85,8 @@ class Pacer:
             else:
                 shown = call.rules.pace, call.decision.crawl_delay
                 self._active.put(call.target.site, shown, began, began + _ACTIVE_FOR)
+            if name == "pages" and call.rules.program_pace:
+                return await self._take_page(call, turn, began)
             return await self._take(call, name, turn, began)
         except BaseException:
             self.leave(turn)
@@ -85,14 +97,14 @@ class Pacer:
         return await self._take(call, "robots", turn, self._clock.steady())
 
     async def observe(self, call: Call, turn: Turn, reply: Reply) -> None:
-        """Learn from a reply's head: holds, rate headers, recovery, and whether it is an asset."""
+        """Learn from a reply's head: holds, rate headers, recovery, and what it was."""
         site, queues, decision = call.target.site, self._queues, call.decision
         constraints, paid_for = turn.constraints, turn.constraints.limits
         if decision.kind is Kind.TUNNEL:
             self.leave(turn)
             return
         if decision.kind is Kind.ASSET:
-            decision.false_asset = is_document(reply)
+            decision.false_asset = content_of(call.target, reply) is Content.PAGE
             self._trust.settle(call, decision.false_asset, self._clock.steady())
             if decision.false_asset:
                 decision.kind, paid_for = Kind.PAGE, turn.prepaid
@@ -108,14 +120,23 @@ class Pacer:
             queues.began_slowing(slowed, turn.sent)
         # A stream may idle for hours, and true assets need not wait behind a false one.
         stream = reply.channel or "event-stream" in reply.headers.get("Content-Type", "")
-        if stream or decision.false_asset:
+        if decision.kind is Kind.PAGE and call.rules.program_pace and not decision.false_asset:
+            content, now = content_of(call.target, reply), self._clock.steady()
+            if content is Content.DATA:
+                await call.trace.queued(self._count_as_data(call, turn))
+            elif turn.guessed and content is not Content.NOTHING:
+                self._guesses.doubt(call, now)
+                decision.prepaid = frozenset(limit.key for limit in paid_for)
+            self._guesses.settle(call, content is Content.DATA, now)
+        if stream or decision.prepaid is not None:
             self.leave(turn)
         else:
             self._leave_claim(turn)
 
     async def wait_as_page(self, call: Call) -> None:
-        """Keep a false asset back until a page would have had its turn."""
-        if owed := tuple(x for x in page_limits(call) if x.key not in call.decision.prepaid):
+        """Keep a document that left on other terms back until a page would have had its turn."""
+        prepaid = call.decision.prepaid or ()
+        if owed := tuple(x for x in page_limits(call) if x.key not in prepaid):
             await self._pass(call, owed, self._clock.steady())
 
     def forecast(self, call: Call) -> Forecast:
@@ -162,12 +183,57 @@ class Pacer:
         try:
             return await self._queues.enter(site, name, agent, constraints, began)
         except WaitTooLong as late:
-            now = self._clock.steady()
-            # A hold is the site's word and no part of the policy, so `mode: report` keeps it too.
-            if hold := self.backoff.hold(constraints.holds, now):
-                raise refusal_of(call, WaitTooLong(late.wait, hold), now) from None
-            call.refuse(refusal_of(call, late, now))
+            self._refuse(call, constraints, late)
             return None
+
+    def _refuse(self, call: Call, constraints: Constraints, late: WaitTooLong) -> None:
+        now = self._clock.steady()
+        # A hold is the site's word and no part of the policy, so `mode: report` keeps it too.
+        if hold := self.backoff.hold(constraints.holds, now):
+            raise refusal_of(call, WaitTooLong(late.wait, hold), now) from None
+        call.refuse(refusal_of(call, late, now))
+
+    async def _take_page(self, call: Call, turn: Turn, began: float) -> Turn:
+        """A page's turn or, if none is free and its like have brought data, a turn for data."""
+        site, agent, asked = call.target.site, call.caller.agent, turn.constraints
+        while True:
+            run = self._guesses.run(call, self._clock.steady())
+            if run and self._queues.forecast(site, "pages", agent, asked).wait:
+                window = Constraints((), asked.concurrency, (), None, asked.max_wait, run.window)
+                turn.claim = await self._enter(call, run.queue, window, began)
+                if self._guesses.run(call, self._clock.steady()):
+                    turn.constraints, turn.guessed = program_constraints(call), True
+                    return await self._take(call, "programs", turn, began)
+                self._leave_claim(turn)
+            try:
+                turn.queue = await self._queues.enter(site, "pages", agent, asked, began)
+            except WaitTooLong as late:
+                if await self._may_clear(site, late, began + asked.max_wait):
+                    continue
+                self._refuse(call, asked, late)
+            turn.sent = self._clock.steady()
+            return turn
+
+    async def _may_clear(self, site: str, late: WaitTooLong, deadline: float) -> bool:
+        """A queue that is too long for pages is short for data, and the next reply will tell."""
+        lane, cause = self._queues.open.get((site, "pages")), late.cause
+        busy = lane and (lane.in_flight or lane.asking)
+        if not (busy and isinstance(cause, RateLimit) and cause.kind == "rate"):
+            return False
+        return await self._guesses.data_comes(site, deadline - self._clock.steady())
+
+    async def _count_as_data(self, call: Call, turn: Turn) -> None:
+        """Trade the page's turn for one at `program_rate`, unless that is too far off."""
+        call.trace.note("kind", "the reply is data, so it counts against program_rate")
+        site, agent, now = call.target.site, call.caller.agent, self._clock.steady()
+        if paid := tuple(x for x in turn.constraints.limits if x.kind == "rate"):
+            owed = tuple(x for x in program_constraints(call).limits if x.kind == "programs")
+            with suppress(WaitTooLong, StoreUnavailable):
+                asked = Constraints(owed, max_wait=call.rules.max_wait)
+                self._queues.leave(
+                    await self._queues.enter(site, "programs", agent, asked, now), agent
+                )
+                self._queues.adjust(site, paid, Bucket.refund)
 
     async def _pass(self, call: Call, limits: tuple[RateLimit, ...], began: float) -> bool:
         """Wait in the queue for pages, without taking a place among those in flight."""

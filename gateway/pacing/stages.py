@@ -8,6 +8,7 @@ from functools import partial
 from gateway.model.call import Call
 from gateway.model.message import Reply
 from gateway.model.rules import Kind, Pace
+from gateway.pacing.constraints import constraints_of
 from gateway.pacing.pacer import Pacer, Turn
 from gateway.pipeline.explanation import Explanation
 from gateway.pipeline.stage import Rest, Stage
@@ -16,6 +17,7 @@ from gateway.util.clock import Clock
 
 _KINDS = {
     Kind.PAGE: "page",
+    Kind.PROGRAM: "program: no robots.txt",
     Kind.API: "api: no robots.txt, and bodies are not inspected",
     Kind.TUNNEL: "tunnel: TLS stays closed, so nothing is inspected, added or signed",
 }
@@ -23,14 +25,14 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class KindStage(Stage):
-    """Follows up a request's claim to be an asset: a document is held until a page's turn."""
+    """Holds a document that was sent for as an asset, a program or data until a page's turn."""
 
     policy: PolicySource
     pacer: Pacer
 
     async def handle(self, call: Call, rest: Rest) -> Reply:
         reply = await rest(call)
-        if call.decision.false_asset:
+        if call.decision.prepaid is not None:
             with reply:
                 await call.trace.queued(self.pacer.wait_as_page(call))
         return reply
@@ -86,14 +88,19 @@ class PaceStage(Stage):
 
     def _limits(self, call: Call, wait: float) -> Iterator[str]:
         rules, agent, policy = call.rules, call.caller.agent, self.policy.current
-        yield f"{_pace_text(rules.pace)} at {call.target.site}"
+        if call.kind is Kind.PROGRAM and rules.program_pace:
+            yield f"{_pace_text(rules.program_pace)} for programs at {call.target.site}"
+        else:
+            yield f"{_pace_text(rules.pace)} at {call.target.site}"
         if rules.agent_pace:
             yield f"{_pace_text(rules.agent_pace)} for {agent} ({rules.sources.get('agent_rate')})"
         if overall := policy.agent(agent).rate:
             where = policy.where("agents", agent, "rate")
             yield f"{_rate_text(overall)} for {agent} over all sites ({where})"
-        if rules.concurrency:
-            yield f"{rules.concurrency} at once"
+        if most := constraints_of(call, policy.settings)[1].concurrency:
+            yield f"{most} at once"
+        if call.kind is Kind.PAGE and rules.program_pace:
+            yield f"{_pace_text(rules.program_pace)} if the reply is data"
         if wait > 0:
             yield f"the next turn is in {wait:.1f} s"
 

@@ -4,11 +4,12 @@ import math
 
 from gateway.model.outcome import Outcome
 from gateway.model.rules import Kind, Pace, Rules
-from gateway.policy.precedence import Choices, stricter, strictest
+from gateway.policy.precedence import Choices, RuleChoice, stricter, strictest
 
+_MOST_AT_ONCE = 1_000_000
 _AS_THEY_ARE = (
     *("access", "max_wait", "concurrency", "asset_concurrency", "robots", "walls"),
-    *("signature", "cover", "budget", "hint"),
+    *("program_concurrency", "signature", "cover", "budget", "hint"),
 )
 
 
@@ -24,7 +25,7 @@ def combine(shared: Choices, own: Choices, must_see: bool) -> Choices:
         shared["agent_burst"] = own.pop("burst", shared["burst"])
     _fit_to_kind(shared)
     if "concurrency" in own:
-        own["asset_concurrency"] = own["concurrency"]
+        own["asset_concurrency"] = own["program_concurrency"] = own["concurrency"]
     hint = {"hint": own["hint"]} if "hint" in own else {}
     return strictest([shared, own]) | hint
 
@@ -37,7 +38,7 @@ def _fit_to_kind(choices: Choices) -> None:
             del choices["rate"]
         if not concurrency.scope:
             del choices["concurrency"]
-        del choices["asset_rate"]
+        del choices["asset_rate"], choices["program_rate"]
         return
     for name, floor in (("asset_rate", rate), ("asset_burst", choices["burst"])):
         if choices[name].place.shipped and floor.value > choices[name].value:
@@ -49,6 +50,19 @@ def _fit_to_kind(choices: Choices) -> None:
     else:
         most = max(math.ceil(concurrency.value * max(rate.value, 1)), choices["burst"].value)
         choices["concurrency"] = concurrency.with_value(most)
+    _fit_programs(choices, concurrency)
+
+
+def _fit_programs(choices: Choices, concurrency: RuleChoice) -> None:
+    """A `rate` that the operator wrote covers programs too, unless they set `program_rate`."""
+    rate, burst = choices["program_rate"], choices["burst"]
+    if rate.place.shipped and not choices["rate"].place.shipped:
+        del choices["program_rate"]
+        return
+    at_once = math.ceil(min(rate.value, _MOST_AT_ONCE))  # a second's worth
+    choices["program_burst"] = burst.with_value(max(burst.value, at_once))
+    most = concurrency.value * (at_once if concurrency.place.shipped else 1)
+    choices["program_concurrency"] = concurrency.with_value(most)
 
 
 def rules_from(choices: Choices, report_only: bool) -> Rules:
@@ -63,6 +77,7 @@ def rules_from(choices: Choices, report_only: bool) -> Rules:
         pace=pace(""),
         agent_pace=pace("agent_"),
         asset_pace=pace("asset_"),
+        program_pace=pace("program_"),
         replace=frozenset(map(Outcome, choices["replace"].value)),
         report_only=report_only,
         sources={name: str(choice.place) for name, choice in choices.items()},

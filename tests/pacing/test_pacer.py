@@ -46,7 +46,8 @@ async def test_a_client_that_leaves_frees_its_place(world):
 @on_fake_clock
 async def test_a_busy_agent_cannot_starve_another(world):
     gateway = await world.gateway("defaults: {burst: 1}")
-    _, quiet = await asyncio.gather(gateway.many(100, agent="busy"), gateway.many(3, after=0.5))
+    late = (gateway.get(after=after) for after in (0.5, 0.6, 0.7))
+    _, *quiet = await asyncio.gather(gateway.many(100, agent="busy"), *late)
     assert [result.at for result in quiet] == pytest.approx([2, 4, 6])
 
 

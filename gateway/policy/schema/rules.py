@@ -99,6 +99,8 @@ class Defaults(Narrowing):
     """The rate for what a browser's page loads."""
     asset_burst: Count | None = None
     """The burst for what a browser's page loads."""
+    program_rate: Rate | None = None
+    """The rate for programs and data. Unless you set it, a `rate` of yours covers them too."""
     signature: SignatureForm | None = None
     """The form of the Signature-Agent header."""
     cover: Many[Component] | None = None
