@@ -72,6 +72,7 @@ def origin(folder: Path, page: Path | None = None) -> Iterator[Stage]:
         root {folder}; gzip_static always; keepalive_requests 100000000; keepalive_timeout 600;
         types {{ application/json json; text/html html; text/plain txt; }}
         default_type application/octet-stream; add_header X-Signed $http_signature;
+        add_header Cache-Control no-store;  # each row is of requests that reach the site
     """
     with nginx(folder, stage.site_ca, ["localhost", "*.github.io"], stage.port, server):
         yield stage

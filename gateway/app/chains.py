@@ -19,12 +19,14 @@ def requests(g: "Parts") -> list[Stage]:
         g.approval,
         g.stored_reply,  # a kept or bought page is answered here
         g.quota,
+        g.cache,  # a hit ends here, and takes no turn of the pace
         g.payment,  # runs all that follows once more, to pay a price
         g.classify,  # on the way back only
         g.mask,  # on the way back only
         g.pace,  # on the way back: holds and rate headers
         g.recheck,
         g.resend,
+        g.validators,
         g.secrets,
         g.credential,
         g.signing,

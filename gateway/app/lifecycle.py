@@ -52,6 +52,7 @@ class Lifecycle:
         await g.keys.start()
         await g.signing.announce()
         await g.pacer.restore()
+        await g.cached.start()
         await g.classify.warm_up()
         await g.notifier.start()
         await g.buyer.start()
@@ -86,6 +87,7 @@ class Lifecycle:
             (5, g.decisions.prune),
             (5, g.grants.expiry.tend),
             (5, g.upstream.sweep),
+            (5, g.cached.tidy),
             (ledger.LEASE / 3, g.buyer.upkeep),
             (30, g.inbox.sweep),
             (30, g.paid_replies.tidy),
@@ -116,6 +118,7 @@ class Lifecycle:
             g.pool.playwright.stop,
             g.buyer.stop,
             g.paid_replies.save,
+            g.cached.stop,
             g.pacer.save,
             g.pacer.backoff.tend,
             g.decisions.flush,

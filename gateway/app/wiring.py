@@ -19,6 +19,8 @@ from gateway.browser.launcher import Launcher
 from gateway.browser.pool import Pool
 from gateway.browser.render import Renderer
 from gateway.browser.supervisor import Supervisor
+from gateway.cache.stage import CacheStage, ValidatorsStage
+from gateway.cache.storage import Storage
 from gateway.fetch.pages import KeptPages
 from gateway.fetch.reading import DocumentReader
 from gateway.fetch.service import FetchService
@@ -107,6 +109,9 @@ class Parts:
         self.approval = ApprovalStage(policy, store, clock, tasks, preview, self.open_calls)
         self.stored_reply = StoredReplyStage()
         self.quota = QuotaStage(self.grants)
+        self.cached = Storage(home.state / "cache", policy, tasks, metrics)
+        self.cache = CacheStage(policy, clock, tasks, metrics, self.cached, self.admission.confirm)
+        self.validators = ValidatorsStage()
         self.payment = PaymentStage(self.buyer, Wallet(home), preview)
         self.classify = ClassifyStage(policy, tasks, metrics)
         self.mask = MaskStage(self.secrets.vault, metrics)

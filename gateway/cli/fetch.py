@@ -34,6 +34,7 @@ def fetch(
         int | None, typer.Option(metavar="N", min=1, help="Print one slice, not all the text.")
     ] = None,
     offset: Annotated[int, typer.Option(metavar="N", min=0, help="Where to start.")] = 0,
+    fresh: Annotated[bool, flag("--fresh", "Ask the site, not the cache.")] = False,
     partial: Annotated[bool, flag("--partial", "Take the part that came of a paid page.")] = False,
     as_json: JsonOption = False,
     agent: ActAsOption = None,
@@ -43,6 +44,7 @@ def fetch(
     Several addresses are read as one batch, which gives the first slice of each.
     """
     asked = {"format": format, "render": render, "whole_page": whole_page, "max_chars": max_chars}
+    asked["fresh"] = fresh
     alone = {"session": session, "offset": offset, "partial": partial}
     if len(urls) > 1 and any(alone.values()):
         raise OperatorError("--session, --offset and --partial go with one address only.")
@@ -69,11 +71,11 @@ def _one(gateway: Endpoint, asked: dict[str, Any]) -> dict[str, Any]:
     asked = asked | {"max_chars": _ALL}
     page = post_fetch(gateway, asked)
     while page.get("truncated"):
-        rest = {"offset": page["next_offset"], "version": page["version"]}
+        rest = {"offset": page["next_offset"], "version": page["version"], "fresh": False}
         more = post_fetch(gateway, asked | rest)
         if more["outcome"] == "ok":
             more |= {"text": page["text"] + more["text"], "offset": page["offset"]}
-            more["cached"] = page["cached"]
+            more |= {"cached": page["cached"], "age": page["age"]}
         page = more
     return page
 
@@ -89,6 +91,8 @@ def _print_page(page: dict[str, Any]) -> None:
     sys.stdout.flush()
     if page["truncated"]:
         say(f"truncated, of {page['total_chars']} characters. Next: --offset {page['next_offset']}")
+    if page["age"] is not None:
+        say(f"a cached copy, {page['age']} s old. To ask the site: --fresh")
     if page["classified"]:
         say(f"this was paid for, but it looks like {page['classified']} and not like content.")
 

@@ -77,6 +77,8 @@ class FetchJob:
         plain = self.asked.format == "markdown" and self.asked.render != "always"
         accept = _ACCEPT_MARKDOWN if plain and not self.asked.whole_page else _ACCEPT_HTML
         headers = CIMultiDict({"Accept": accept, "Accept-Encoding": ACCEPTED})
+        if self.asked.fresh:
+            headers["Cache-Control"] = "no-cache"
         if cookies := self._jar.filter_cookies(URL(target.url, encoded=True)):
             headers["Cookie"] = "; ".join(f"{c.key}={c.coded_value}" for c in cookies.values())
         may_pay = self.caller.may_pay and not self.bought and not self.paid.full
@@ -148,7 +150,11 @@ class FetchJob:
             if reply.paid or (self.bought and reply.verdict.outcome not in _PASSING):
                 await self.paid.keep(at, copy)
             reply.close()  # the site's next turn need not wait for extraction
-            return await self._use(call, reply, copy)
+            step = await self._use(call, reply, copy)
+        use = call.decision.cache
+        if use and use.age is not None and isinstance(step, FetchedPage):
+            step.cached, step.born = True, step.born - use.age
+        return step
 
     async def _reuse(self, call: Call, copy: StoredResponse) -> FetchedPage | Target:
         self.hops.append(hop := Hop(call.target, copy.approved))

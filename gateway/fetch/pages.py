@@ -2,14 +2,14 @@
 
 import sys
 from collections import Counter, OrderedDict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gateway.fetch.extract.document import Document, Format
 from gateway.model.caller import Caller
 from gateway.model.stored_response import StoredResponse
 from gateway.model.target import Target
 from gateway.policy.source import PolicySource
-from gateway.util.clock import Clock
+from gateway.util.clock import Clock, steady
 
 _PageKey = tuple[str, str, str | None]  # principal, address, session
 View = tuple[Format, bool]  # and whether it is the whole page
@@ -35,6 +35,7 @@ class FetchedPage:
     rendered: bool = False
     cached: bool = False
     classified: str | None = None
+    born: float = field(default_factory=steady)  # when the site sent or confirmed it
 
     @property
     def target(self) -> Target:

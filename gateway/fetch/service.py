@@ -23,6 +23,7 @@ from gateway.model.target import Target
 from gateway.payments.paid_replies import PaidReplies
 from gateway.pipeline.runner import Pipeline
 from gateway.policy.source import PolicySource
+from gateway.util.clock import steady
 from gateway.util.metrics import Metrics
 from gateway.util.tasks import Tasks, join
 
@@ -118,7 +119,7 @@ class FetchService:
         try:
             target = Target.parse(asked.url)
             key = (principal, target.url, asked.session)
-            earlier = kept.get(key) if asked.offset else None
+            earlier = kept.get(key) if asked.offset and not asked.fresh else None
             if earlier:
                 page = await self._reopen(job, earlier)
             else:
@@ -147,7 +148,7 @@ class FetchService:
                     other = await job.page(
                         reply, page.copy, *await job.read(call, reply, page.copy)
                     )
-                    page = replace(other, hops=page.hops, rendered=page.rendered)
+                    page = replace(other, hops=page.hops, rendered=page.rendered, born=page.born)
         return replace(page, cached=True)
 
     def _located(self, refusal: Refusal, job: FetchJob) -> Refusal:
@@ -223,6 +224,7 @@ def _slice(job: FetchJob, page: FetchedPage) -> Fetched:
         redirects=[hop.target.url for hop in page.hops[:-1]],
         rendered=page.rendered,
         cached=page.cached,
+        age=int(steady() - page.born) if page.cached and not copy.kept_until else None,
         paid=copy.kept_until is not None,
         kept_until=copy.kept_until,
         partial=copy.partial,

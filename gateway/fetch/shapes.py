@@ -42,6 +42,8 @@ class ReadOptions(Lenient):
     """Keep menus, sidebars and footers too."""
     max_chars: int | None = Field(default=None, ge=1)
     """The most characters to return."""
+    fresh: bool = False
+    """Ask the site, even if a cached copy is still good. A paid page is not bought again."""
 
     @field_validator("render", mode="before")
     @classmethod
@@ -109,7 +111,9 @@ class Fetched(Strict):
     """The addresses that led to `url`."""
     rendered: bool
     cached: bool
-    """Whether this came from a kept copy, with no request to the site."""
+    """Whether this came from a copy that the gateway held."""
+    age: int | None
+    """For a cached page that was free: the seconds since the site sent or confirmed it."""
     paid: bool
     kept_until: float | None
     """For a paid page: until when (Unix time) fetching it again costs nothing."""

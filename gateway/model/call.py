@@ -51,6 +51,15 @@ class Loopback(NamedTuple):
     judged: bool  # the policy's `access` and the caller's grants apply
 
 
+class CacheUse(NamedTuple):
+    """The entry of the shared cache that a reply came from, or is to become."""
+
+    address: str
+    slot: str
+    age: float | None = None  # set if the body came from the cache
+    status: int = 0
+
+
 class Result(NamedTuple):
     """How a call ended."""
 
@@ -76,6 +85,9 @@ class Decision:
     signals: dict[str, str] = field(default_factory=dict)  # the site's usage signals
     # approvals
     approval: Permission | None = None
+    # cache
+    cache: CacheUse | None = None
+    validators: dict[str, str] | None = None  # the conditions that test a stale copy
     # payments
     add_payment: AddPayment | None = None  # set for the paid attempt
     cover: Sequence[str] = ()

@@ -1,12 +1,12 @@
 """A request, the site's reply to it, and what has crossed the wire for it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 from multidict import CIMultiDict, CIMultiDictProxy, MultiMapping
 
-from gateway.model.body import Body, Source
+from gateway.model.body import Body, Source, nothing
 from gateway.model.outcome import OK, Verdict
 from gateway.model.target import Target
 
@@ -68,6 +68,12 @@ class Reply:
     def unread(self, data: bytes) -> None:
         """Put back what was read for a look, so that the client still gets it."""
         self._held = data + self._held
+
+    def detach(self) -> "Reply":
+        """Move the body, and the duty to close it, to a new reply."""
+        body = replace(self)
+        self.source, self.closers, self._held = nothing, [], b""
+        return body
 
     def close(self) -> None:
         while self.closers:

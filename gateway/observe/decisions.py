@@ -59,6 +59,7 @@ class DecisionLog:
             call.trace.note("would_refuse", f"{waived.outcome}: {waived.detail}")
         notes, timings = call.trace.read_notes(), call.trace.read_timings()
         trace = call.headers.get("traceparent")
+        status = call.decision.cache.status if call.decision.cache else call.transfer.status
         self._waiting.append(
             {
                 "at": self._clock.now(),
@@ -76,7 +77,7 @@ class DecisionLog:
                 "outcome": str(verdict.outcome),
                 "reason": verdict.reason or None,
                 "vendor": verdict.vendor,
-                "status": refusal.status if refusal else call.transfer.status,
+                "status": refusal.status if refusal else status,
                 "upstream_status": call.transfer.status,
                 "detail": refusal and self._clean(refusal.detail),
                 "mend": refusal and refusal.mend and self._clean(refusal.mend),

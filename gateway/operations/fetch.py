@@ -97,4 +97,5 @@ def _page_result(page: Fetched, links: bool = False) -> ToolResult:
     parts = [fields({"title": page.title}), page.text]
     if links:
         parts.append("\n".join(["links:", *(f"- {a.text}: {a.url}" for a in page.links)]))
-    return with_site_text(data, _SHOWN, *parts)
+    shown = _SHOWN | {"cached", "age"} if page.cached else _SHOWN
+    return with_site_text(data, shown, *parts)

@@ -19,6 +19,10 @@ class TTLCache(Generic[K, V]):
     def __len__(self) -> int:
         return len(self._entries)
 
+    @property
+    def weight(self) -> int:
+        return self._weight
+
     def get(self, key: K, now: float) -> V | None:
         entry = self._entries.get(key)
         return entry[0] if entry and entry[1] > now else None

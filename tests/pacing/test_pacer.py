@@ -77,7 +77,7 @@ async def test_an_agents_overall_rate_spans_sites(world):
 async def test_concurrency_is_capped_and_a_slow_site_holds_up_no_other(world):
     world.pages["/slow"] = Page(takes=8)
     gateway = await world.gateway("defaults: {rate: unlimited, concurrency: 2}")
-    slow, other = await asyncio.gather(gateway.many(7, "/slow"), gateway.get("https://b.test/"))
+    slow, other = await asyncio.gather(gateway.many(7, "/slow?{}"), gateway.get("https://b.test/"))
     assert (world.times("/slow"), other.at) == ([0, 0, 8, 8, 16, 16], 0)
     assert (slow[6].said, slow[6].at) == (("rate_limited", "concurrency"), 20)
 
@@ -86,8 +86,8 @@ async def test_concurrency_is_capped_and_a_slow_site_holds_up_no_other(world):
 async def test_one_agents_long_downloads_leave_room_for_others(world):
     world.pages["/slow"] = Page(takes=600)
     gateway = await world.gateway("defaults: {rate: unlimited, concurrency: 8}")
-    others = (gateway.get("/slow", name, after=1) for name in "abc")
-    await asyncio.gather(gateway.many(50, "/slow", "busy"), *others)
+    others = (gateway.get(f"/slow?{name}", name, after=1) for name in "abc")
+    await asyncio.gather(gateway.many(50, "/slow?{}", "busy"), *others)
     assert world.times("/slow") == [0] * 6 + [1] * 2
 
 
@@ -207,7 +207,7 @@ async def test_any_backlog_is_shared_evenly_and_no_turn_is_wasted(world, seed):
     gateway = await world.gateway("defaults: {burst: 1, max_wait: 1h}")
     await gateway.get("/first")
     wants = {f"agent{n}": rng.randint(1, 15) for n in range(rng.randint(2, 8))}
-    await asyncio.gather(*(gateway.many(count, agent=agent) for agent, count in wants.items()))
+    await asyncio.gather(*(gateway.many(n, f"/{a}/{{}}", a) for a, n in wants.items()))
     assert world.times() == list(range(sum(wants.values()) + 1))
     had = Counter()
     for arrival in world.arrivals()[1:]:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from gateway.policy.schema.approvals import Approvals
 from gateway.policy.schema.browser import Browser
+from gateway.policy.schema.cache import Cache
 from gateway.policy.schema.fetch import Fetch
 from gateway.policy.schema.grants import GrantLimits
 from gateway.policy.schema.identity import Identity
@@ -36,6 +37,7 @@ class Settings(Section):
     approvals: Approvals = Approvals()
     manners: Manners = Manners()
     walls: Walls = Walls()
+    cache: Cache = Cache()
     fetch: Fetch = Fetch()
     browser: Browser = Browser()
     limits: Limits = Limits()

@@ -1,0 +1,58 @@
+"""A reply as the cache holds it."""
+
+import json
+import zlib
+from dataclasses import dataclass, field
+
+from gateway.model.body import Source
+from gateway.model.message import Headers
+from gateway.model.shares import Lease
+
+PIECE = 64 * 1024
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """One whole reply, with its body as the site encoded it."""
+
+    status: int
+    phrase: str
+    headers: Headers
+    born: float  # when its age was 0, on the steady clock
+    lifetime: float
+    body: bytes = b""
+    users: int = field(default=0, init=False)  # who need it in memory, and share one lease
+    lease: Lease | None = field(default=None, init=False)
+
+    @property
+    def size(self) -> int:
+        """Its cost in memory."""
+        head = sum(200 + len(name) + len(value) for name, value in self.headers.items())
+        return 1000 + head + len(self.body)
+
+    def source(self) -> Source:
+        body, starts = self.body, iter(range(0, len(self.body), PIECE))
+
+        async def read() -> bytes:
+            start = next(starts, len(body))
+            return body[start : start + PIECE]
+
+        return read
+
+    def encode(self, name: str) -> list[bytes]:
+        """A line with a checksum, a line of JSON, and the body."""
+        fields = [self.status, self.phrase, list(self.headers.items()), self.born, self.lifetime]
+        head = json.dumps(fields).encode() + b"\n"
+        return [_checksum(name, head, self.body), head, self.body]
+
+    @classmethod
+    def decode(cls, name: str, checksum: bytes, head: bytes, body: bytes) -> "Entry":
+        if checksum != _checksum(name, head, body):
+            raise ValueError("a file is damaged")
+        status, phrase, headers, born, lifetime = json.loads(head)
+        return cls(status, phrase, Headers(map(tuple, headers)), born, lifetime, body)
+
+
+def _checksum(name: str, head: bytes, body: bytes) -> bytes:
+    """It covers the name, so a file that was moved answers no other address."""
+    return b"1 %08x\n" % zlib.crc32(body, zlib.crc32(name.encode() + head))
