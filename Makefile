@@ -4,7 +4,7 @@ INSTALL := $(BIN)/pip install -q --disable-pip-version-check -c constraints.txt
 SYSTEM := scripts/system_packages.sh
 BROWSER_PROGRAMS := chromium:chromium '/usr/lib/*/libatomic.so.1:libatomic1'
 TEST_PROGRAMS := $(BROWSER_PROGRAMS) curl:curl openssl:openssl git:git node:nodejs npm:npm nginx:nginx-light \
-	certutil:libnss3-tools prometheus:prometheus '/usr/lib/postgresql/*/bin/pg_ctl:postgresql'
+	bwrap:bubblewrap certutil:libnss3-tools prometheus:prometheus '/usr/lib/postgresql/*/bin/pg_ctl:postgresql'
 CLIENT_PROGRAMS := chromedriver:chromium-driver javac:default-jdk-headless cargo:cargo
 
 # Tests start hundreds of processes, and each would compile its imports again.

@@ -20,11 +20,13 @@ class Home:
     @classmethod
     def locate(cls, given: Path | str | None = None) -> "Home":
         chosen = given or os.environ.get("DOORSTEP_HOME")
-        if not chosen:
-            from platformdirs import user_data_path
+        return cls(Path(chosen).expanduser().absolute()) if chosen else cls.usual()
 
-            chosen = user_data_path("doorstep", appauthor=False)
-        return cls(Path(chosen).expanduser().absolute())
+    @classmethod
+    def usual(cls) -> "Home":
+        from platformdirs import user_data_path
+
+        return cls(user_data_path("doorstep", appauthor=False).absolute())
 
     @property
     def policies(self) -> Path:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 from gateway.cli.common import plain, say
 from gateway.observe.search import Filter, newest_id, search
@@ -18,9 +18,24 @@ _MAX_REPORTS = 100
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def run_child(command: list[str], environ: dict[str, str], tick: Callable[[], None]) -> int:
+class Child(Protocol):
+    """A started command."""
+
+    pid: int
+
+    def send_signal(self, number: int, /) -> None: ...
+
+    def wait(self, timeout: float, /) -> int: ...
+
+
+Start = Callable[[list[str], dict[str, str]], Child]
+
+
+def run_child(
+    command: list[str], environ: dict[str, str], tick: Callable[[], None], start: Start | None
+) -> int:
     """Run `command`, calling `tick` twice a second. Returns its exit code as a shell would."""
-    child = None
+    child: Child | None = None
     early: list[int] = []
 
     def forward(number: int, _frame: object) -> None:
@@ -36,7 +51,7 @@ def run_child(command: list[str], environ: dict[str, str], tick: Callable[[], No
     if adopts:  # so that a server whose shell has ended still counts as the command's
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     try:
-        child = subprocess.Popen(command, env=environ, close_fds=False)
+        child = (start or _spawn)(command, environ)
     except OSError as error:
         say(f"cannot run {command[0]}: {error.strerror}.")
         return 127 if isinstance(error, FileNotFoundError) else 126
@@ -52,6 +67,10 @@ def run_child(command: list[str], environ: dict[str, str], tick: Callable[[], No
             tick()
         else:
             return code if code >= 0 else 128 - code
+
+
+def _spawn(command: list[str], environ: dict[str, str]) -> Child:
+    return subprocess.Popen(command, env=environ, close_fds=False)
 
 
 def _reap_all_but(pid: int) -> None:

@@ -14,6 +14,8 @@ from gateway.model.outcome import OperatorError
 from gateway.net.upstream import Upstream
 from gateway.policy.faults import PolicyError
 from gateway.policy.load import load_policy
+from gateway.sandbox import NoSandbox
+from gateway.sandbox.process import try_sandbox
 from gateway.signing.doctor import Finding
 from gateway.signing.doctor.local import check_ca, check_key, check_modes
 from gateway.signing.doctor.public import check_published
@@ -31,9 +33,20 @@ def doctor(as_json: JsonOption = False, home: HomeOption = None) -> None:
         raise typer.Exit(1)
 
 
+async def _findings(home: Home) -> AsyncIterator[tuple[str, Finding]]:
+    try:
+        try_sandbox()
+        yield "This machine", Finding("sandbox", "ok", "`doorstep run --sandbox` works here.")
+    except NoSandbox as error:
+        detail = f"`doorstep run --sandbox` cannot work here: {error.cause}."
+        yield "This machine", Finding("sandbox", "warn", detail, error.mend)
+    async for each in examine(home):
+        yield each
+
+
 async def _report(home: Home, as_json: bool) -> list[dict[str, str]]:
     rows, heading = [], None
-    async for subject, finding in examine(home):
+    async for subject, finding in _findings(home):
         rows.append({"subject": subject, **asdict(finding)})
         if as_json:
             continue

@@ -1,13 +1,15 @@
 """`doorstep run`."""
 
 import os
+from contextlib import nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
 
 import typer
 
 from gateway.cli.commands import Commands
-from gateway.cli.common import AgentOption, option
+from gateway.cli.common import AgentOption, flag, option
 from gateway.cli.installation import Installation
 from gateway.cli.running import sync
 from gateway.instances import running
@@ -28,6 +30,9 @@ def run(
         list[int] | None,
         option("PORT", "Also reach this port of localhost, besides the command's own. Repeatable."),
     ] = None,
+    sandbox: Annotated[
+        bool, flag("--sandbox", "Make the gateway the command's only way out, and hide the home.")
+    ] = False,
     *,
     terms: "OperatorTerms",
 ) -> None:
@@ -44,15 +49,18 @@ def run(
         leased_token,
         task_token,
     )
+    from gateway.cli.sandbox import Sandbox
     from gateway.cli.temporary import a_gateway
     from gateway.observe.search import Filter
     from gateway.policy.indexes import learn_indexes
 
+    box = Sandbox(here) if sandbox else None
     learn_indexes(here.home)
     with (
         a_gateway(here) as instance,
         leased_token(here, agent, "run") as minted,
         here.store() as store,
+        box or nullcontext(),
     ):
         reporter = RefusalReporter(store, Filter(token_id=minted.id, refused=True))
         ports = _checked(local or [], here)
@@ -60,9 +68,11 @@ def run(
             task_token(here, minted, terms) if terms.model_fields_set else (minted.token,)
         )
         leases.describe(here.home, minted.id, leases.Run(os.getpid(), ports, tuple(grants)))
+        instance = box.seen_inside(instance) if box else instance
         ours = client_variables(here, instance, agent, token)
         environ = child_environment(here, agent, ours, granted=token != minted.token)
-        code = run_child(command, environ, reporter.report)
+        start = partial(box.start, instance, f"{agent}:{token}", ports) if box else None
+        code = run_child(command, environ, reporter.report, start)
         sync(here.home)
         reporter.report()
     raise typer.Exit(code)
