@@ -3,7 +3,9 @@
 import json
 import subprocess
 import time
+from contextlib import suppress
 
+import httpx
 import pytest
 
 from gateway.auth import agents
@@ -72,7 +74,12 @@ def test_the_grant_of_a_killed_run_ends_with_its_lease(gateway):
         with gateway.transaction() as conn:
             assert agents.live_tokens(conn)[-1]["expires_at"] <= time.time() + 30
         run.kill()
-    wait_for(lambda: reason(client.get("/v1/grants")) == "grant_revoked", "the grant to end")
+
+    def revoked():
+        with suppress(httpx.TransportError):  # a request in flight at that moment is cut off
+            return reason(client.get("/v1/grants")) == "grant_revoked"
+
+    wait_for(revoked, "the grant to end")
 
 
 def test_a_story_can_be_followed(gateway, origin):
