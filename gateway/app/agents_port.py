@@ -6,7 +6,16 @@ from gateway.app.wiring import Parts
 from gateway.doors import mcp, peers
 from gateway.doors.rest import cdp, openapi, routes
 from gateway.doors.rest.api import AgentGuard
-from gateway.operations import actions, approvals, fetch, grants, handover, session_files, sessions
+from gateway.operations import (
+    access,
+    actions,
+    approvals,
+    fetch,
+    grants,
+    handover,
+    session_files,
+    sessions,
+)
 from gateway.operations.declaration import Operations
 
 
@@ -14,6 +23,7 @@ def agents_app(g: Parts) -> web.Application:
     operations = Operations()
     fetch.declare(operations, g.fetch)
     approvals.declare(operations, g.inbox, g.handovers, g.callers, g.policy)
+    access.declare(operations, g.access, g.pipeline)
     grants.declare(operations, g.grants, g.callers, g.store, g.changes, g.clock)
     sessions.declare(operations, g.pool, g.store, g.clock)
     session_files.declare(operations, g.pool, g.home, g.policy, g.clock)

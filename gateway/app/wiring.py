@@ -3,6 +3,7 @@
 import asyncio
 
 from gateway.app import chains
+from gateway.approvals.access import AccessRequests
 from gateway.approvals.inbox import Inbox
 from gateway.approvals.notify import Notifier
 from gateway.approvals.preview import RequestPreview
@@ -43,6 +44,7 @@ from gateway.payments.wallet import Wallet
 from gateway.pipeline.open_calls import OpenCalls
 from gateway.pipeline.runner import Pipeline
 from gateway.pipeline.sending import DialStage, RecheckStage, ResendStage, StoredReplyStage
+from gateway.policy.exceptions import Exceptions
 from gateway.policy.source import PolicySource
 from gateway.robots.files import RobotsFiles
 from gateway.robots.stage import RobotsStage
@@ -95,7 +97,7 @@ class Parts:
         self.runs = Runs(home)
         self.keys = Keys(home, policy, upstream, clock, metrics)
         self.pacer = Pacer(policy, store, clock, tasks, metrics)
-        self.inbox = Inbox(policy, store, clock, metrics, self.draining)
+        self.inbox = Inbox(policy, store, changes, clock, metrics, self.draining)
         self.notifier = Notifier(policy, store, clock, tasks, metrics, replica)
         self.paid_replies = PaidReplies(policy, store, clock)
         self.spending = PaymentMetrics(policy, store, clock, metrics)
@@ -103,7 +105,11 @@ class Parts:
 
         self.secrets = SecretsStage(home, policy, clock, tasks, metrics)
         preview = RequestPreview(home, policy, self.secrets.redact)
-        self.admission = AdmissionStage(policy, self.callers, self.grants, self.open_calls)
+        exceptions = Exceptions(clock)
+        self.access = AccessRequests(policy, store, clock, preview, exceptions, self.open_calls)
+        self.admission = AdmissionStage(
+            policy, self.callers, self.grants, self.open_calls, exceptions
+        )
         self.kind = KindStage(policy, self.pacer)
         self.loops = LoopStage(policy, clock)
         self.approval = ApprovalStage(policy, store, clock, tasks, preview, self.open_calls)
@@ -123,7 +129,7 @@ class Parts:
         self.dial = DialStage(policy, upstream)
         short_lists = chains.own_loopback(self), chains.judged_loopback(self)
         self.loopback = LoopbackStage(self.runs, self.callers, *short_lists)
-        self.robots_admission = RobotsAdmissionStage(policy)
+        self.robots_admission = RobotsAdmissionStage(policy, exceptions)
         self.classify_head = ClassifyHeadStage(self.classify)
         self.robots_pace = RobotsPaceStage(policy, clock, self.pacer)
 

@@ -9,8 +9,9 @@ from gateway.approvals import tickets
 from gateway.approvals.model import Ticket, TicketKind, TicketState
 from gateway.approvals.text import visible
 from gateway.model.caller import Caller
-from gateway.model.outcome import OperatorError
+from gateway.model.outcome import OperatorError, Outcome, Refusal
 from gateway.model.rules import Rules
+from gateway.policy.faults import Key
 from gateway.policy.policy import Policy
 from gateway.policy.schema.approvals import Approvals
 from gateway.policy.schema.rules import EVERY_HOST
@@ -26,9 +27,9 @@ def rule_id(policy: Policy, rules: Rules) -> str:
     return ".".join(map(str, (policy.digest, *rules.access_key)))
 
 
-def covers(policy: Policy, rules: Rules) -> str:
-    """What the rule asks about, in words."""
-    if not (rule := policy.rule_at(rules.access_key)):
+def covers(policy: Policy, key: Key) -> str:
+    """What the rule with this `access` key selects, in words."""
+    if not (rule := policy.rule_at(key)):
         return "requests to any site that has no rule of its own"
     hosts = ["any site"] if EVERY_HOST in rule.match else rule.match
     under = f" under {_some(list(map(str, rule.paths)))}" if rule.paths else ""
@@ -38,6 +39,16 @@ def covers(policy: Policy, rules: Rules) -> str:
 def _some(names: Sequence[str]) -> str:
     more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
     return ", ".join(names[:_NAMED]) + more
+
+
+def usual_time(limits: Approvals) -> float:
+    """How long an exception lasts when its person names no time."""
+    return min(limits.use_within, limits.max_allow)
+
+
+def ended() -> Refusal:
+    detail = "The allowed rule or exception that this request passed on has ended."
+    return Refusal(Outcome.DENIED, "allowance_ended", detail)
 
 
 def allow(
@@ -50,22 +61,26 @@ def allow(
     policy: str,
     now: float,
 ) -> Ticket:
-    """Approve a request, and all else that its rule asks of that caller for `seconds`."""
+    """For `seconds`, allow an exception, or a request and all else that its rule asks about."""
     lock(conn, tickets.TOPIC)
     ticket = tickets.require(conn, ticket_id, now)
-    if ticket.kind is not TicketKind.REQUEST:
+    if ticket.kind not in (TicketKind.REQUEST, TicketKind.ACCESS):
         raise OperatorError(f"{ticket.id} is a {ticket.kind}, which is approved one at a time.")
     if not 0 < seconds <= limits.max_allow:
         raise OperatorError(
             f"A rule can be allowed for more than 0 and at most {limits.max_allow:g} seconds "
             "(approvals.max_allow)."
         )
+    tickets.require_pending(conn, ticket.id, now)
+    exception = ticket.kind is TicketKind.ACCESS
     if not ticket.details["rule_id"].startswith(f"{policy}."):
+        then = "Approve it once, and allow the rule on the agent's next request."
         raise OperatorError(
             "The policy has changed since this was asked, so its rule may be another one now. "
-            "Approve it once, and allow the rule on the agent's next request."
+            + ("The agent must ask again." if exception else then)
         )
-    brief = limits.model_copy(update={"use_within": min(limits.use_within, seconds)})
+    lasts = seconds if exception else min(limits.use_within, seconds)
+    brief = limits.model_copy(update={"use_within": lasts})
     decided = tickets.decide(conn, ticket.id, True, by, reason, brief, now)
     for other in tickets.pending(conn, now):
         # They would pass now, so their agent need not wait.
@@ -93,10 +108,14 @@ def allow(
 
 def covering(conn: sa.Connection, caller: Caller, rule: str, now: float) -> str | None:
     """The allowance that lets `caller` past `rule`. One given to a grant never helps its parent."""
-    holders = [caller.agent, *(f"{caller.agent}/{grant}" for grant in caller.grant_ids)]
-    where = (_c.principal.in_(holders), _c.rule_id == rule, _c.expires_at > now)
+    where = (_c.principal.in_(caller.holders), _c.rule_id == rule, _c.expires_at > now)
     found: str | None = conn.scalar(sa.select(_c.id).where(*where).limit(1))
     return found
+
+
+def all_stand(conn: sa.Connection, ids: Sequence[str], now: float) -> bool:
+    query = sa.select(sa.func.count()).where(_c.id.in_(ids), _c.expires_at > now)
+    return conn.scalar(query) == len(ids)
 
 
 def denial(standing: Sequence[Ticket], request: str | None) -> Ticket | None:
@@ -111,18 +130,24 @@ def end_others(conn: sa.Connection, policy: str, now: float) -> None:
     query = sa.select(_c.id).where(~_c.rule_id.startswith(f"{policy}."), _c.expires_at > now)
     for allowance_id in conn.scalars(query).all():
         _end(conn, allowance_id, "a change of policy", now)
+    asking = approvals.c.kind == TicketKind.ACCESS.value
+    for ticket in tickets.select(conn, now, tickets.waiting(now), asking):
+        if not ticket.details["rule_id"].startswith(f"{policy}."):
+            tickets.withdraw(conn, ticket.id, "The policy has changed. Try the request again.", now)
 
 
 def in_force(conn: sa.Connection, policy: str, now: float) -> list[dict[str, Any]]:
-    query = sa.select(allowances).where(_c.rule_id.startswith(f"{policy}."), _c.expires_at > now)
+    kind = sa.func.coalesce(approvals.c.kind, TicketKind.REQUEST.value).label("kind")
+    query = sa.select(allowances, kind).outerjoin(approvals, approvals.c.id == _c.id)
+    query = query.where(_c.rule_id.startswith(f"{policy}."), _c.expires_at > now)
     return [row._asdict() for row in conn.execute(query.order_by(_c.expires_at))]
 
 
 def revoke(conn: sa.Connection, allowance_id: str, by: str, now: float) -> None:
     lock(conn, tickets.TOPIC)
     ticket = tickets.require(conn, allowance_id, now)
-    ended = _end(conn, ticket.id, by, now)
-    if not (ended or tickets.withdraw(conn, ticket.id, f"Revoked by {by}.", now)):
+    was_allowed = _end(conn, ticket.id, by, now)
+    if not (was_allowed or tickets.withdraw(conn, ticket.id, f"Revoked by {by}.", now)):
         raise OperatorError(f"{ticket.id} is {ticket.state}, so there is nothing to revoke.")
 
 

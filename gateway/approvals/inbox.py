@@ -8,9 +8,12 @@ from gateway.approvals.model import Ticket, TicketKind, TicketState
 from gateway.model.caller import Caller
 from gateway.model.outcome import Outcome, Refusal, bad_request
 from gateway.policy.source import PolicySource
+from gateway.store.changes import POLL_SECONDS, Changes
 from gateway.store.database import Store
 from gateway.util.clock import Clock
 from gateway.util.metrics import Metrics
+
+_SPREAD = 2 * POLL_SECONDS  # by when every replica has heard of a change
 
 
 class Inbox:
@@ -20,11 +23,13 @@ class Inbox:
         self,
         policy: PolicySource,
         store: Store,
+        changes: Changes,
         clock: Clock,
         metrics: Metrics,
         draining: asyncio.Event,
     ) -> None:
         self._policy, self._store, self._clock, self._draining = policy, store, clock, draining
+        self._changes = changes
         self._pending: list[Ticket] = []
         self._changed = asyncio.Event()
         self._measure(metrics)
@@ -40,6 +45,16 @@ class Inbox:
 
     async def wait(self, caller: Caller, ticket_id: str, seconds: float = 0) -> Ticket:
         """The caller's ticket once it is no longer pending, or as it is after `seconds`."""
+        ticket = await self._decided(caller, ticket_id, seconds)
+        if (ticket.kind, ticket.state) == (TicketKind.ACCESS, TicketState.APPROVED):
+            # The agent repeats its request at once, maybe at another replica.
+            age = self._clock.now() - (ticket.decided_at or 0)
+            if self._store.shared and age < _SPREAD:
+                await asyncio.sleep(_SPREAD - max(age, 0))
+            await self._changes.sync()
+        return ticket
+
+    async def _decided(self, caller: Caller, ticket_id: str, seconds: float) -> Ticket:
         if not 0 <= seconds <= (most := self._policy.settings.approvals.max_wait):
             raise bad_request(
                 "bad_wait", f"`wait` must be from 0 to {most:g} seconds (approvals.max_wait)."

@@ -22,6 +22,7 @@ class TicketKind(StrEnum):
     PAYMENT = "payment"
     REQUEST = "request"
     HANDOVER = "handover"
+    ACCESS = "access"
 
 
 class TicketState(StrEnum):
@@ -48,6 +49,11 @@ _NOTES = {
     TicketState.USED: "This approval has been used. Sending the request again needs a new one.",
     TicketState.EXPIRED: "This ticket expired. Tell your user; repeating the request asks again.",
     TicketState.WITHDRAWN: "This ticket was withdrawn, and no one will decide it.",
+}
+_EXCEPTION_NOTES = {
+    TicketState.APPROVED: "Approved. Repeat your request now. This holds until `expires_at`.",
+    TicketState.EXPIRED: "This exception has ended, or no one decided in time. Tell your user.",
+    TicketState.WITHDRAWN: "This exception was withdrawn, as `reason` says. Tell your user.",
 }
 _HANDED_BACK = "The person has finished. Look at the page again and carry on."
 
@@ -126,6 +132,8 @@ class Ticket:
         shown = ("id", "kind", "state", "summary", "method", "url", "grants", "reason")
         times = ("created_at", "expires_at", "decided_at")
         note = _HANDED_BACK if handed_back else _NOTES[self.state]
+        if self.kind is TicketKind.ACCESS:
+            note = _EXCEPTION_NOTES.get(self.state, note)
         return {**{name: getattr(self, name) for name in (*shown, *times)}, "note": note}
 
     def refusal(self, **fields: Any) -> Refusal:

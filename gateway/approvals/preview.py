@@ -26,7 +26,10 @@ class RequestPreview:
 
     def url(self, call: Call) -> str:
         origin = call.target.origin
-        return origin + without_own_tokens(self._redact(call.target.safe_url.removeprefix(origin)))
+        return origin + self.text(call.target.safe_url.removeprefix(origin))
+
+    def text(self, written: str) -> str:
+        return without_own_tokens(self._redact(written))
 
     async def view(self, call: Call, body: bytes, *, headers: bool) -> dict[str, Any]:
         """Show `headers` only where the approval binds them."""

@@ -47,20 +47,22 @@ class ApprovalStage(Stage):
     async def handle(self, call: Call, rest: Rest) -> Reply:
         decision = call.decision
         # A call that is judged again keeps its ticket, but an allowance may have ended.
-        if _allowance_of(call):
+        if decision.approval and decision.approval.allowance:
             decision.approval = None
             call.trace.note("rule_allowed_by", None)
         if call.stored and call.stored.approved:
             decision.approval = Permission()
         elif call.rules.access == "ask" and call.rules.report_only:
             call.refuse(_needed("A person would have to approve this request."))
-        elif call.rules.access == "ask" and not decision.approval:
+        elif (call.rules.access == "ask" or decision.excepted) and not decision.approval:
             await self._check(call)
         return await rest(call)
 
     async def explain(self, call: Call, explanation: Explanation) -> None:
         rule = call.rules.sources.get("access")
         detail = "A person must approve it, unless one already has."
+        if excepted := call.decision.excepted:
+            explanation.say("exception", "pass", "A person allowed it.", ", ".join(excepted.ids))
         if call.rules.access != "ask":
             explanation.say("approval", "skip", "None is asked for.")
         elif call.rules.report_only:
@@ -78,7 +80,7 @@ class ApprovalStage(Stage):
         """An allowance can end between a site's price and the paid attempt."""
         allowance = call.transfer.attempts_sent and _allowance_of(call)
         if allowance and allowance not in await self._allowed():
-            raise _allowance_ended()
+            raise allowances.ended()
 
     async def review(self) -> None:
         """Judge again the queued requests, and close the WebSockets, whose allowance has ended."""
@@ -95,7 +97,7 @@ class ApprovalStage(Stage):
                 if entry.unsent:
                     entry.restart()
                 elif entry.call.request.upgrade and entry.call.rules.access == "ask":
-                    entry.cut(_allowance_ended())
+                    entry.cut(allowances.ended())
 
     def note_policy(self) -> None:
         self._policies.append(self._policy.current.digest)
@@ -110,7 +112,9 @@ class ApprovalStage(Stage):
         if call.decision.ask_each:  # reading the body may have brought an override to light
             allowed = None
         if body is not None:
-            ask = await _question(call, body, rule_id, allowances.covers(policy, call.rules))
+            ask = await _question(
+                call, body, rule_id, allowances.covers(policy, call.rules.access_key)
+            )
             await uninterrupted(self._consult(call, ask, body, allowed))
         elif allowed:
             _approve(call, Permission(allowance=allowed))
@@ -177,11 +181,6 @@ def _needed(detail: str) -> Refusal:
     return Refusal(Outcome.APPROVAL, "request_approval", detail)
 
 
-def _allowance_ended() -> Refusal:
-    detail = "The allowed rule that this request passed on has ended."
-    return Refusal(Outcome.DENIED, "allowance_ended", detail)
-
-
 def _too_large(limit: int) -> Refusal:
     return Refusal(
         Outcome.DENIED,
@@ -197,8 +196,15 @@ def _allowance(
     conn: sa.Connection, call: Call, rule_id: str, now: float
 ) -> tuple[str | None, bool]:
     """The allowance that covers the request, and whether a ticket may have a say in it too."""
-    caller = call.caller
-    allowed = None if call.decision.ask_each else allowances.covering(conn, caller, rule_id, now)
+    caller, excepted = call.caller, call.decision.excepted
+    if excepted and not allowances.all_stand(conn, excepted.ids, now):
+        raise allowances.ended()  # this replica has yet to hear of it
+    if excepted and call.rules.access != "ask":
+        allowed: str | None = excepted.ids[0]
+    else:
+        allowed = (
+            None if call.decision.ask_each else allowances.covering(conn, caller, rule_id, now)
+        )
     like = allowed and tickets.standing(conn, caller.agent, call.method, call.target.site, now)
     return allowed, bool(like)
 

@@ -10,10 +10,12 @@ from gateway.model.call import Call, Door
 from gateway.model.caller import Caller
 from gateway.model.message import Reply
 from gateway.model.outcome import Outcome, Refusal
+from gateway.model.problem import MAY_ASK, NOTES
 from gateway.model.rules import Kind
 from gateway.pipeline.explanation import Explanation
 from gateway.pipeline.open_calls import OpenCalls
 from gateway.pipeline.stage import Rest, Stage
+from gateway.policy.exceptions import Exceptions
 from gateway.policy.kinds import claimed_kind
 from gateway.policy.mends import narrowest
 from gateway.policy.policy import Policy
@@ -29,6 +31,7 @@ class AdmissionStage(Stage):
     callers: Callers
     grants: Grants
     open_calls: OpenCalls
+    exceptions: Exceptions
 
     async def handle(self, call: Call, rest: Rest) -> Reply:
         await self._admit(call)
@@ -46,7 +49,9 @@ class AdmissionStage(Stage):
     def tunnels(self, caller: Caller, host: str) -> bool:
         """Whether the caller's CONNECT to `host` is passed on with TLS closed."""
         policy = self.policy.current
-        return policy.tunnels(caller.agent, host) and not limits.needs_sight(caller.grants)
+        return policy.tunnels(caller.agent, host) and not (
+            limits.needs_sight(caller.grants) or self.exceptions.at(caller, host, policy)
+        )
 
     async def confirm(self, call: Call) -> None:
         self.callers.check(call.caller)
@@ -64,8 +69,9 @@ class AdmissionStage(Stage):
             call.decision.rules = policy.rules(call.caller.agent, call.method, call.target)
             try:
                 if call.door is Door.ROBOTS:
-                    _judge_robots_txt(call, policy)
+                    _judge_robots_txt(call, policy, self.exceptions)
                 else:
+                    self.exceptions.apply(call, policy)
                     self._judge(call, policy, may_ask=call.decision.approval is not None)
             except Refusal as refusal:
                 entry.cut(refusal)
@@ -73,6 +79,8 @@ class AdmissionStage(Stage):
     async def _admit(self, call: Call) -> None:
         policy, caller = self.policy.current, call.caller
         _match(call, policy)
+        if self.exceptions.by_agent or call.decision.excepted:
+            self.exceptions.apply(call, policy)
         self.callers.check(caller)
         most, active = policy.settings.limits.requests, len(self.open_calls)
         if active > most:
@@ -101,10 +109,11 @@ class RobotsAdmissionStage(Stage):
     """Admits a request for robots.txt. Many can wait on one, so it outlives the caller's token."""
 
     policy: PolicySource
+    exceptions: Exceptions
 
     async def handle(self, call: Call, rest: Rest) -> Reply:
         _match(call, self.policy.current)
-        _judge_robots_txt(call, self.policy.current)
+        _judge_robots_txt(call, self.policy.current, self.exceptions)
         limits.check_host(call.caller.grants, call.target.host)  # a site can redirect it
         return await rest(call)
 
@@ -131,9 +140,10 @@ def _match(call: Call, policy: Policy) -> None:
     decision.kind, decision.navigation = claimed_kind(call, policy)
 
 
-def _judge_robots_txt(call: Call, policy: Policy) -> None:
-    """A rule that opens one folder of a site does not shut out its robots.txt."""
-    if policy.closes(call.caller.agent, call.target.host):
+def _judge_robots_txt(call: Call, policy: Policy, exceptions: Exceptions) -> None:
+    """A rule or exception that opens one folder of a site does not shut out its robots.txt."""
+    caller, host = call.caller, call.target.host
+    if policy.closes(caller.agent, host) and not exceptions.at(caller, host, policy):
         call.refuse(_denied(call, policy))
 
 
@@ -146,6 +156,7 @@ def _denied(call: Call, policy: Policy) -> Refusal:
         f"The policy does not let {agent} send this {call.method} to {call.target.host}.",
         mend,
         rule=rule,
+        note=f"{NOTES[Outcome.DENIED]} {MAY_ASK}",
     )
 
 

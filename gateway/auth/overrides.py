@@ -76,6 +76,8 @@ def _other_limits(
     others = (_BEFORE_PATH.sub("/", path, count=1) for path in paths)
     for target in (own, *(Target.of(own.scheme, own.host, own.port, each) for each in others)):
         for method in {call.method, *methods, *(policy.methods if UNKNOWN in methods else ())}:
+            if (method, target.paths) == (call.method, own.paths):
+                continue  # an exception may have loosened these, and only these
             rules = policy.rules(call.caller.agent, method, target)
             if rules.access != "allow" and rules.access_key != call.rules.access_key:
                 yield rules

@@ -67,6 +67,8 @@ def _lines(ticket: Ticket, view: dict[str, Any]) -> Iterator[str]:
         **{k: v for k, v in ticket.details.items() if isinstance(v, str) and k != "rule_id"},
     }
     yield from (f"  {name.replace('_', ' ')}: {value}" for name, value in facts.items() if value)
+    for obstacle in ticket.details.get("in_the_way", ()):
+        yield f"  in the way: {obstacle['says']}  [{obstacle['rule']}]"
     body = view.get("fields") or [{"value": view["text"]}] if view.get("size") else []
     title = f"Body ({view.get('format')}, {view.get('size', 0):,} bytes)"
     sections = {"Query": view.get("query"), "Headers": view.get("headers"), title: body}
@@ -110,16 +112,19 @@ def approve(
     reason: Reason = None,
     allow_for: Annotated[
         str | None,
-        option("TIME", "Also let this agent past the request's rule for a time, such as 15m."),
+        option("TIME", "How long an exception lasts, or a request's whole rule is allowed: 15m."),
     ] = None,
 ) -> None:
-    """Approve a ticket, for one use."""
+    """Approve a ticket for one use, or an exception for a time."""
     lasts = None if allow_for is None else seconds("--allow-for", allow_for)
     ticket = here.write(approvals.decide, here.policy, ticket_id, True, reason, lasts)
     if ticket.kind is TicketKind.HANDOVER:
         _await_sign_in(here, ticket)
     print(f"Approved: {ticket.agent} may {ticket.summary}.")
-    if lasts and ticket.decided_at:
+    if ticket.kind is TicketKind.ACCESS:
+        until, covers = when(ticket.expires_at), ticket.details["covers"]
+        print(f"Until {until}, {ticket.principal} may send {covers}.")
+    elif lasts and ticket.decided_at:
         until, covers = when(ticket.decided_at + lasts), ticket.details["covers"]
         print(f"Until {until}, {ticket.principal} is not asked about {covers}.")
 
@@ -144,14 +149,14 @@ def deny(here: Installation, ticket_id: Id, reason: Reason = None) -> None:
 
 @app.command("allowed")
 def list_allowed(here: Installation, as_json: JsonOption = False) -> None:
-    """List the rules that are allowed for a time."""
+    """List the rules and exceptions that are allowed for a time."""
     columns = ["id", "principal", "covers", "rule", "allowed_by", "expires_at"]
     show(here.read(approvals.allowed, here.policy), columns, as_json, "No rule is allowed.")
 
 
 @app.command()
 def revoke(here: Installation, ticket_id: Id) -> None:
-    """Take back an approval that has not been used, or a rule allowed for a time."""
+    """Take back an approval that has not been used, an exception or an allowed rule."""
     here.write(approvals.revoke, ticket_id)
     print("Revoked.")
 

@@ -60,6 +60,13 @@ class CacheUse(NamedTuple):
     status: int = 0
 
 
+class Excepted(NamedTuple):
+    """The exceptions that a person allowed and that cover a request."""
+
+    ids: tuple[str, ...]
+    lifts: frozenset[tuple[str | int, ...] | str]  # `access` keys, and reasons of robots refusals
+
+
 class Result(NamedTuple):
     """How a call ended."""
 
@@ -77,6 +84,7 @@ class Decision:
     rules: Rules = _UNJUDGED
     kind: Kind = Kind.PAGE  # pacing makes a page of an asset whose reply is a document
     navigation: bool = False  # a browser is loading a document that a person could see
+    excepted: Excepted | None = None
     body_methods: frozenset[str] = frozenset()  # overrides found in the body so far
     ask_each: bool = False  # an override falls under another `ask` rule, so no allowance covers it
     counted: bool = False  # against its grants' quotas
@@ -194,6 +202,8 @@ class Call:
 
     def refuse(self, refusal: Refusal, *, enforce: bool = True) -> None:
         """Refuse on the policy's behalf. Under `mode: report`, only remember it."""
+        if self.decision.excepted and refusal.reason in self.decision.excepted.lifts:
+            return
         if enforce and not self.rules.report_only:
             raise refusal
         self.decision.waived = self.decision.waived or refusal

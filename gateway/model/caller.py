@@ -22,6 +22,11 @@ class Caller:
         return tuple(grant.id for grant in self.grants)
 
     @property
+    def holders(self) -> list[str]:
+        """The principals whose allowances reach this caller: its agent, and each of its grants."""
+        return [self.agent, *(f"{self.agent}/{grant.id}" for grant in self.grants)]
+
+    @property
     def principal(self) -> str:
         """The owner of anything private: an agent, or one grant of that agent."""
         return f"{self.agent}/{self.grants[-1].id}" if self.grants else self.agent

@@ -6,6 +6,10 @@ from typing import Any
 from gateway.model.outcome import Outcome, Refusal
 
 _NO_GUESS = "Do not guess or invent what it says."
+MAY_ASK = (
+    "If your task cannot do without it, you may ask a person for an exception, with the "
+    "request_access tool or POST /v1/access {url, method, reason}."
+)
 NOTES = {
     Outcome.WALL: (
         f"The site blocks automated visitors, so you have not seen this page. {_NO_GUESS} "
@@ -41,7 +45,8 @@ NOTES = {
     ),
     Outcome.ROBOTS: (
         f"The site asks agents not to fetch this, so you have not seen it. {_NO_GUESS} "
-        "Do not retry or try another route to it. Tell your user, and use another source."
+        "Do not retry or try another route to it. Tell your user, and use another source. "
+        + MAY_ASK
     ),
     Outcome.DENIED: (
         "The gateway's operator does not allow this request. Do not retry or try another route. "

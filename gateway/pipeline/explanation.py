@@ -27,6 +27,7 @@ class Explanation:
     offline: bool = False  # no name is looked up, and no robots.txt fetched
     steps: list[Step] = field(default_factory=list)
     refusal: Refusal | None = None  # the first, which is what the agent would get
+    refusals: list[Refusal] = field(default_factory=list)
     doubt: Refusal | None = None  # a failure that may have passed by the time it matters
 
     def say(self, stage: str, verdict: StepVerdict, detail: str, rule: str | None = None) -> None:
@@ -39,6 +40,7 @@ class Explanation:
         self, stage: str, refusal: Refusal, rule: str | None, verdict: StepVerdict = "refuse"
     ) -> None:
         self.refusal = self.refusal or refusal
+        self.refusals.append(refusal)
         self.steps.append(Step(stage, verdict, refusal.detail, refusal.rule or rule, refusal.mend))
 
     async def passes(self, stage: str, call: Call, check: Awaitable[object], key: str) -> bool:

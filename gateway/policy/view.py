@@ -58,7 +58,9 @@ class HostView:
             for fold, shared, own in readings
         )
 
-    def access_without(self, readings: list[Reading], lifted: Collection[Key]) -> RuleChoice | None:
+    def access_without(
+        self, readings: list[Reading], lifted: Collection[Key | str]
+    ) -> RuleChoice | None:
         """What would decide `access` if the `lifted` keys were not written."""
 
         def stays(choices: Choices) -> bool:

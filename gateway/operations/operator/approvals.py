@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from gateway.approvals import allowances, tickets
-from gateway.approvals.model import Ticket
+from gateway.approvals.model import Ticket, TicketKind
 from gateway.approvals.sealing import Seal
 from gateway.model.outcome import OperatorError
 from gateway.operations.operator import Operator
@@ -38,6 +38,9 @@ def decide(
 ) -> Ticket:
     """Approve or deny a ticket. With `allow_for`, its rule is also allowed for so many seconds."""
     terms = (by.name, reason, policy.settings.approvals)
+    exception = tickets.require(conn, ticket_id, by.now).kind is TicketKind.ACCESS
+    if exception and approve and allow_for is None:
+        allow_for = allowances.usual_time(policy.settings.approvals)
     if allow_for is None:
         return tickets.decide(conn, ticket_id, approve, *terms, by.now)
     if not approve:

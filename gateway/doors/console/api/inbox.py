@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from aiohttp import web
 from pydantic import Field
 
+from gateway.approvals.allowances import usual_time
 from gateway.approvals.model import Ticket, TicketKind
 from gateway.browser.handover.handovers import HandOvers
 from gateway.doors.console.backend import Backend
@@ -48,6 +49,7 @@ def _page(conn: sa.Connection, by: Operator, policy: Policy, most_closed: int) -
         "closed": [ticket.for_operator() for ticket in closed],
         "allowances": approvals.allowed(conn, by, policy),
         "max_allow": policy.settings.approvals.max_allow,
+        "usual_allow": usual_time(policy.settings.approvals),
     }
 
 

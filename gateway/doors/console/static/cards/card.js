@@ -8,11 +8,12 @@ import { post } from "../api.js";
 import { foreign, h, icon } from "../dom.js";
 import { when } from "../format.js";
 import { action, facts, trafficLink } from "../parts.js";
+import access from "./access.js";
 import handover from "./handover.js";
 import payment from "./payment.js";
 import request from "./request.js";
 
-const KINDS = { payment, request, handover };
+const KINDS = { payment, request, handover, access };
 
 export function card(ticket, inbox) {
   const kind = KINDS[ticket.kind];

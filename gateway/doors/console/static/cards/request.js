@@ -2,16 +2,13 @@
 
 import { foreign, h } from "../dom.js";
 import { code } from "../parts.js";
+import { timeChoice } from "./time.js";
 import { requestView } from "./view.js";
-
-const TIMES = [[300, "5 minutes"], [900, "15 minutes"], [3600, "1 hour"], [28800, "8 hours"], [86400, "24 hours"]];
 
 function body(ticket, { decide, inbox }) {
   const node = requestView(ticket, [["Rule", code(ticket.details.rule)]]);
-  const times = TIMES.filter(([seconds]) => seconds <= inbox.max_allow);
-  const time = h("select", { "aria-label": "How long to allow the rule" },
-    times.map(([seconds, label]) => h("option", { value: seconds }, label)));
-  const extra = times.length > 0 && h("div.allow",
+  const time = timeChoice(inbox, "How long to allow the rule");
+  const extra = time && h("div.allow",
     h("span.muted", "Or stop asking ", foreign(ticket.principal), " about ", foreign(ticket.details.covers), " for"),
     time,
     h("button.button.small", { onclick: decide("approve", () => ({ allow_for: time.value })) }, "Allow rule"));

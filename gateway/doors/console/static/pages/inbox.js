@@ -17,7 +17,7 @@ const revoke = (id) =>
 const allowance = (rule) =>
   h("li", badge("active"),
     h("div",
-      h("p", h("strong", foreign(rule.principal)), " is not asked about ", foreign(rule.covers)),
+      h("p", h("strong", foreign(rule.principal)), rule.kind === "access" ? " may send " : " is not asked about ", foreign(rule.covers)),
       h("p.muted", code(rule.rule), " · allowed by ", foreign(rule.allowed_by), " · ends ", when(rule.expires_at))),
     revoke(rule.id));
 
@@ -55,7 +55,7 @@ function open({ item }) {
     if (hadFocus) (cards.firstChild ?? cards.closest("main"))?.focus({ preventScroll: true });
     show(nothing, !ids.size, () =>
       empty(ICON, "Nothing is waiting",
-        "Payments, requests under ", code("access: ask"), " and browser hand-overs appear here."));
+        "Payments, requests under ", code("access: ask"), ", requests for exceptions and browser hand-overs appear here."));
     for (const [part, items, draw] of [[rules, inbox.allowances, allowance], [history, inbox.closed, closed]]) {
       sync(part.list, items, byId, draw);
       part.node.hidden = !items.length;
