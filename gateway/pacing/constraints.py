@@ -9,6 +9,8 @@ from gateway.pacing.buckets import RateLimit
 from gateway.pacing.credentials import fingerprint
 from gateway.pacing.holds import Hold, HoldKey
 from gateway.pacing.queues import Constraints, WaitTooLong
+from gateway.policy.mends import narrowest
+from gateway.policy.policy import Policy
 from gateway.policy.schema import Settings
 
 _ROBOTS_HOPS = 6
@@ -76,7 +78,7 @@ def _limit(kind: str, whose: str, pace: Pace | None) -> tuple[RateLimit, ...]:
     return (RateLimit(f"{kind} {whose} {pace.scope}", 1 / pace.per_second, pace.burst),)
 
 
-def refusal_of(call: Call, too_long: WaitTooLong, now: float) -> Refusal:
+def refusal_of(policy: Policy, call: Call, too_long: WaitTooLong, now: float) -> Refusal:
     cause, site = too_long.cause, call.target.site
     if isinstance(cause, Hold):
         left = max(0.0, cause.until - now)
@@ -103,11 +105,13 @@ def refusal_of(call: Call, too_long: WaitTooLong, now: float) -> Refusal:
         )
     if call.decision.prepaid is not None:
         detail += " The request reached the site on other terms, but its reply counts as a page."
+    lead = f"Send fewer at once{f', or raise `{key}`' if key else ''}. To queue for longer"
+    enough = 2 * math.ceil(max(too_long.wait, call.rules.max_wait, 1))
     return Refusal(
         Outcome.RATE_LIMITED,
         reason,
         detail,
-        f"Send fewer at once, or raise {f'`{key}` or ' if key else ''}`max_wait` in the policy.",
+        narrowest(policy, call, "max_wait", enough, lead, any_path=True),
         rule=None if reason == "agent_rate" else call.rules.sources.get(key or "max_wait"),
         retry_after=too_long.wait or 1,
     )

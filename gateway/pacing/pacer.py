@@ -144,7 +144,11 @@ class Pacer:
         name, constraints = constraints_of(call, self._policy.settings)
         late = self._queues.forecast(call.target.site, name, call.caller.agent, constraints)
         now = self._clock.steady()
-        refusal = refusal_of(call, late, now) if late.wait > constraints.max_wait else None
+        refusal = (
+            refusal_of(self._policy.current, call, late, now)
+            if late.wait > constraints.max_wait
+            else None
+        )
         return Forecast(late.wait, self.backoff.hold(constraints.holds, now), refusal)
 
     def snapshot(self) -> list[dict[str, Any]]:
@@ -190,8 +194,10 @@ class Pacer:
         now = self._clock.steady()
         # A hold is the site's word and no part of the policy, so `mode: report` keeps it too.
         if hold := self.backoff.hold(constraints.holds, now):
-            raise refusal_of(call, WaitTooLong(late.wait, hold), now) from None
-        call.refuse(refusal_of(call, late, now))
+            raise refusal_of(
+                self._policy.current, call, WaitTooLong(late.wait, hold), now
+            ) from None
+        call.refuse(refusal_of(self._policy.current, call, late, now))
 
     async def _take_page(self, call: Call, turn: Turn, began: float) -> Turn:
         """A page's turn or, if none is free and its like have brought data, a turn for data."""
@@ -256,7 +262,7 @@ class Pacer:
         try:
             await self._agents[agent].acquire(constraints.max_wait)
         except WaitTooLong as late:
-            call.refuse(refusal_of(call, late, now))
+            call.refuse(refusal_of(self._policy.current, call, late, now))
 
     async def _weigh_claim(self, call: Call, turn: Turn, began: float) -> None:
         limits = page_limits(call)

@@ -18,14 +18,19 @@ def own_paths(target: Target) -> list[str]:
     return list(dict.fromkeys(_PARAMETERS.sub(";*", literal(path)) for path in target.paths))
 
 
-def narrowest(policy: Policy, call: Call, key: str, value: str, lead: str) -> str:
-    """How to give `key` a looser `value` for this agent, host, path and method alone."""
+def narrowest(
+    policy: Policy, call: Call, key: str, value: str | int, lead: str, *, any_path: bool = False
+) -> str | None:
+    """How to give `key` a looser `value` for this agent, host, path and method alone.
+
+    None if it is that loose already.
+    """
     agent, target = call.caller.agent, call.target
     view = policy.view(agent, target.host)
     rule: dict[str, object] = {"match": target.host}
     # Paths would open a tunnel, which the operator's own `kind: tunnel` forbids.
     closed = view.is_tunnel() and not view.shared()["kind"].place.shipped
-    if call.method != "CONNECT" and not closed:
+    if not (any_path or closed or call.method == "CONNECT"):
         rule["paths"] = paths = own_paths(target)
         if max(map(len, paths)) > LONGEST:
             return f"{lead}, change the rule at {call.rules.sources.get(key)}."
@@ -48,10 +53,12 @@ def narrowest(policy: Policy, call: Call, key: str, value: str, lead: str) -> st
     # A rule under `sites` cannot open what the agent's own limits close.
     if any(in_the_way(view.own(own, fold)) for fold, _, own in readings):
         sections.append(f"agents: {{{json.dumps(agent)}: {{sites: [{_flow(rule, key, value)}]}}}}")
+    if not sections:
+        return None
     text = sections[0] if len(sections) == 1 else f"{{{', '.join(sections)}}}"
     return f"{lead}, add{''.join(sorted(after))}{',' * bool(after)} to a policy file: {text}"
 
 
-def _flow(selectors: dict[str, object], key: str, value: str) -> str:
+def _flow(selectors: dict[str, object], key: str, value: str | int) -> str:
     pairs = (f"{name}: {json.dumps(each)}" for name, each in selectors.items())
     return f"{{{', '.join(pairs)}, {key}: {value}}}"

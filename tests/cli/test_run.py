@@ -82,6 +82,13 @@ def test_env_works_in_a_shell_and_leaves_earlier_tokens_valid(gateway, origin):
     assert gateway.api(token=earlier["DOORSTEP_TOKEN"]).get("/v1/sessions").status_code == 200
 
 
+def test_a_pattern_admits_its_family_and_is_no_agent_itself(gateway):
+    gateway.write_policy({"agents": {"crawler-*": {"rate": "5/s"}, "crawler-1": {"rate": "9/s"}}})
+    gateway.cli("env", "--agent", "crawler-2")
+    assert "'crawler-*'?" in gateway.cli("env", "--agent", "crwler-two", check=False).stderr
+    assert "*" not in gateway.operator.get("/api/agents").text
+
+
 def test_a_misspelt_agent_does_not_escape_its_rules(gateway):
     gateway.write_policy({"agents": {"research": {"browser": False}}})
     done = gateway.cli("env", "--agent", "reserch", check=False)

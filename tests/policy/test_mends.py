@@ -1,5 +1,8 @@
 """A pasted mend lets its request through, and nothing beside it."""
 
+import ssl
+
+import httpx
 import pytest
 
 from gateway.model.call import Call, Door
@@ -8,6 +11,8 @@ from gateway.model.message import Request
 from gateway.model.target import Target
 from gateway.policy.load import parse_policy
 from gateway.policy.mends import narrowest
+from tests.harness import wait_for
+from tests.harness.world import on_fake_clock
 from tests.policy.test_policy import MODEL, rules
 
 CLOSED = [
@@ -75,3 +80,29 @@ def test_a_tunnel_stays_a_tunnel(host, more, method):
     policy = mended(f"defaults: {{access: deny}}\n{more}", host, method=method)
     assert policy.tunnels("shop-1", host) and not policy.closes("shop-1", host)
     assert policy.closes("shop-2", host) and policy.closes("shop-1", f"www.{host}")
+
+
+def test_there_is_no_mend_for_what_is_open():
+    call = Call(Caller("a"), Door.PROXY, Request.of("GET", Target.parse("https://a.test")))
+    assert narrowest(parse_policy(""), call, "access", "allow", "To allow it") is None
+
+
+@on_fake_clock
+async def test_a_full_queue_is_mended_for_one_agent_at_one_host(world):
+    slow = "defaults: {rate: 1/min, burst: 1}\n"
+    gateway = await world.gateway(slow)
+    await gateway.get("/1")
+    gateway.set_policy(slow + (await gateway.get("/2")).refusal.mend.partition("policy file: ")[2])
+    assert (await gateway.get("/2", "other")).said == ("rate_limited", "site_rate")
+    assert (await gateway.get("/2")).said == 200
+
+
+def test_a_client_that_distrusts_the_ca_gets_a_tunnel_of_its_own(gateway, origin, site_ca):
+    url, own = origin.page("/"), ssl.create_default_context(cafile=site_ca.path)
+    with pytest.raises(httpx.ConnectError):
+        gateway.client("pinned", verify=own).get(url)
+    [record] = wait_for(lambda: gateway.decisions(agent="pinned"), "its record")
+    gateway.write_policy(record["mend"].partition("policy file: ")[2])
+    assert gateway.client("pinned", verify=own).get(url).status_code == 200
+    with pytest.raises(httpx.ConnectError):
+        gateway.client(verify=own).get(url)

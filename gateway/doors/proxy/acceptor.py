@@ -36,6 +36,8 @@ from gateway.model.target import Target, split_authority
 from gateway.net.byte_stream import ByteStream
 from gateway.net.ca import CertificateAuthority
 from gateway.pipeline.runner import Pipeline
+from gateway.policy.mends import narrowest
+from gateway.policy.policy import Policy
 from gateway.policy.schema.limits import Limits
 from gateway.util.metrics import Metrics
 from gateway.util.tasks import Tasks
@@ -179,7 +181,7 @@ class Acceptor:
             info.server_name = await tls.open_tls(stream, context, limits.head_timeout)
         except ssl.SSLError as error:
             if call and not info.refused and "ALERT" in (error.reason or ""):
-                self._tunnels.refused(call, _distrusted())
+                self._tunnels.refused(call, _distrusted(self._policy.current, call))
             raise
         return True
 
@@ -251,9 +253,12 @@ async def _send_last(stream: ByteStream, reply: bytes) -> None:
     stream.close()
 
 
-def _distrusted() -> Refusal:
+def _distrusted(policy: Policy, call: Call) -> Refusal:
+    trust = "Point it at the file in SSL_CERT_FILE."
+    must_see = policy.view(call.caller.agent, call.target.host).sight
+    tunnel = narrowest(policy, call, "kind", "tunnel", f"{trust} Or, to leave TLS closed")
     return bad_request(
         "client_distrusts_ca",
         "The client broke off TLS, most likely because it does not trust Doorstep's CA.",
-        mend="Point it at the file in SSL_CERT_FILE, or mark the host `kind: tunnel`.",
+        mend=trust if must_see else tunnel or trust,
     )
