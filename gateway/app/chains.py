@@ -13,7 +13,8 @@ def requests(g: "Parts") -> list[Stage]:
     return [
         g.loopback,  # a `run` command's call to its own machine leaves here, for a list below
         g.admission,
-        g.kind,  # on the way back: a false asset waits for a page's turn
+        g.kind,  # on the way back: a document that left on other terms waits for a page's turn
+        g.evidence,  # on the way back: a false claim is judged as a page
         g.robots,  # on the way back: usage signals
         g.loops,
         g.approval,
@@ -36,6 +37,10 @@ def requests(g: "Parts") -> list[Stage]:
 
 def robots_txt(g: "Parts") -> list[Stage]:
     return [g.robots_admission, g.classify_head, g.robots_pace, g.resend, g.signing, g.dial]
+
+
+def probes(g: "Parts") -> list[Stage]:
+    return [g.admission, g.probe, g.pace, g.recheck, g.resend, g.signing, g.dial]
 
 
 def tunnels(g: "Parts") -> list[Stage]:

@@ -22,6 +22,8 @@ from gateway.browser.render import Renderer
 from gateway.browser.supervisor import Supervisor
 from gateway.cache.stage import CacheStage, ValidatorsStage
 from gateway.cache.storage import Storage
+from gateway.evidence.probes import Prober, ProbeStage
+from gateway.evidence.stage import EvidenceStage
 from gateway.fetch.pages import KeptPages
 from gateway.fetch.reading import DocumentReader
 from gateway.fetch.service import FetchService
@@ -151,6 +153,16 @@ class Parts:
         )
         for_robots = Pipeline(chains.robots_txt(self), [self.decisions.record], self.open_calls)
         self.robots = RobotsStage(policy, metrics, RobotsFiles(policy, clock, tasks, for_robots))
+        self.probe = ProbeStage()
+        for_probes = Pipeline(chains.probes(self), [self.decisions.record], self.open_calls)
+        self.evidence = EvidenceStage(
+            clock,
+            Prober(tasks, for_probes),
+            has_secret=self.secrets.adds_any,
+            robots_hinder=self.robots.hinders,
+            robots_judge=self.robots.judge,
+            must_wait=self.pacer.holds_up_page,
+        )
         self.pipeline = Pipeline(chains.requests(self), recorders, self.open_calls)
         self.tunnels = Pipeline(chains.tunnels(self), recorders, self.open_calls)
 

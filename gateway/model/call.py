@@ -30,6 +30,7 @@ class Door(StrEnum):
     FETCH = "fetch"
     MCP = "mcp"
     ROBOTS = "robots"  # the gateway's own request for a robots.txt
+    PROBE = "probe"  # and for evidence that a request is a program's
 
 
 def new_id() -> str:
@@ -82,7 +83,7 @@ class Decision:
     # auth
     loopback: Loopback | None = None
     rules: Rules = _UNJUDGED
-    kind: Kind = Kind.PAGE  # pacing makes a page of an asset whose reply is a document
+    kind: Kind = Kind.PAGE  # also evidence and pacing, as the site shows what it is
     navigation: bool = False  # a browser is loading a document that a person could see
     excepted: Excepted | None = None
     body_methods: frozenset[str] = frozenset()  # overrides found in the body so far

@@ -24,6 +24,9 @@ class Kind(StrEnum):
     TUNNEL = "tunnel"
 
 
+READ_KINDS = (Kind.PAGE, Kind.PROGRAM)  # whose HTML is classified: a program can meet a wall too
+
+
 @dataclass(frozen=True, slots=True)
 class Pace:
     """A limit on how often. `per_second` is infinite for `unlimited`."""

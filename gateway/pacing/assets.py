@@ -35,8 +35,8 @@ class TrustScore:
         return self.false > _TOLERATED
 
     def window(self) -> int:
-        """How many claims may await their replies at once."""
-        return _FIRST_WINDOW + self.true
+        """How many claims may await their replies at once. Doubted ones queue as pages: few fit."""
+        return _FIRST_WINDOW + (0 if self.doubted else self.true)
 
 
 class AssetTrust:

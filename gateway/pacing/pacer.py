@@ -151,6 +151,10 @@ class Pacer:
         )
         return Forecast(late.wait, self.backoff.hold(constraints.holds, now), refusal)
 
+    def holds_up_page(self, call: Call) -> bool:
+        """Whether `call` would wait as a page, where a program has a rate of its own."""
+        return call.rules.program_pace is not None and self.forecast(call).wait > 0
+
     def snapshot(self) -> list[dict[str, Any]]:
         """Each site that is held, busy or was asked lately, as JSON. Queues are this replica's."""
         now = self._clock.steady()

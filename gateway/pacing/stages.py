@@ -17,7 +17,6 @@ from gateway.util.clock import Clock
 
 _KINDS = {
     Kind.PAGE: "page",
-    Kind.PROGRAM: "program: no robots.txt",
     Kind.API: "api: no robots.txt, and bodies are not inspected",
     Kind.TUNNEL: "tunnel: TLS stays closed, so nothing is inspected, added or signed",
 }

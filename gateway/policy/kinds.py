@@ -1,4 +1,4 @@
-"""Which kind of traffic a request is. An asset is only a claim, which pacing follows up."""
+"""Which kind of traffic a request is. An asset is only a claim, which `evidence` follows up."""
 
 from gateway.model.call import Call, Door
 from gateway.model.rules import Kind

@@ -28,18 +28,34 @@ class RobotsStage(Stage):
     async def handle(self, call: Call, rest: Rest) -> Reply:
         if call.stored:
             return await rest(call)
-        # robots.txt speaks to crawlers, and most disallow the page on which a person signs in.
-        applies = not call.caller.person and call.rules.robots != "ignore"
+        applies = _applies(call)
         if applies and call.kind is Kind.PAGE:
             await call.trace.queued(self._check(call))
         elif applies and call.kind is Kind.ASSET:  # a doubtful one is paced as a page
             group = self._files.kept(call.target.origin, self._token(call))
             self._keep_delay(call, group.crawl_delay if group else 0.0)
         with await rest(call) as reply:
-            if applies and call.decision.false_asset:
-                await call.trace.queued(self._check(call))
+            if call.decision.false_asset:
+                await self.judge(call)
             self._review(call, reply)
         return reply
+
+    async def hinders(self, call: Call) -> bool:
+        """Whether robots.txt would refuse `call` as a page, or slow it down."""
+        if not _applies(call):
+            return False
+        try:
+            ruling = await call.trace.queued(self._ruling(call))
+        except Refusal as refusal:
+            if refusal.outcome is not Outcome.ROBOTS:  # no evidence would help
+                self._refuse(call, "unavailable", refusal)
+            return refusal.outcome is Outcome.ROBOTS
+        return not ruling.allowed or ruling.crawl_delay > 0
+
+    async def judge(self, call: Call) -> None:
+        """Check a request whose reply has shown it to be a page."""
+        if _applies(call):
+            await call.trace.queued(self._check(call))
 
     async def explain(self, call: Call, explanation: Explanation) -> None:
         rules, rule, decision = call.rules, call.rules.sources.get("robots"), call.decision
@@ -143,3 +159,8 @@ class RobotsStage(Stage):
             rule=self._policy.current.where("agents", call.caller.agent, "purpose"),
             fields={"signals": dict(call.decision.signals)},
         )
+
+
+def _applies(call: Call) -> bool:
+    # robots.txt speaks to crawlers, and most disallow the page on which a person signs in.
+    return not call.caller.person and call.rules.robots != "ignore"

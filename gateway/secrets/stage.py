@@ -69,6 +69,10 @@ class SecretsStage(Stage):
         adds = not all(why for _, why in found)
         return explanation.say("secrets", "pass" if adds else "skip", said, rule)
 
+    def adds_any(self, call: Call) -> bool:
+        known = call.target.host in self.vault.of_host
+        return known and not all(why for _, why in self._choose(call))
+
     def redact(self, text: str) -> str:
         """`text` with every known secret masked, for records and cards."""
         mask = self.vault.everything

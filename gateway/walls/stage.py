@@ -9,7 +9,7 @@ from gateway.model.body import Source
 from gateway.model.call import Call
 from gateway.model.message import Reply
 from gateway.model.outcome import Outcome, Refusal, Verdict, verdict_of_status
-from gateway.model.rules import Kind, Rules
+from gateway.model.rules import READ_KINDS, Kind, Rules
 from gateway.model.target import Target
 from gateway.pipeline.stage import Rest, Stage
 from gateway.policy.schema.walls import Signature
@@ -114,7 +114,7 @@ def note_evidence(call: Call, verdict: Verdict) -> None:
 
 
 def _is_held(call: Call, head: Head) -> bool:
-    if call.kind is not Kind.PAGE or call.rules.walls == "ignore" or call.method == "HEAD":
+    if call.kind not in READ_KINDS or call.rules.walls == "ignore" or call.method == "HEAD":
         return False
     if not has_page(head.status):
         return False

@@ -11,7 +11,7 @@ def explain(gateway, url):
 def test_explain_lists_the_stages_in_the_order_of_the_chain(gateway, origin):
     stages = [step["stage"] for step in explain(gateway, origin.url())["stages"]]
     assert " ".join(stages) == (
-        "policy kind robots loops approval payment holds pace secrets signing guard"
+        "policy kind evidence robots loops approval cache payment holds pace secrets signing guard"
     )
 
 

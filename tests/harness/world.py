@@ -23,6 +23,7 @@ from gateway.util.clock import Clock
 
 EPOCH = 1_800_000_000
 ASSET = {"Sec-Fetch-Dest": "image", "Sec-Fetch-Mode": "no-cors", "Sec-Fetch-Site": "same-origin"}
+NAVIGATION = {"Sec-Fetch-Dest": "document", "Sec-Fetch-Mode": "navigate"}
 policy_of = cache(parse_policy)
 
 
@@ -153,6 +154,12 @@ class Replica:
         except Refusal as refusal:
             assert refusal.reason != "internal_error"
             return Result(call, self.world.now, refusal=refusal)
+
+    async def browse(self):
+        """Give the agent's browser a page of a.test, so that it may claim assets there."""
+        self.world.pages["/start"] = Page()
+        await self.get("/start", headers=NAVIGATION)
+        return self
 
     async def many(self, count, path="/{}", agent="default", headers=(), **options):
         calls = (self.get(path.format(n), agent, headers, **options) for n in range(count))

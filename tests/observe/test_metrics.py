@@ -1,6 +1,8 @@
 import re
 import time
 
+from tests.harness.world import NAVIGATION
+
 
 def values_of(gateway, label):
     return set(re.findall(rf'\b{label}="([^"]*)"', gateway.operator.get("/metrics").text))
@@ -21,6 +23,7 @@ def test_labels_are_capped_and_nothing_goes_uncounted(make_gateway, origin):
 def test_assets_and_bad_tokens_take_no_site_label(gateway, origin):
     picture = origin.page("/picture", b"", type="image/png")
     asset = {"Sec-Fetch-Dest": "image", "Sec-Fetch-Mode": "no-cors", "Sec-Fetch-Site": "cross-site"}
+    gateway.client().get(origin.page("/", host="pages.test"), headers=NAVIGATION)
     assert gateway.decision(gateway.client().get(picture, headers=asset))["kind"] == "asset"
     stranger = gateway.client(token="dst_wrong").get(origin.url("/", scheme="http"))
     assert stranger.status_code == 407

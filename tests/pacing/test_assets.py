@@ -50,9 +50,8 @@ def test_kinds(headers, options, kind):
 @on_fake_clock
 async def test_assets_keep_neither_robots_nor_the_pace_of_pages(world):
     world.robots("User-agent: *\nDisallow: /static\nCrawl-delay: 10")
-    world.pages |= {"*": IMAGE, "/": Page(), "/static/3.png": Page(404)}
-    gateway = await world.gateway()
-    await gateway.get()
+    world.pages |= {"*": IMAGE, "/static/3.png": Page(404)}
+    gateway = await (await world.gateway()).browse()
     results = await gateway.many(70, "/static/{}.png", headers=ASSET)
     assert not any(result.refusal for result in results)
     assert world.now < 0.31
@@ -65,14 +64,15 @@ async def test_assets_keep_neither_robots_nor_the_pace_of_pages(world):
 async def test_a_false_claim_buys_no_disallowed_document(world, kind):
     world.robots("User-agent: *\nDisallow: /private")
     world.pages["*"] = Page(type=kind)
-    result = await (await world.gateway()).get("/private.png", headers=ASSET)
+    gateway = await (await world.gateway()).browse()
+    result = await gateway.get("/private.png", headers=ASSET)
     assert result.said == ("robots", "disallowed")
 
 
 @on_fake_clock
 async def test_a_false_claim_buys_no_unpaced_document(world):
     world.robots("User-agent: *\nCrawl-delay: 2")
-    gateway = await world.gateway()
+    gateway = await (await world.gateway()).browse()
     results = await gateway.many(9, headers=ASSET)
     delivered = sorted(result.at for result in results if result.said == 200)
     assert len(delivered) == 9
@@ -85,7 +85,7 @@ async def test_a_false_claim_buys_no_unpaced_document(world):
 async def test_a_forger_cannot_hammer_the_site(world, path, decoys):
     world.robots("User-agent: *\nDisallow: /private")
     world.pages |= {"*": Page(takes=0.05), "/true": IMAGE, "/true.png": IMAGE}
-    gateway = await world.gateway()
+    gateway = await (await world.gateway()).browse()
     decoy = "/true.png" if path.endswith("png") else "/true"
     for _ in range(5):
         await gateway.many(100, path, headers=ASSET)
@@ -98,8 +98,8 @@ async def test_a_forger_cannot_hammer_the_site(world, path, decoys):
 @on_fake_clock
 async def test_a_doubted_browser_still_gets_its_assets_quickly(world):
     world.pages |= {"*": IMAGE, "/fragment": Page()}
-    gateway = await world.gateway()
-    await gateway.many(3, "/fragment", headers=ASSET)
+    gateway = await (await world.gateway()).browse()
+    await gateway.many(3, "/fragment", headers=ASSET, after=1)
     for path in ("/{}.png", "/data/{}"):
         began = world.now
         results = await gateway.many(40, path, headers=ASSET)

@@ -111,6 +111,7 @@ async def test_an_api_hold_covers_one_host_and_credential(world, path, ours, the
 async def test_a_held_site_keeps_its_api_and_an_assets_429_holds_only_assets(world):
     world.pages["/busy"] = limited(600)
     gateway = await world.gateway(API)
+    await gateway.browse()
     await gateway.get("/busy", headers=ASSET)
     assert [(await gateway.get("/", headers=h)).said for h in (ASSET, {})] == [HELD, 200]
     await gateway.get("/busy")

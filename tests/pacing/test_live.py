@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 from tests.fetch.extract.samples import WALL
 from tests.harness import wait_for
 from tests.harness.origin import unique_host
-from tests.harness.world import ASSET
+from tests.harness.world import ASSET, NAVIGATION
 from tests.pacing.browsing import big_page, chromium
 
 # Chromium calls its makers unasked, and none of that may leave this machine.
@@ -93,13 +93,14 @@ def test_the_same_missing_form_post_is_broken_off(paced, origin):
 def test_copied_browser_headers_gain_no_document(paced, origin):
     origin.robots("User-agent: *\nDisallow: /private")
     origin.page("*", "<h1>Members</h1>")
-    rule(paced, origin.host, rate="1/hour", burst=2)
+    rule(paced, origin.host, rate="1/hour", burst=3)
+    paced.client().get(origin.url(), headers=NAVIGATION)
     refused = paced.client().get(origin.url("/private.png"), headers=ASSET)
     assert (refused.json()["outcome"], "Members" in refused.text) == ("robots", False)
     proxy = paced.proxy_url()
     statuses = at_once(paced, [(proxy, origin.url(f"/{n}.png"), ASSET) for n in range(40)])
     assert sorted(statuses) == [200] * 2 + [429] * 38
-    assert len(origin.requests()) <= 10
+    assert len(origin.requests()) <= 1 + 10
 
 
 def test_a_hold_outlasts_a_kill_and_the_operator_clears_it(make_gateway, origin):
@@ -151,5 +152,6 @@ def test_three_replicas_give_a_site_one_rate_and_one_hold(make_gateway, postgres
 
 
 def test_a_wall_that_was_claimed_as_an_asset_is_still_a_wall(gateway, origin):
+    gateway.client().get(origin.page("/start"), headers=NAVIGATION)
     reply = gateway.client().get(origin.page("/", WALL), headers=ASSET)
     assert (reply.status_code, reply.headers["Doorstep-Outcome"]) == (403, "wall")

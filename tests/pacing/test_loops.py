@@ -60,7 +60,7 @@ async def test_any_difference_makes_another_request(world, change):
 @on_fake_clock
 async def test_what_never_counts(world, page, options):
     world.pages["*"] = page
-    gateway = await world.gateway(FREE)
+    gateway = await (await world.gateway(FREE)).browse()
     await thrice(gateway, **options)
     await thrice(gateway, **options)
 

@@ -9,7 +9,7 @@ from gateway.doors.problems import label
 from gateway.model.call import Call
 from gateway.model.message import Channel, Reply
 from gateway.model.outcome import Refusal
-from gateway.model.rules import Kind
+from gateway.model.rules import READ_KINDS
 from gateway.net import heads
 from gateway.net.byte_stream import ByteStream, close_soon, close_with_reset, cut_off, splice
 
@@ -34,7 +34,7 @@ def refuse_if_replaced(call: Call, reply: Reply) -> None:
         reply.verdict.outcome in call.rules.replace
         and 200 <= reply.status < 300
         and call.rules.walls == "enforce"
-        and call.kind is Kind.PAGE
+        and call.kind in READ_KINDS
         and not (call.decision.navigation or reply.paid)
     ):
         call.refuse(Refusal.by_site(reply.verdict, reply.status))

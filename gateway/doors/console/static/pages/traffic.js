@@ -8,7 +8,7 @@ import { badge, code, empty, facts, heading, lookup, prose, trafficLink } from "
 const ICON = "M4 8h15M15 4l4 4-4 4M20 16H5M9 12l-4 4 4 4";
 const [PAGE, MOST] = [100, 1000];
 const OUTCOMES = "ok wall login paywall consent needs_js not_found payment rate_limited robots denied approval error".split(" ");
-const KINDS = ["page", "asset", "api", "tunnel"];
+const KINDS = ["page", "asset", "program", "api", "tunnel"];
 const EXACT = ["grant", "session", "request_id", "door"];
 
 function reasons(row) {

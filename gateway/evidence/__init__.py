@@ -1,0 +1,1 @@
+"""Telling programs and assets from pages, by what the site shows and never by a header alone."""

@@ -1,0 +1,214 @@
+"""Giving a request the kind that the evidence shows.
+
+Invariants:
+- Every reply to a claim is tested. A success that fails is judged and paced as a page.
+- An unsafe request goes past robots.txt only after GETs have found the evidence.
+- The site is probed only when robots.txt or the pace of pages is in the way.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from gateway.evidence.assets import GivenPages, is_usable
+from gateway.evidence.claim import SAFE, Claim, Sample
+from gateway.evidence.credential import CredentialClaim, credential_headers, in_query
+from gateway.evidence.memory import EvidenceMemory
+from gateway.evidence.probes import Prober
+from gateway.evidence.protocols import protocol_claims
+from gateway.model.call import Call
+from gateway.model.message import Headers, Reply, Request
+from gateway.model.outcome import Outcome, Refusal
+from gateway.model.rules import Kind
+from gateway.pipeline.explanation import Explanation
+from gateway.pipeline.stage import Rest, Stage
+from gateway.util.clock import Clock
+
+_SECRET = "the policy has a secret for it"
+_CONDITIONS = ("if-none-match", "if-modified-since")
+
+
+class EvidenceStage(Stage):
+    """Makes a program's request of a page that the site shows to be one, and checks assets."""
+
+    def __init__(
+        self,
+        clock: Clock,
+        prober: Prober,
+        *,
+        has_secret: Callable[[Call], bool],
+        robots_hinder: Callable[[Call], Awaitable[bool]],
+        robots_judge: Callable[[Call], Awaitable[None]],
+        must_wait: Callable[[Call], bool],
+    ) -> None:
+        self._prober, self._has_secret, self._must_wait = prober, has_secret, must_wait
+        self._robots_hinder, self._robots_judge = robots_hinder, robots_judge
+        self._memory, self._pages = EvidenceMemory(clock), GivenPages(clock)
+
+    async def handle(self, call: Call, rest: Rest) -> Reply:
+        decision = call.decision
+        if decision.kind is Kind.ASSET:
+            if self._pages.covers(call):
+                return await self._asset(call, rest)
+            decision.kind = Kind.PAGE
+            call.trace.note("kind", "it claims to be an asset, but of no page that it was given")
+        if decision.kind is not Kind.PAGE:
+            call.trace.note("kind", f"the rule at {call.rules.sources.get('kind')}")
+        elif self._has_secret(call):
+            _as_program(call, _SECRET)
+        elif not (decision.navigation or call.stored) and (claims := _claims(call.request)):
+            return await self._claimed(call, rest, claims)
+        reply = await rest(call)
+        if decision.navigation:
+            self._pages.note(call, reply)
+        return reply
+
+    async def explain(self, call: Call, explanation: Explanation) -> None:
+        if call.kind is not Kind.PAGE:
+            return
+        claims = _claims(call.request)
+        if self._has_secret(call):
+            call.decision.kind, said = Kind.PROGRAM, f"program: {_SECRET}."
+        elif shown := self._shown(call, claims):
+            call.decision.kind, said = Kind.PROGRAM, f"program: {shown.evidence}."
+        elif claims:
+            said = f"None yet. It is a program's, and skips robots.txt, if {claims[0].evidence}."
+        else:
+            said = "None yet. It is a program's if the site shows a protocol or demands a key."
+        explanation.say("evidence", "pass", said)
+
+    async def _asset(self, call: Call, rest: Rest) -> Reply:
+        call.trace.note("kind", "a browser loads it for a page that it was given")
+        with await rest(call) as reply:
+            if call.decision.false_asset:
+                call.trace.note("kind", "it claims to be an asset, but the reply is a page")
+            elif is_usable(call, reply):
+                self._pages.note(call, reply)
+            else:
+                await self._as_page(call, "it claims to be an asset, but no page could use it")
+        return reply
+
+    async def _claimed(self, call: Call, rest: Rest, claims: list[Claim]) -> Reply:
+        shown = self._shown(call, claims)
+        if not shown and (await self._robots_hinder(call) or self._must_wait(call)):
+            if reply := await self._search(call, rest, claims):
+                return reply
+            shown = self._shown(call, claims)
+        if not shown:
+            return await self._unproven(call, rest, claims)
+        _as_program(call, shown.evidence)
+        with await rest(call) as reply:
+            if 200 <= reply.status < 300 and not await self._test(call, reply, claims, shown):
+                self._memory.forget(call, shown)
+                self._memory.count(call, found=False)
+                await self._as_page(call, f"nothing shows that {shown.evidence}", shown)
+        return reply
+
+    async def _unproven(self, call: Call, rest: Rest, claims: list[Claim]) -> Reply:
+        """Send it as a page. If robots.txt allows that, its reply may yet be evidence."""
+        try:
+            reply = await rest(call)
+        except Refusal as refusal:
+            if refusal.outcome is not Outcome.ROBOTS or call.transfer.attempts_sent:
+                raise
+            raise _unshown(refusal, claims[0]) from None
+        with reply:
+            await self._test(call, reply, claims)
+        return reply
+
+    async def _search(self, call: Call, rest: Rest, claims: list[Claim]) -> Reply | None:
+        """Look for evidence. If it took the request itself to find out, this is its reply."""
+        memory = self._memory
+        lock = memory.searches(call).lock
+        try:
+            async with asyncio.timeout(call.rules.max_wait):
+                await call.trace.queued(lock.acquire())
+        except TimeoutError:
+            return None
+        try:
+            if self._shown(call, claims) or not memory.may_search(call):
+                return None
+            asked = False
+            for claim in (claim for claim in claims if not memory.refuted(call, claim)):
+                asked = True
+                if await call.trace.queued(self._probe(call, claim)):
+                    if call.method in SAFE:
+                        return await self._trial(call, rest, claims, claim)
+                    memory.keep(call, claim)
+                    memory.count(call, found=True)
+                    return None
+            if asked:
+                memory.count(call, found=False)
+            return None
+        finally:
+            lock.release()
+
+    async def _probe(self, call: Call, claim: Claim) -> bool:
+        with suppress(Refusal, TimeoutError):  # the request itself will meet the same
+            if await claim.probe(partial(self._prober.get, call)):
+                return True
+            self._memory.refute(call, claim)
+        return False
+
+    async def _trial(self, call: Call, rest: Rest, claims: list[Claim], claim: Claim) -> Reply:
+        """Send a safe request to see what comes: in full, since a 304 shows nothing."""
+        _as_program(call, f"it is sent to learn whether {claim.evidence}")
+        headers = Headers(
+            item for item in call.headers.items() if item[0].lower() not in _CONDITIONS
+        )
+        trial, found = call.with_headers(headers), False
+        if claim.by_reply and await self._robots_hinder(call):
+            trial.caller = replace(call.caller, may_pay=False)  # it might never be delivered
+        try:
+            with await rest(trial) as reply:
+                found = await self._test(call, reply, claims, claim)
+                if not found and (200 <= reply.status < 300 or not claim.excuses(reply)):
+                    await self._as_page(call, f"nothing shows that {claim.evidence}", claim)
+            return reply
+        finally:
+            if call.transfer.attempts_sent or not claim.by_reply:
+                self._memory.count(call, found=found)
+
+    async def _test(
+        self, call: Call, reply: Reply, claims: list[Claim], probed: Claim | None = None
+    ) -> bool:
+        sample = Sample(call.request, reply)
+        for claim in claims:
+            if (claim.by_reply or claim is probed) and await claim.shown_by(sample):
+                self._memory.keep(call, claim)
+                _as_program(call, claim.evidence)
+                return True
+        return False
+
+    async def _as_page(self, call: Call, why: str, claim: Claim | None = None) -> None:
+        call.decision.kind, call.decision.prepaid = Kind.PAGE, frozenset()
+        call.trace.note("kind", why)
+        try:
+            await self._robots_judge(call)
+        except Refusal as refusal:
+            raise (_unshown(refusal, claim) if claim else refusal) from None
+
+    def _shown(self, call: Call, claims: list[Claim]) -> Claim | None:
+        return next((claim for claim in claims if self._memory.shown(call, claim)), None)
+
+
+def _claims(request: Request) -> list[Claim]:
+    names, raw = tuple(request.headers), request.target.raw
+    claims = protocol_claims(request, names)
+    if (keys := credential_headers(names)) or ("?" in raw and in_query(raw)):
+        claims.insert(0, CredentialClaim(request, keys))
+    return claims
+
+
+def _as_program(call: Call, evidence: str) -> None:
+    call.decision.kind = Kind.PROGRAM
+    call.trace.note("kind", evidence)
+
+
+def _unshown(refusal: Refusal, claim: Claim) -> Refusal:
+    if refusal.outcome is not Outcome.ROBOTS:
+        return refusal
+    said = f"It would pass as a program's request if {claim.evidence}, which was not shown."
+    return replace(refusal, detail=f"{refusal.detail} {said}")
