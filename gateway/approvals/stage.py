@@ -62,7 +62,8 @@ class ApprovalStage(Stage):
         rule = call.rules.sources.get("access")
         detail = "A person must approve it, unless one already has."
         if excepted := call.decision.excepted:
-            explanation.say("exception", "pass", "A person allowed it.", ", ".join(excepted.ids))
+            allowed = "A person has allowed it past the rule in its way, for a time."
+            explanation.say("exception", "pass", allowed, ", ".join(excepted.ids))
         if call.rules.access != "ask":
             explanation.say("approval", "skip", "None is asked for.")
         elif call.rules.report_only:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gateway.model.target import Target
 from gateway.policy.agents import EVERY_AGENT
 from gateway.policy.policy import Policy
-from gateway.policy.precedence import Choices, RuleChoice
+from gateway.policy.precedence import LATER_WINS, Choices, RuleChoice
 from gateway.policy.table import RuleEntry
 
 
@@ -46,20 +46,26 @@ def _result(key: str, entry: RuleEntry, layer: list[RuleEntry], held: Choices) -
     for other in layer:
         if key in other.choices and other.within(entry, False) and not entry.within(other, False):
             return _yields(other.choices[key], "narrower")
-    return _yields(held[key], "stricter") if key in held else "does not apply to this kind"
+    if key not in held:
+        return "does not apply to this kind"
+    if held[key].value == choice.value:
+        return f"agrees with {held[key].place}"
+    return _yields(held[key], "later" if key in LATER_WINS else "stricter")
 
 
 def _of_entries(policy: Policy, agent: str, held: Choices) -> Iterator[Claim]:
     for name in policy.named.covering(agent):
-        entry = policy.settings.agents.get(name)
-        for key in sorted(entry.model_fields_set - {"sites", "identity"}) if entry else ():
-            place, winner = (
-                str(policy.places["agents", name, key]),
-                policy.where("agents", agent, key),
-            )
+        if not (entry := policy.settings.agents.get(name)):
+            continue
+        for key in sorted(entry.model_fields_set - {"sites", "identity"}):
+            place = str(policy.places["agents", name, key])
             if key == "access":
-                winner = str(held[key].place)
-            result = "holds" if winner == place else f"yields to {winner}"
+                winner, value = str(held[key].place), held[key].value
+            else:
+                winner = policy.where("agents", agent, key) or place
+                value = getattr(policy.agent(agent), key)
+            verb = "agrees with" if value == getattr(entry, key) else "yields to"
+            result = "holds" if winner == place else f"{verb} {winner}"
             yield Claim(key if key == "access" else f"agent's {key}", name, place, result)
 
 

@@ -59,6 +59,8 @@ class Policy:
                 self._secrets[host].append(n)
         self._covering = lru_cache(_CACHED)(self.named.covering)
         self._profile = lru_cache(_CACHED)(self._make_profile)
+        self.agent = lru_cache(_CACHED)(self._limits)
+        self.identity = lru_cache(_CACHED)(self._identity)
         self.view = lru_cache(_CACHED)(self._find_view)
         self._view_of = lru_cache(_CACHED)(self._make_view)
         self._rules = lru_cache(_CACHED)(self._decide)
@@ -79,11 +81,11 @@ class Policy:
         """Whether every method and path on `host` is denied."""
         return self._closed(self.view(agent, host))
 
-    def agent(self, name: str) -> Agent:
+    def _limits(self, name: str) -> Agent:
         """The agent's limits, from every entry that covers it. Its `sites` are in `rules`."""
         return self._profile(name).limits
 
-    def identity(self, agent: str) -> Identity:
+    def _identity(self, agent: str) -> Identity:
         """The agent's own identity laid over the gateway's."""
         return self._profile(agent).identity
 

@@ -7,6 +7,7 @@ from typing import Any
 from gateway.model.money import Budget
 from gateway.policy.faults import FilePlace, Key
 
+LATER_WINS = ("hint", "signature", "purpose")  # no value of these is stricter than another
 _STRICTEST_FIRST = {
     "access": ("deny", "ask", "allow"),
     "kind": ("page", "api", "tunnel"),
@@ -37,7 +38,7 @@ def stricter(name: str, a: RuleChoice, b: RuleChoice) -> RuleChoice:
         return a if order.index(a.value) <= order.index(b.value) else b
     if name in ("replace", "cover"):
         return a.with_value(tuple(dict.fromkeys(a.value + b.value)))
-    if name in ("hint", "signature", "purpose"):  # neither is stricter, so the later one
+    if name in LATER_WINS:
         return max(a, b, key=lambda choice: (not choice.place.shipped, choice.place))
     if name == "budget":
         return _smaller_budget(a, b)

@@ -84,7 +84,7 @@ def test_env_works_in_a_shell_and_leaves_earlier_tokens_valid(gateway, origin):
 
 def test_a_pattern_admits_its_family_and_is_no_agent_itself(gateway):
     gateway.write_policy({"agents": {"crawler-*": {"rate": "5/s"}, "crawler-1": {"rate": "9/s"}}})
-    gateway.cli("env", "--agent", "crawler-2")
+    assert "no rules" not in gateway.cli("env", "--agent", "crawler-2").stderr
     assert "'crawler-*'?" in gateway.cli("env", "--agent", "crwler-two", check=False).stderr
     assert "*" not in gateway.operator.get("/api/agents").text
 

@@ -121,3 +121,16 @@ def test_explain_says_which_rule_holds_and_why():
         ("robots", "*", "1.yaml:2", "yields to 1.yaml:4, which is narrower"),
     ]
     assert not contest(policy, "other", "GET", Target.parse("https://a.test/x"))
+
+
+def test_explain_says_which_entry_holds():
+    policy = parse_policy(FAMILY, "agents: {research-eu: {access: allow, purpose: ai-input}}")
+    said = contest(policy, "research-eu", "GET", Target.parse("https://a.test"))
+    assert [(claim.key, claim.agents, claim.result.partition(":")[0]) for claim in said] == [
+        ("access", "research-eu", "agrees with shipped/default.yaml"),
+        ("agent's browser", "*-eu", "holds"),
+        ("agent's purpose", "research-eu", "holds"),
+        ("agent's purpose", "research-*", "agrees with 2.yaml"),
+        ("agent's rate", "*-eu", "holds"),
+        ("agent's rate", "research-*", "yields to 1.yaml"),
+    ]

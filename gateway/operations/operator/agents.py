@@ -29,7 +29,9 @@ def ensure(conn: Connection, policy: Policy, name: str) -> bool:
             f"The policy in force has no agent {name!r}, and the rejected files may hold its "
             "rules. Mend them first."
         )
-    if not policy.named.knows(name) and (near := policy.named.nearest(name, 0.85)):
+    if policy.named.knows(name):  # by a pattern, so it is declared too
+        return False
+    if near := policy.named.nearest(name, 0.85):
         raise OperatorError(
             f"There is no agent {name!r}. Did you mean {near!r}? "
             f"To make a new one, run `doorstep agents add {name}`."
