@@ -19,6 +19,7 @@ from gateway.model.outcome import OperatorError, Refusal
 from gateway.model.target import Target
 from gateway.payments import budgets, export, ledger, offers, reservations
 from gateway.payments.wallet import WalletKey
+from gateway.policy.load import parse_policy
 from gateway.policy.source import PolicySource
 from gateway.store.tables.core import audit
 from tests.payments.shop import asking, policy
@@ -66,6 +67,14 @@ def test_reservations_from_many_threads_never_overspend(store, order):
     with ThreadPoolExecutor(6) as pool:
         calls = [pool.submit(reserve, store, order()) for _ in range(18)]
     assert [call.exception().reason for call in calls if call.exception()] == ["over_budget"] * 13
+
+
+def test_a_patterns_budget_is_shown_for_each_agent_that_has_paid(store, order):
+    send(store, order())
+    family = parse_policy("agents: {'def*': {budget: USD 1/day}}")
+    with store.transaction() as conn:
+        [shown] = budgets.standings(conn, family, NOW)
+    assert (shown.limit.name, shown.spent) == ("default", Money(10_000))
 
 
 def test_spending_counts_against_every_ancestor_grant(store, order):

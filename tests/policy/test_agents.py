@@ -1,12 +1,18 @@
 """Rules for some agents, patterns in agents' names, and `exact`."""
 
+import json
+
 import pytest
 
+from gateway.model.call import Call, Door
+from gateway.model.caller import Caller
+from gateway.model.message import Request
 from gateway.model.target import Target
 from gateway.policy.advice import advice
 from gateway.policy.contest import contest
 from gateway.policy.faults import PolicyError
 from gateway.policy.load import parse_policy
+from gateway.secrets.scope import choose
 from tests.policy.test_policy import rules, sites
 
 FAMILY = """
@@ -87,6 +93,17 @@ def test_exact_leaves_out_subdomains_and_what_lies_beneath():
 def test_a_secret_takes_patterns():
     policy = parse_policy("secrets: [{hosts: a.test, header: X-Key, env: K, agents: 'ci-*'}]")
     assert [policy.secrets_for(agent, "a.test") for agent in ("ci-1", "cid")] == [[0], []]
+
+
+def test_a_secret_for_a_name_beats_a_later_one_for_its_family():
+    held = [
+        {"hosts": "a.test", "header": "X-Key", "env": "K", "agents": a} for a in ("ci-1", "ci-*")
+    ]
+    secrets = parse_policy(json.dumps({"secrets": held})).settings.secrets
+    request = Request.of("GET", Target.parse("https://a.test"))
+    for agent, sent in (("ci-1", 0), ("ci-2", 1)):
+        chosen = choose(enumerate(secrets), Call(Caller(agent), Door.PROXY, request))
+        assert [n for n, withheld in chosen if not withheld] == [sent]
 
 
 @pytest.mark.parametrize(("tunnel", "limit"), [("agents: 'a*', ", ""), ("", "agents: 'a*', ")])
