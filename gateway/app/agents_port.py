@@ -15,6 +15,7 @@ from gateway.operations import (
     handover,
     session_files,
     sessions,
+    site,
 )
 from gateway.operations.declaration import Operations
 
@@ -22,6 +23,7 @@ from gateway.operations.declaration import Operations
 def agents_app(g: Parts) -> web.Application:
     operations = Operations()
     fetch.declare(operations, g.fetch)
+    site.declare(operations, g.fetch)
     approvals.declare(operations, g.inbox, g.handovers, g.callers, g.policy)
     access.declare(operations, g.access, g.pipeline)
     grants.declare(operations, g.grants, g.callers, g.store, g.changes, g.clock)

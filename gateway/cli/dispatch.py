@@ -19,6 +19,7 @@ COMMANDS = {
     "demo": "Take a tour on loopback, with no internet.",
     "console": "Open the console, signed in.",
     "fetch": "Fetch a page as text.",
+    "site": "List what a site offers: rules, llms.txt, sitemaps and feeds.",
     "mcp": "Serve MCP on standard input and output.",
     "check": "Validate the policy files.",
     "explain": "Show what would be decided for a URL, and by which rule.",

@@ -1,7 +1,9 @@
 """`doorstep fetch`."""
 
+import base64
 import re
 import sys
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -12,6 +14,7 @@ from gateway.cli.common import JsonOption, flag, option, plain, print_json, say
 from gateway.cli.installation import Installation
 from gateway.cli.running import Endpoint
 from gateway.model.outcome import OperatorError
+from gateway.model.reading_text import page_as_text
 from gateway.model.target import as_url
 
 app = Commands()
@@ -33,7 +36,10 @@ def fetch(
     max_chars: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Print one slice, not all the text.")
     ] = None,
-    offset: Annotated[int, typer.Option(metavar="N", min=0, help="Where to start.")] = 0,
+    offset: Annotated[int | None, typer.Option(metavar="N", min=0, help="Where to start.")] = None,
+    find: Annotated[str | None, option("QUESTION", "Print only the best passages.")] = None,
+    outline: Annotated[bool, flag("--outline", "Print only the headings, with offsets.")] = False,
+    picture: Annotated[Path | None, option("FILE", "Save a picture in this file.")] = None,
     fresh: Annotated[bool, flag("--fresh", "Ask the site, not the cache.")] = False,
     partial: Annotated[bool, flag("--partial", "Take the part that came of a paid page.")] = False,
     as_json: JsonOption = False,
@@ -43,30 +49,42 @@ def fetch(
 
     Several addresses are read as one batch, which gives the first slice of each.
     """
-    asked = {"format": format, "render": render, "whole_page": whole_page, "max_chars": max_chars}
+    asked: dict[str, Any] = {
+        "format": format,
+        "render": render,
+        "whole_page": whole_page,
+        "max_chars": max_chars,
+    }
     asked["fresh"] = fresh
+    asked |= {"find": find, "outline": outline}
     alone = {"session": session, "offset": offset, "partial": partial}
-    if len(urls) > 1 and any(alone.values()):
-        raise OperatorError("--session, --offset and --partial go with one address only.")
+    if len(urls) > 1 and (picture or any(alone.values())):
+        raise OperatorError(
+            "--session, --offset, --partial and --picture go with one address only."
+        )
     with access(here, agent, "fetch") as gateway:
         if len(urls) == 1:
             answer = _one(gateway, {"url": as_url(urls[0]), **asked, **alone})
         else:
             batch = {"urls": list(map(as_url, urls)), "seconds": _LONGEST_BATCH, **asked}
             answer = post_fetch(gateway, batch, "/v1/fetch/batch", _print_progress)
+    if picture and answer["outcome"] == "ok":
+        if not answer["image"]:
+            raise OperatorError(f"The address gave {plain(answer['content_type'])}, not a picture.")
+        picture.write_bytes(base64.b64decode(answer["image"]["data"]))
     pages = answer.get("results", [answer])
     if as_json:
         print_json(answer)
     for page in [] if as_json else pages:
         if "results" in answer:
             print(f"==> {plain(page['url'])} <==", flush=True)
-        (_print_page if page["outcome"] == "ok" else _print_refusal)(page)
+        (_print_page if page["outcome"] == "ok" else print_refusal)(page)
     raise typer.Exit(int(any(page["outcome"] != "ok" for page in pages)))
 
 
 def _one(gateway: Endpoint, asked: dict[str, Any]) -> dict[str, Any]:
     """All the text, unless one slice was asked for."""
-    if asked["max_chars"]:
+    if asked["max_chars"] or asked["find"] or asked["outline"]:
         return post_fetch(gateway, asked)
     asked = asked | {"max_chars": _ALL}
     page = post_fetch(gateway, asked)
@@ -85,10 +103,18 @@ def _print_progress(progress: dict[str, int]) -> None:
         print(f"{progress['done']} of {progress['total']}", end="\r", file=sys.stderr)
 
 
-def _print_page(page: dict[str, Any]) -> None:
-    text = _CONTROL.sub(lambda match: plain(match[0]), page["text"])
+def print_site_text(text: str) -> None:
+    text = _CONTROL.sub(lambda match: plain(match[0]), text)
     sys.stdout.buffer.write(text.removesuffix("\n").encode() + b"\n")
     sys.stdout.flush()
+
+
+def _print_page(page: dict[str, Any]) -> None:
+    print_site_text(page_as_text(page))
+    if page["passages"] == []:
+        say("no passage has those words. Try others, in the page's own language.")
+    if page["outline"] == []:
+        say("the page has no headings.")
     if page["truncated"]:
         say(f"truncated, of {page['total_chars']} characters. Next: --offset {page['next_offset']}")
     if page["age"] is not None:
@@ -97,7 +123,7 @@ def _print_page(page: dict[str, Any]) -> None:
         say(f"this was paid for, but it looks like {page['classified']} and not like content.")
 
 
-def _print_refusal(problem: dict[str, Any]) -> None:
+def print_refusal(problem: dict[str, Any]) -> None:
     say(f"{problem['outcome']} ({problem['reason']}): {problem['detail']}")
     for name in ("url", "mend", "hint", "retry_after", "approval_id"):
         if problem.get(name):

@@ -46,10 +46,10 @@ async def read_batch(
 ) -> Batch:
     urls, deadline = list(dict.fromkeys(asked.urls)), Deadline(asked.seconds)
     options = asked.model_dump(include=set(ReadOptions.model_fields), exclude_unset=True)
-    if not asked.max_chars:  # the pages share the room of two
+    if not (asked.max_chars or asked.find):  # the pages share the room of two
         share = max(2 * limits.max_chars // len(urls), _SHORTEST_SLICE)
         options["max_chars"] = min(share, limits.max_chars)
-    else:
+    elif asked.max_chars:
         options["max_chars"] = max(1, min(asked.max_chars, limits.max_slice // len(urls)))
     slots = asyncio.Semaphore(_AT_ONCE)
     sites: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_AT_ONE_SITE))

@@ -27,7 +27,12 @@ def unusable(reason: str, detail: str, status: int, mend: str | None = None) -> 
 
 
 async def read_body(
-    reply: Reply, limits: Fetch, paid: bool, hold: Callable[[int], None], body: io.BytesIO
+    reply: Reply,
+    limits: Fetch,
+    paid: bool,
+    hold: Callable[[int], None],
+    body: io.BytesIO,
+    any_type: bool = False,
 ) -> None:
     """Decompress into `body`, which keeps what came if this fails. `hold` is told each size."""
     setting = "max_paid_size" if paid else "max_size"
@@ -39,8 +44,9 @@ async def read_body(
         f"Raise fetch.{setting}, or download it through the proxy.",
     )
     content_type = reply.headers.get("Content-Type", "")
-    sniffing = not paid and is_unstated(content_type)
-    if not paid:
+    picky = not (paid or any_type)
+    sniffing = picky and is_unstated(content_type)
+    if picky and not sniffing:
         _require_text(reply, b"")
     declared = reply.headers.get("Content-Length", "")
     if not paid and declared.isdecimal() and (len(declared) > 18 or int(declared) > limit):
@@ -92,7 +98,7 @@ def _require_text(reply: Reply, start: bytes) -> None:
         raise unusable(
             "unsupported_type",
             f"The reply is {media_type(content_type) or 'binary data'}. "
-            "Fetch reads HTML, Markdown, JSON, plain text and PDF.",
+            "Fetch reads HTML, Markdown, JSON, plain text, PDF, docx, xlsx, pptx and pictures.",
             reply.status,
             "Download it through the proxy.",
         )

@@ -10,13 +10,15 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import ClassVar
 
 from aiohttp import CookieJar
 from multidict import CIMultiDict
 from yarl import URL
 
 from gateway.fetch.bodies import read_body, unusable
-from gateway.fetch.extract.document import Document
+from gateway.fetch.excerpt import focus_of
+from gateway.fetch.extract.document import Document, Focus
 from gateway.fetch.pages import FetchedPage, Hop
 from gateway.fetch.reading import DocumentReader, raw_document, version_of
 from gateway.fetch.shapes import FetchRequest
@@ -62,9 +64,11 @@ class FetchJob:
     reader: DocumentReader
     paid: PaidReplies
     memory: Lease
+    any_type: ClassVar[bool] = False  # whether to take a body that fetch has no reader for
 
     def __post_init__(self) -> None:
         self.view = (self.asked.format, self.asked.whole_page)
+        self.fragment = self.asked.url.strip().partition("#")[2]  # only a browser is told it
         self.hops: list[Hop] = []
         self.last: Call | None = None
         self._jar = CookieJar(unsafe=True, quote_cookie=False)  # lives for these hops only
@@ -97,6 +101,10 @@ class FetchJob:
         async with self.pipeline.open(call):
             hop.approved |= call.rules.access == "ask"
             yield reply
+
+    @property
+    def focus(self) -> Focus:
+        return focus_of(self.asked, self.fragment, self.limits)
 
     @property
     def remaining(self) -> float:
@@ -193,7 +201,9 @@ class FetchJob:
         try:
             if not location:
                 async with self.in_time():
-                    await read_body(reply, self.limits, bool(self.bought), self.hold, body)
+                    await read_body(
+                        reply, self.limits, bool(self.bought), self.hold, body, self.any_type
+                    )
         except Refusal as refusal:
             if not (self.bought and body.tell()):
                 raise
@@ -221,7 +231,7 @@ class FetchJob:
         try:
             async with self.in_time():
                 hold = partial(self.hold, ratio=_TEXT_RATIO)
-                document = await self.reader.extract(call, copy, self.view, hold)
+                document = await self.reader.extract(call, copy, self.view, hold, self.focus)
                 verdict = await self.reader.judge(call, reply, document)
         except Refusal as refusal:
             if copy.kept_until:
@@ -268,6 +278,8 @@ class FetchJob:
                 "(fetch.max_redirects).",
                 status,
             )
+        if "#" in location:  # or else it is inherited (RFC 9110, section 10.2.2)
+            self.fragment = location.strip().partition("#")[2]
         try:
             return call.target.follow(location)
         except Refusal:

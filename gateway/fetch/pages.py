@@ -45,7 +45,11 @@ class FetchedPage:
     def size(self) -> int:
         links = sum(200 + len(address) + len(label) for address, label in self.document.links)
         hops = sum(1000 + 3 * len(hop.target.raw) for hop in self.hops)
-        return len(self.copy.body) + sys.getsizeof(self.document.text) + links + hops
+        document = self.document
+        rest = sys.getsizeof(
+            repr((document.meta, document.image, document.passages, document.outline))
+        )
+        return len(self.copy.body) + sys.getsizeof(document.text) + links + hops + rest
 
 
 @dataclass(slots=True, eq=False)

@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Callable
 
 from gateway.fetch.bodies import unusable
-from gateway.fetch.extract.document import SNIFF, Document, Job, Media, Unreadable, media_of
+from gateway.fetch.extract.document import SNIFF, Document, Focus, Job, Media, Unreadable, media_of
 from gateway.fetch.extract.pool import ExtractorPool
 from gateway.fetch.pages import View
 from gateway.model.call import Call
@@ -26,13 +26,20 @@ class DocumentReader:
         self.pool = ExtractorPool()
 
     async def extract(
-        self, call: Call, copy: StoredResponse, view: View, hold: Callable[[int], None]
+        self,
+        call: Call,
+        copy: StoredResponse,
+        view: View,
+        hold: Callable[[int], None],
+        focus: Focus,
     ) -> Document:
         limits = self._policy.settings.fetch
         media = media_of(copy.content_type, copy.body[:SNIFF])
-        if media is None:
+        if "query" in focus:
+            media = media or Media.TEXT
+        elif media is None or (media is Media.PICTURE and copy.kept_until):  # a buyer gets the file
             raise unusable("unsupported_type", "The reply is not text.", copy.status)
-        job = Job(media, copy.content_type, call.target.url, *view, limits.max_links)
+        job = Job(media, copy.content_type, call.target.url, *view, limits.max_links, focus)
         try:
             return await self.pool.read(call.caller.agent, job, copy.body, limits, hold)
         except Unreadable as error:
@@ -50,7 +57,7 @@ class DocumentReader:
 async def raw_document(copy: StoredResponse, why: str) -> Document:
     """A paid reply that could not be extracted: its text if it is text, or else its bytes."""
     media = media_of(copy.content_type, copy.body[:SNIFF])
-    if media in (None, Media.PDF):
+    if media in (None, Media.PDF, Media.OFFICE, Media.PICTURE):
         encoded = await asyncio.to_thread(base64.b64encode, copy.body)
         return Document(encoded.decode(), "base64", unread=why)
     text = await asyncio.to_thread(decode_html, copy.body, copy.content_type)

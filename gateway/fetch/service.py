@@ -9,12 +9,16 @@ from gateway.auth.callers import Callers
 from gateway.browser.errors import OwnedByPeer
 from gateway.browser.render import Renderer
 from gateway.fetch.batch import Batch, BatchRequest, read_batch
-from gateway.fetch.extract.document import media_type
+from gateway.fetch.excerpt import excerpt, room
+from gateway.fetch.extract.document import Query, media_type
 from gateway.fetch.job import FetchJob
 from gateway.fetch.pages import FetchedPage, KeptPages
 from gateway.fetch.reading import DocumentReader
 from gateway.fetch.rendering import load
-from gateway.fetch.shapes import UNTRUSTED, Allowed, Fetched, FetchRequest, Link
+from gateway.fetch.shapes import UNTRUSTED, Allowed, Fetched, FetchRequest, Link, Meta, Picture
+from gateway.fetch.site.job import DiscoveryJob
+from gateway.fetch.site.shapes import Site, SiteRequest
+from gateway.fetch.site.survey import Survey
 from gateway.model.call import Door
 from gateway.model.caller import Caller
 from gateway.model.outcome import Outcome, Refusal, bad_request
@@ -27,6 +31,7 @@ from gateway.util.clock import steady
 from gateway.util.metrics import Metrics
 from gateway.util.tasks import Tasks, join
 
+_DISCOVERY = ""  # keeps a site's files apart from fetched pages: no session has this name
 _MAY_FETCH = (
     "Policy and robots.txt allow this. The page was not requested, so it may still turn out to "
     "be a wall, a sign-in or for sale."
@@ -89,6 +94,40 @@ class FetchService:
         limits, lease = self._policy.settings.fetch, self.memory.lease(caller.agent)
         return await read_batch(asked, partial(self.fetch, caller, door), limits, lease, report)
 
+    async def site(
+        self, caller: Caller, door: Door, asked: SiteRequest, report: Callable[[int, int], None]
+    ) -> Site:
+        read = partial(self._discover, replace(caller, may_pay=False), door, bool(asked.cursor))
+        token = self._policy.current.identity(caller.agent).name
+        site = await Survey(asked, read, token, self._policy.settings.manners.robots_size).run(
+            report
+        )
+        self._callers.check(caller)
+        return site
+
+    async def _discover(
+        self, caller: Caller, door: Door, goes_on: bool, target: Target, query: Query
+    ) -> FetchedPage:
+        if self._policy.current.rules(caller.agent, "GET", target).access == "ask":
+            await self.check(caller, door, target.url)  # or each guess would trouble a person
+        asked, limits = FetchRequest(url=target.url, format="html"), self._policy.settings.fetch
+        lease = self.memory.lease(caller.agent)
+        job = DiscoveryJob(
+            caller, door, asked, limits, self._pipeline, self.reader, self._paid, lease, query
+        )
+        try:
+            earlier = (
+                self._kept.get((caller.principal, target.url, _DISCOVERY)) if goes_on else None
+            )
+            page = await (self._reopen(job, earlier) if earlier else job.follow(target))
+        except Refusal as refusal:
+            _drop_frames(refusal)
+            raise self._located(refusal, job) from None
+        finally:
+            lease.release()
+        self._kept.put(caller, _DISCOVERY, page)
+        return page
+
     async def check(self, caller: Caller, door: Door, url: str) -> Allowed:
         """Whether `url` may be fetched. The site is asked for its robots.txt at most."""
         job = self._new_job(caller, door, FetchRequest(url=url))
@@ -119,13 +158,14 @@ class FetchService:
         try:
             target = Target.parse(asked.url)
             key = (principal, target.url, asked.session)
-            earlier = kept.get(key) if asked.offset and not asked.fresh else None
+            goes_on = asked.offset or (asked.version and job.focus)
+            earlier = kept.get(key) if goes_on and not asked.fresh else None
             if earlier:
                 page = await self._reopen(job, earlier)
             else:
                 page = await load(job, self.renderer, self._policy.current, target)
             self._callers.check(job.caller)  # it may have been revoked meanwhile
-            if asked.offset or len(page.document.text) > _length(job):
+            if asked.offset or job.focus or len(page.document.text) > room(asked, job.limits):
                 kept.put(job.caller, asked.session, page)
             else:
                 kept.forget(key)
@@ -143,7 +183,7 @@ class FetchService:
         for hop in page.hops:
             call = job.new_call(hop.target)
             async with job.serving(call, hop, page.copy.head(), "from a kept copy") as reply:
-                if hop is page.hops[-1] and page.view != job.view:
+                if hop is page.hops[-1] and (page.view != job.view or job.focus):
                     job.hold(page.size)  # it may cease to be kept while it waits for a worker
                     other = await job.page(
                         reply, page.copy, *await job.read(call, reply, page.copy)
@@ -171,24 +211,13 @@ def _drop_frames(error: BaseException | None) -> None:
         error.__traceback__, error = None, error.__context__
 
 
-def _length(job: FetchJob) -> int:
-    return min(job.asked.max_chars or job.limits.max_chars, job.limits.max_slice)
-
-
 def _slice(job: FetchJob, page: FetchedPage) -> Fetched:
     asked, document, copy = job.asked, page.document, page.copy
-    total, end = len(document.text), asked.offset + _length(job)
     if asked.version not in (None, page.version):
         detail = "The text is no longer that `version`. Start again from offset 0, without it."
         raise bad_request("page_changed", detail, 409)
-    if asked.offset >= total:
-        raise bad_request("bad_offset", f"`offset` is past the end of the text, at {total}.")
-    notes = [UNTRUSTED]
-    if end < total:
-        notes.append(
-            f"This is only characters {asked.offset} to {end} of {total}. For the rest, repeat "
-            f'the request with `offset: {end}` and `version: "{page.version}"`.'
-        )
+    part = excerpt(document, page.version, asked.offset or 0, room(asked, job.limits), job.focus)
+    notes = [UNTRUSTED, *part.notes]
     if asked.offset and not page.cached and not asked.version:
         notes.append("No copy was kept, so the page was fetched anew and may have changed.")
     if copy.partial:
@@ -212,13 +241,17 @@ def _slice(job: FetchJob, page: FetchedPage) -> Fetched:
         title=document.title,
         format=document.format,
         scope=document.scope,
-        truncated=end < total,
-        offset=asked.offset,
-        next_offset=end if end < total else None,
-        total_chars=total,
+        truncated=part.next_offset is not None,
+        offset=part.offset,
+        next_offset=part.next_offset,
+        total_chars=len(document.text),
         version=page.version,
-        text=document.text[asked.offset : end],
-        links=[Link(url=address, text=label) for address, label in document.links],
+        text=part.text,
+        passages=part.passages,
+        outline=part.outline,
+        meta=Meta(**document.meta),
+        image=Picture(**document.image) if document.image else None,
+        links=[Link(url=address, text=label) for address, label in document.links if part.text],
         links_truncated=document.links_truncated,
         signals=copy.signals,
         redirects=[hop.target.url for hop in page.hops[:-1]],

@@ -42,6 +42,10 @@ class ReadOptions(Lenient):
     """Keep menus, sidebars and footers too."""
     max_chars: int | None = Field(default=None, ge=1)
     """The most characters to return."""
+    find: str | None = Field(default=None, max_length=500)
+    """A question or keywords, in the page's language. Gives only the passages that match best."""
+    outline: bool = False
+    """Give only the headings, with their offsets."""
     fresh: bool = False
     """Ask the site, even if a cached copy is still good. A paid page is not bought again."""
 
@@ -56,8 +60,8 @@ class FetchRequest(ReadOptions, CheckRequest):
 
     session: str | None = Field(default=None, min_length=1, max_length=200)
     """The name or id of an existing browser session, whose sign-in to use."""
-    offset: int = Field(default=0, ge=0)
-    """Where to start: the `next_offset` of the slice before."""
+    offset: int | None = Field(default=None, ge=0)
+    """Where to start, such as a `next_offset`. By default the top, or the address's #fragment."""
     version: str | None = Field(default=None, max_length=64)
     """The `version` of the slice before. If the text has changed since, the fetch is refused."""
     partial: bool = False
@@ -77,12 +81,57 @@ class Link(Strict):
     text: str
 
 
+class Passage(Strict):
+    """A piece of a page's text that matches `find`."""
+
+    headings: list[str]
+    """Those that it lies under, outermost first."""
+    offset: int
+    text: str
+    table_head: str | None
+    """The names of the columns, if it starts in the middle of a table."""
+
+
+class Section(Strict):
+    """A heading of a page."""
+
+    level: int
+    heading: str
+    offset: int
+    chars: int
+    """The length of its section, with those below it."""
+
+
+class Meta(Strict):
+    """What a page's markup or a file's properties say about it. Dates are as they were written."""
+
+    author: str | None = None
+    published: str | None = None
+    modified: str | None = None
+    canonical: str | None = None
+    language: str | None = None
+    offers: list[dict[str, str]] = []
+    """The `name`, `price`, `currency` and `availability` of what the page sells."""
+    json_ld: list[dict[str, Any]] = []
+    json_ld_truncated: bool = False
+
+
+class Picture(Strict):
+    """A picture, at a size that models take."""
+
+    media_type: str
+    width: int
+    height: int
+    data: str
+    """Base64."""
+
+
 class Fetched(Strict):
     """A page's content, or one slice of it."""
 
     outcome: Literal["ok"] = "ok"
     untrusted: Literal[True] = True
-    """`title`, `text` and `links` come from the site."""
+    """The title, text, links and `meta` come from the site."""
     note: str
     """What a model should know about this text."""
     url: str
@@ -102,6 +151,12 @@ class Fetched(Strict):
     version: str
     """A digest of the whole text."""
     text: str
+    """Empty with `find` or `outline`, as `links` is."""
+    passages: list[Passage] | None
+    """With `find`: the best first."""
+    outline: list[Section] | None
+    meta: Meta
+    image: Picture | None
     links: list[Link]
     """The whole page's links, those of its content first."""
     links_truncated: bool

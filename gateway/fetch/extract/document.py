@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal, TypedDict
 
 Format = Literal["markdown", "text", "html"]
 Given = Literal["markdown", "text", "html", "json", "base64"]
+Wanted = Literal["entries", "robots", "llms_txt", "hint"]
 SNIFF = 1024  # bytes enough to tell a body's kind when the site does not
 JUDGED = 2**21  # characters of a page: more than the classifier reads, so it knows of the rest
 
@@ -19,6 +20,48 @@ class Media(StrEnum):
     JSON = "json"
     TEXT = "text"
     PDF = "pdf"
+    OFFICE = "office"
+    PICTURE = "picture"
+
+
+class Query(TypedDict):
+    """What to take from one of a site's files about itself."""
+
+    wanted: Wanted
+    filter: str
+    since: str
+    skip: int
+    limit: int
+    links: str  # the reply's Link headers
+
+
+class Focus(TypedDict, total=False):
+    """What to look for in the text, from `offset` on and in at most `room` characters."""
+
+    offset: int
+    room: int
+    find: str
+    outline: bool
+    fragment: str
+    query: Query  # in place of the text and all the above
+
+
+class Passage(TypedDict):
+    """A piece of the text that answers `find`."""
+
+    headings: list[str]
+    offset: int
+    text: str
+    table_head: str | None
+
+
+class Section(TypedDict):
+    """An entry of the outline."""
+
+    level: int
+    heading: str
+    offset: int
+    chars: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +74,7 @@ class Job:
     format: Format = "markdown"
     whole_page: bool = False
     max_links: int = 1000
+    focus: Focus = field(default_factory=Focus)
 
 
 @dataclass(slots=True)
@@ -48,6 +92,13 @@ class Document:
     refresh: str | None = None  # where a page that only forwards its visitors sends them
     unread: str | None = None  # why a paid reply is given as it came
     html: str = ""  # the decoded page, for the classifier
+    meta: dict[str, Any] = field(default_factory=dict)
+    image: dict[str, Any] | None = None
+    # These answer the job's focus.
+    start: int | None = None
+    passages: list[Passage] | None = None
+    outline: list[Section] | None = None
+    outline_next: int | None = None
 
 
 class Unreadable(Exception):
@@ -74,7 +125,28 @@ _KNOWN = {
     "text/json": Media.JSON,
     "application/pdf": Media.PDF,
     "application/x-pdf": Media.PDF,
+    **{
+        f"image/{name}": Media.PICTURE
+        for name in ("png", "jpeg", "jpg", "gif", "webp", "avif", "bmp")
+    },
+    **{
+        f"application/vnd.openxmlformats-officedocument.{name}": Media.OFFICE
+        for name in (
+            "wordprocessingml.document",
+            "spreadsheetml.sheet",
+            "presentationml.presentation",
+        )
+    },
 }
+# Servers give the new office formats these types too, so the body must tell.
+_PERHAPS_OFFICE = {
+    *("application/zip", "application/msword"),
+    *("application/vnd.ms-excel", "application/vnd.ms-powerpoint"),
+}
+_OFFICE_START = re.compile(
+    rb"PK\x03\x04.{26}(?:\[Content_Types|_rels/|docProps/|word/|xl/|ppt/)", re.DOTALL
+)
+_PICTURE_START = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF.{4}WEBP", re.DOTALL)
 _TEXTUAL = re.compile(
     r"text/(?!event-stream$).*"
     r"|application/(?:.*\+)?(?:x-)?(?:xml|yaml|toml|javascript|ndjson|jsonl|sh|sql)"
@@ -88,13 +160,19 @@ def media_type(content_type: str) -> str:
 
 
 def is_unstated(content_type: str) -> bool:
-    return media_type(content_type) in _UNSTATED
+    """Whether the start of the body must tell its kind."""
+    name = media_type(content_type)
+    return name in _UNSTATED or name in _PERHAPS_OFFICE
 
 
 def media_of(content_type: str, start: bytes = b"") -> Media | None:
-    """How to read a body, or None if it is not text. `start` counts only if no type is stated."""
+    """How to read a body, or None if fetch cannot. `start` counts only if no type is stated."""
     name = media_type(content_type)
-    if name in _UNSTATED:  # the few rules of WHATWG MIME Sniffing §7.1 that lead to text
+    if is_unstated(name) and _OFFICE_START.match(start):
+        return Media.OFFICE
+    if name in _UNSTATED:  # the few rules of WHATWG MIME Sniffing §7.1 that fetch has a use for
+        if _PICTURE_START.match(start):
+            return Media.PICTURE
         if start.startswith(b"%PDF-"):
             return Media.PDF
         if _HTML_START.match(start):

@@ -17,6 +17,14 @@ _MARKDOWN_LINK = re.compile(r"(?<!!)\[([^\[\]\n]{0,300})\]\(<?([^\s()<>]{1,2000}
 def extract(job: Job, body: bytes) -> Document:
     if job.media is Media.PDF:
         return _pdf(job, body)
+    if job.media is Media.OFFICE:
+        from gateway.fetch.extract.office import read_office
+
+        return read_office(job, body)
+    if job.media is Media.PICTURE:
+        from gateway.fetch.extract.picture import read_picture
+
+        return read_picture(body)
     # JSON and Markdown are UTF-8 unless the header says otherwise, whatever markup they quote.
     stated = job.media in (Media.HTML, Media.TEXT) or "charset=" in job.content_type.lower()
     text = decode_html(body, job.content_type if stated else "text/plain; charset=utf-8", job.url)

@@ -32,7 +32,7 @@ def main(memory: int) -> None:
 
     from selectolax.lexbor import SelectolaxError
 
-    from gateway.fetch.extract.formats import extract
+    from gateway.fetch.extract.focus import answer
 
     if sys.platform == "linux":
         ceiling = resource.getrlimit(resource.RLIMIT_DATA)[1]
@@ -45,13 +45,13 @@ def main(memory: int) -> None:
         parts: list[bytes] = []
         head: dict[str, Any]
         try:
-            document = extract(job, sys.stdin.buffer.read(asked["length"]))
+            document = answer(job, sys.stdin.buffer.read(asked["length"]))
             texts = (document.text, document.html[:JUDGED])
             parts = [text.encode(errors="replace") for text in texts]
             head = {"document": asdict(replace(document, text="", html=""))}
             head["decoded"] = sum(map(sys.getsizeof, texts))  # up to four bytes a character
         except Unreadable as error:
-            head = {"failure": [error.reason, error.detail]}
+            head = {"failure": [error.reason, error.detail, error.mend]}
         except (MemoryError, SelectolaxError):  # any HTML parses, given the memory
             os._exit(1)
         except Exception as error:

@@ -1,0 +1,84 @@
+"""A PowerPoint presentation: a section for each slide, with its tables, charts and notes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pptx import Presentation
+from pptx.shapes.graphfrm import GraphicFrame
+from pptx.shapes.group import GroupShape
+from pptx.shapes.picture import Movie, Picture
+
+from gateway.fetch.extract.document import Document, Job
+from gateway.fetch.extract.links import one_line
+from gateway.fetch.extract.office.package import Package
+from gateway.fetch.extract.office.tables import table
+
+
+def read(job: Job, package: Package) -> Document:
+    parts, empty = [], True
+    for number, slide in enumerate(Presentation(package.file()).slides, 1):
+        if slide.element.get("show") in ("0", "false"):
+            parts += [f"# Slide {number}", "[Hidden slide, not shown]"]
+            continue
+        title = slide.shapes.title
+        name = one_line(_text(title.text_frame)) if title is not None else ""
+        blocks = list(filter(None, _blocks(shape for shape in slide.shapes if shape != title)))
+        notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
+        if notes is not None and (said := _text(notes)):
+            blocks.append(f"Speaker's notes: {said}")
+        parts += [f"# Slide {number}: {name}".removesuffix(": "), *blocks]
+        empty &= not (name or blocks)
+    return Document("\n\n".join(parts), "markdown", empty=empty)
+
+
+def _blocks(shapes: Any) -> Iterator[str]:
+    for shape in sorted(shapes, key=lambda shape: (shape.top or 0, shape.left or 0)):
+        about = shape.element.find("./*/{*}cNvPr")
+        if about is not None and about.get("hidden") in ("1", "true"):
+            continue
+        if isinstance(shape, GroupShape):
+            yield from _blocks(shape.shapes)
+        elif shape.has_text_frame:
+            yield _text(shape.text_frame)
+        elif isinstance(shape, GraphicFrame) and shape.has_table:
+            yield table([[_text(c.text_frame) for c in row.cells] for row in shape.table.rows])
+        elif isinstance(shape, GraphicFrame) and shape.has_chart:
+            yield from _chart(shape.chart)
+        elif isinstance(shape, Picture | Movie):
+            described = one_line(about.get("descr", "")) if about is not None else ""
+            kind = "Video" if isinstance(shape, Movie) else "Picture"
+            yield f"[{kind}: {described or 'not shown'}]"
+        elif isinstance(shape, GraphicFrame):
+            yield "[Diagram or embedded object, not shown]"
+
+
+def _text(frame: Any) -> str:
+    lines = []
+    for paragraph in frame.paragraphs:
+        pieces = map(_piece, paragraph._p.iterchildren("{*}r", "{*}fld", "{*}br"))
+        if line := "".join(pieces).strip():
+            lines.append(f"{'  ' * (paragraph.level - 1)}- {line}" if paragraph.level else line)
+    return "\n".join(lines)
+
+
+def _piece(run: Any) -> str:
+    """Raised, lowered and struck-out text keeps its meaning: 10^6 is not 106."""
+    text: str = run.findtext("{*}t", " ")
+    if (style := run.find("{*}rPr")) is None or not text.strip():
+        return text
+    if (shift := style.get("baseline", "0").rstrip("%")) != "0":
+        text = f"{'_' if shift.startswith('-') else '^'}({text})"
+    return text if style.get("strike", "noStrike") == "noStrike" else f"~~{text}~~"
+
+
+def _chart(chart: Any) -> Iterator[str]:
+    title = one_line(_text(chart.chart_title.text_frame)) if chart.has_title else ""
+    try:
+        plots = [(list(plot.categories), list(plot.series)) for plot in chart.plots]
+    except (ValueError, NotImplementedError):  # a kind that the library does not know
+        plots = []
+    shown = [(categories, series) for categories, series in plots if categories]
+    yield f"[Chart{': ' if title else ''}{title}{'' if shown else ', not shown'}]"
+    for categories, series in shown:
+        rows = ([s.name, *("" if v is None else f"{v:.15g}" for v in s.values)] for s in series)
+        yield table([["", *categories], *rows])
