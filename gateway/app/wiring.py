@@ -20,6 +20,7 @@ from gateway.browser.launcher import Launcher
 from gateway.browser.pool import Pool
 from gateway.browser.render import Renderer
 from gateway.browser.supervisor import Supervisor
+from gateway.cache.flights import Flights
 from gateway.cache.stage import CacheStage, ValidatorsStage
 from gateway.cache.storage import Storage
 from gateway.evidence.probes import Prober, ProbeStage
@@ -118,7 +119,10 @@ class Parts:
         self.stored_reply = StoredReplyStage()
         self.quota = QuotaStage(self.grants)
         self.cached = Storage(home.state / "cache", policy, tasks, metrics)
-        self.cache = CacheStage(policy, clock, tasks, metrics, self.cached, self.admission.confirm)
+        flights = Flights(clock, self.open_calls)
+        self.cache = CacheStage(
+            policy, clock, tasks, metrics, self.cached, flights, self.admission.confirm
+        )
         self.validators = ValidatorsStage()
         self.payment = PaymentStage(self.buyer, Wallet(home), preview)
         self.classify = ClassifyStage(policy, tasks, metrics)

@@ -3,6 +3,7 @@
 import json
 import zlib
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from gateway.model.body import Source
 from gateway.model.message import Headers
@@ -11,7 +12,7 @@ from gateway.model.shares import Lease
 PIECE = 64 * 1024
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Entry:
     """One whole reply, with its body as the site encoded it."""
 
@@ -24,11 +25,10 @@ class Entry:
     users: int = field(default=0, init=False)  # who need it in memory, and share one lease
     lease: Lease | None = field(default=None, init=False)
 
-    @property
+    @cached_property
     def size(self) -> int:
-        """Its cost in memory."""
-        head = sum(200 + len(name) + len(value) for name, value in self.headers.items())
-        return 1000 + head + len(self.body)
+        """The most that it costs, in memory or on disk."""
+        return 1000 + 200 * len(self.headers) + len(self._head()) + len(self.body)
 
     def source(self) -> Source:
         body, starts = self.body, iter(range(0, len(self.body), PIECE))
@@ -41,9 +41,12 @@ class Entry:
 
     def encode(self, name: str) -> list[bytes]:
         """A line with a checksum, a line of JSON, and the body."""
-        fields = [self.status, self.phrase, list(self.headers.items()), self.born, self.lifetime]
-        head = json.dumps(fields).encode() + b"\n"
+        head = self._head()
         return [_checksum(name, head, self.body), head, self.body]
+
+    def _head(self) -> bytes:
+        fields = [self.status, self.phrase, list(self.headers.items()), self.born, self.lifetime]
+        return json.dumps(fields).encode() + b"\n"
 
     @classmethod
     def decode(cls, name: str, checksum: bytes, head: bytes, body: bytes) -> "Entry":

@@ -41,11 +41,11 @@ class CacheStage(Stage):
         tasks: Tasks,
         metrics: Metrics,
         storage: Storage,
+        flights: Flights,
         confirm: Callable[[Call], Awaitable[None]],
     ) -> None:
         self._policy, self._clock, self._tasks = policy, clock, tasks
-        self._storage, self._confirm = storage, confirm
-        self._flights = Flights(clock)
+        self._storage, self._flights, self._confirm = storage, flights, confirm
         self._signed_in: TTLCache[str, bool] = TTLCache(10_000)  # origins, by their connections
         about = "Requests that the shared cache answered, or whose reply it set out to hold."
         self._results = cache(metrics.counter("cache_requests", about, "result").labels)
@@ -122,7 +122,8 @@ class CacheStage(Stage):
         """A hit, perhaps after waiting for another's request; or else an entry to validate."""
         if "no-cache" in wishes:
             return None
-        deadline, waited = self._clock.steady() + self._policy.settings.cache.wait, False
+        wait, waited = self._policy.settings.cache.wait, False
+        deadline = self._clock.steady() + call.rules.max_wait + wait
         while True:
             slot = self._storage.find(address, key)
             entry = await self._storage.get(address, slot) if slot else None
@@ -134,18 +135,16 @@ class CacheStage(Stage):
             if "only-if-cached" in wishes:
                 return None
             hopeless = not freshness.satisfies(wishes, 0, entry.lifetime if entry else math.inf)
-            if hopeless or not (leader := self._leader(address, key)):
+            left = deadline - self._clock.steady()
+            if hopeless or left <= 0 or not (leader := self._leader(address, key)):
                 return entry
-            leader.landed, waited = leader.landed or asyncio.Event(), True
-            try:
-                async with asyncio.timeout(deadline - self._clock.steady()):
-                    await call.trace.queued(leader.landed.wait())
-            except TimeoutError:
-                self._flights.stop_sharing(address)
-                return None
+            await call.trace.queued(self._flights.follow(leader, min(wait, left)))
+            waited = True
 
     def _leader(self, address: str, key: Key) -> Flight | None:
         for flight in self._flights.to[address] if self._flights.worth_waiting(address) else ():
+            if flight.passed_over:
+                continue
             flight.key = flight.key or self._key(flight.call)
             if flight.key and flight.key.exact == key.exact and _is_for_all(flight):
                 return flight
@@ -244,6 +243,13 @@ class CacheStage(Stage):
             self._storage.put(address, slot, entry, call.caller.agent)
             if age < lifetime:
                 self._flights.resume_sharing(address)
+                self._flights.recall(address, answers)
+
+        def answers(other: Flight) -> bool:
+            wishes = freshness.asked(other.call.headers)
+            return bool(other.key and other.key.fits(slot)) and freshness.satisfies(
+                wishes, age, lifetime
+            )
 
         def ended(body: bytes | None) -> None:
             self._flights.end(flight, in_vain=body is not None and age >= lifetime)
