@@ -221,7 +221,8 @@ def test_what_cannot_be_read_in_full_is_refused(body, content_type, reason):
         ("", b"\n<!DOCTYPE html>", Media.HTML),
         ("application/octet-stream", b"%PDF-1.7", Media.PDF),
         ("application/octet-stream", b"PK\x03\x04", None),
-        ("image/png", b"", None),
+        ("image/png", b"", Media.PICTURE),
+        ("video/mp4", b"", None),
         ("text/event-stream", b"", None),
     ],
 )
