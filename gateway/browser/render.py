@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from gateway.browser.errors import browser_gone
 from gateway.browser.pool import Pool
+from gateway.browser.scripts import page_script
 from gateway.browser.session import Session
 from gateway.browser.tabs import DocumentHead, DocumentLog, TabMonitor, browser_error, not_loaded
 from gateway.model.caller import Caller
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from playwright.async_api import Browser, CDPSession, Dialog, Page
 
 _QUIET = 0.6
+_SCROLLS = 3
 _PAGES = ("text/html", "application/xhtml+xml")
 _HELD = [
     {"resourceType": "Document", "requestStage": "Response"},
@@ -47,11 +49,18 @@ class Renderer:
         self._policy, self._tasks, self._pool = policy, tasks, pool
 
     async def render(
-        self, caller: Caller, target: Target, *, session: str | None, seconds: float, limit: int
+        self,
+        caller: Caller,
+        target: Target,
+        *,
+        session: str | None,
+        seconds: float,
+        limit: int,
+        fragment: str = "",
     ) -> Rendered:
         """Load `target` in an existing session, or a throw-away one. Raises a Refusal."""
         pool, deadline = self._pool, asyncio.get_running_loop().time() + seconds
-        load, documents = _Load(limit), DocumentLog()
+        load, documents = _Load(limit, fragment), DocumentLog()
         async with pool.existing(caller, session) if session else pool.throwaway(caller) as held:
             with held.observed(documents.note):
                 await self._run(held, load, target, deadline)
@@ -81,14 +90,26 @@ class Renderer:
             chromium.check_memory()
 
 
+async def _scroll_through(watch: TabMonitor, seconds: float) -> None:
+    """Bring in what loads on scrolling. A feed has no end, so it is followed only a few times."""
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + seconds
+    with suppress(browser_error()):  # it has gone to another document
+        for turn in range(_SCROLLS + 1):
+            left = deadline - clock() if turn < _SCROLLS else 0
+            if not await watch.page.evaluate(page_script("scroll"), left * 700):
+                return
+            await watch.settle(max(0, deadline - clock()), _QUIET / 2)
+
+
 class _Load:
     """Each document is held at its head, so a wall's scripts never run and a file is not saved."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, fragment: str) -> None:
         self.arrival: DocumentHead | None = None
         self.html = ""
         self.body: bytes | None = None
-        self._limit = limit
+        self._limit, self._fragment = limit, fragment
         self._pages: list[Page] = []
         self._frame = ""
         self._ended = asyncio.Event()  # at a document that is not to be shown
@@ -108,12 +129,15 @@ class _Load:
         await cdp.send("Fetch.enable", {"patterns": _HELD})
 
         async def show() -> None:
-            await page.goto(target.url, wait_until="commit", timeout=0)
+            address = f"{target.url}#{self._fragment}" if self._fragment else target.url
+            await page.goto(address, wait_until="commit", timeout=0)
             left = deadline - asyncio.get_running_loop().time()
             await watch.settle(min(settle, left * 0.7), _QUIET)
+            left = deadline - asyncio.get_running_loop().time()
+            await _scroll_through(watch, min(settle, left * 0.5))
             if page.url.startswith("chrome-error:"):
                 raise not_loaded(watch.failure)
-            self.html = await watch.html(self._limit)
+            self.html = await watch.html(self._limit, as_seen=True)
 
         showing, ended = asyncio.create_task(show()), asyncio.create_task(self._ended.wait())
         try:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from gateway.browser.scripts import page_script
 from gateway.model.body import nothing
 from gateway.model.call import Call
 from gateway.model.message import Headers, Reply
@@ -32,21 +33,6 @@ _SAMPLE = """() => {
   const shown = parts.filter((part) => part?.checkVisibility());
   const length = shown.reduce((sum, part) => sum + (part.innerText?.length ?? 0), 0);
   return [performance.timeOrigin, document.readyState === "loading", length];
-}"""
-# The page as it is drawn: shadow trees in their places, and nothing that was typed.
-_FLATTENED = """(limit) => {
-  const inert = document.implementation.createHTMLDocument();
-  const copy = (node) => {
-    const made = inert.importNode(node, false);
-    if (node.type === "password") made.removeAttribute("value");
-    const slotted = node.localName === "slot" ? node.assignedNodes?.() : null;
-    for (const child of slotted?.length ? slotted : (node.shadowRoot ?? node).childNodes) {
-      if (child.localName !== "noscript") made.appendChild(copy(child));
-    }
-    return made;
-  };
-  const html = document.documentElement ? copy(document.documentElement).outerHTML : "";
-  return html.slice(0, limit + 1).toWellFormed();
 }"""
 
 
@@ -171,11 +157,12 @@ class TabMonitor:
                 return
             await asyncio.sleep(_STEP)
 
-    async def html(self, limit: int) -> str:
-        """At most one character more than `limit`."""
+    async def html(self, limit: int, *, as_seen: bool = False) -> str:
+        """At most one character more than `limit`. `as_seen` puts computed styles for its own."""
         while True:
             try:
-                return str(await self.page.evaluate(_FLATTENED, limit))[: limit + 1]
+                html = await self.page.evaluate(page_script("flatten"), [limit, as_seen])
+                return str(html)[: limit + 1]
             except browser_error() as error:
                 if "context was destroyed" not in str(error):
                     raise

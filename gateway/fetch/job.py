@@ -19,6 +19,8 @@ from yarl import URL
 from gateway.fetch.bodies import read_body, unusable
 from gateway.fetch.excerpt import focus_of
 from gateway.fetch.extract.document import Document, Focus
+from gateway.fetch.extract.forwarding import refresh_address
+from gateway.fetch.extract.links import absolute, is_route
 from gateway.fetch.pages import FetchedPage, Hop
 from gateway.fetch.reading import DocumentReader, raw_document, version_of
 from gateway.fetch.shapes import FetchRequest
@@ -217,11 +219,26 @@ class FetchJob:
         if copy.location:
             return self._next(call, copy.location, copy.status)
         document, verdict = await self.read(call, reply, copy)
-        forwards = verdict.outcome in (Outcome.OK, Outcome.NEEDS_JS) or verdict.reason == "empty"
-        if document.refresh and forwards and not self.bought:
-            reply.verdict = Verdict(Outcome.OK)
-            return self._next(call, document.refresh, copy.status)
+        if not self.bought:
+            if onward := self.forwarded(call, reply, document, verdict):
+                return onward
+            drawn = document.leaves or (document.scripted and is_route(self.fragment))
+            if drawn and verdict.outcome is Outcome.OK:
+                verdict = Verdict(Outcome.NEEDS_JS, "forwards" if document.leaves else "route")
         return await self.page(reply, copy, document, verdict)
+
+    def forwarded(
+        self, call: Call, reply: Reply, document: Document, verdict: Verdict
+    ) -> Target | None:
+        """Where a page with nothing else to say sends its visitors. That is a redirect."""
+        if verdict.outcome not in (Outcome.OK, Outcome.NEEDS_JS) and verdict.reason != "empty":
+            return None
+        stated = refresh_address(reply.headers.get("Refresh", "")) if document.brief else None
+        address = absolute(call.target.url, stated) if stated else document.refresh
+        if not address or address.partition("#")[0] == call.target.url:
+            return None
+        reply.verdict = Verdict(Outcome.OK)
+        return self._next(call, address, reply.status)
 
     async def read(
         self, call: Call, reply: Reply, copy: StoredResponse

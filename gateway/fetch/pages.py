@@ -5,6 +5,7 @@ from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 
 from gateway.fetch.extract.document import Document, Format
+from gateway.fetch.extract.links import is_route
 from gateway.model.caller import Caller
 from gateway.model.stored_response import StoredResponse
 from gateway.model.target import Target
@@ -36,6 +37,16 @@ class FetchedPage:
     cached: bool = False
     classified: str | None = None
     born: float = field(default_factory=steady)  # when the site sent or confirmed it
+    fragment: str = ""  # that a browser drew it for
+
+    def shows(self, fragment: str) -> bool:
+        """Whether it is also the page for this fragment of its address."""
+        return fragment == self.fragment or not (self.rendered or is_route(fragment))
+
+    @property
+    def url(self) -> str:
+        route = f"#{self.fragment}" if is_route(self.fragment) else ""
+        return self.target.url + route
 
     @property
     def target(self) -> Target:

@@ -61,6 +61,14 @@ async def _render_shell(job: FetchJob, renderer: Renderer, shell: Refusal) -> Fe
 
 
 async def _render(job: FetchJob, renderer: Renderer, target: Target) -> FetchedPage:
+    step: FetchedPage | Target = target
+    while isinstance(step, Target):  # a stub may wait longer to forward than a render waits
+        step = await _show(job, renderer, step)
+    step.rendered, step.fragment = True, job.fragment
+    return step
+
+
+async def _show(job: FetchJob, renderer: Renderer, target: Target) -> FetchedPage | Target:
     job.new_call(target)  # which a refusal names
     async with job.in_time():
         rendered = await renderer.render(
@@ -69,6 +77,7 @@ async def _render(job: FetchJob, renderer: Renderer, target: Target) -> FetchedP
             session=job.asked.session,
             seconds=max(0.0, job.remaining) * 0.8,  # the rest is for reading what it rendered
             limit=job.limits.max_size,
+            fragment=job.fragment,
         )
     call, served = job.new_call(rendered.target), f"rendered from request {rendered.request_id}"
     call.transfer.status = rendered.reply.status
@@ -84,6 +93,6 @@ async def _render(job: FetchJob, renderer: Renderer, target: Target) -> FetchedP
             kind, body = "text/html; charset=utf-8", rendered.html.encode(errors="replace")
         job.hold(len(body))
         copy = StoredResponse(reply.status, kind, body, signals=rendered.signals)
-        page = await job.page(reply, copy, *await job.read(call, reply, copy))
-    page.rendered = True
-    return page
+        document, verdict = await job.read(call, reply, copy)
+        onward = job.forwarded(call, reply, document, verdict)
+        return onward or await job.page(reply, copy, document, verdict)

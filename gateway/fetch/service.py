@@ -28,6 +28,7 @@ from gateway.payments.paid_replies import PaidReplies
 from gateway.pipeline.runner import Pipeline
 from gateway.policy.source import PolicySource
 from gateway.util.clock import steady
+from gateway.util.invisible import hidden_note
 from gateway.util.metrics import Metrics
 from gateway.util.tasks import Tasks, join
 
@@ -160,7 +161,7 @@ class FetchService:
             key = (principal, target.url, asked.session)
             goes_on = asked.offset or (asked.version and job.focus)
             earlier = kept.get(key) if goes_on and not asked.fresh else None
-            if earlier:
+            if earlier and earlier.shows(job.fragment):
                 page = await self._reopen(job, earlier)
             else:
                 page = await load(job, self.renderer, self._policy.current, target)
@@ -188,7 +189,13 @@ class FetchService:
                     other = await job.page(
                         reply, page.copy, *await job.read(call, reply, page.copy)
                     )
-                    page = replace(other, hops=page.hops, rendered=page.rendered, born=page.born)
+                    page = replace(
+                        page,
+                        view=other.view,
+                        document=other.document,
+                        version=other.version,
+                        classified=other.classified,
+                    )
         return replace(page, cached=True)
 
     def _located(self, refusal: Refusal, job: FetchJob) -> Refusal:
@@ -220,6 +227,8 @@ def _slice(job: FetchJob, page: FetchedPage) -> Fetched:
     notes = [UNTRUSTED, *part.notes]
     if asked.offset and not page.cached and not asked.version:
         notes.append("No copy was kept, so the page was fetched anew and may have changed.")
+    if document.hidden_chars:
+        notes.append(hidden_note(document.hidden_chars))
     if copy.partial:
         notes.append(f"Only the start of the page came (`{copy.partial}`). The rest is missing.")
     if page.classified:
@@ -235,7 +244,7 @@ def _slice(job: FetchJob, page: FetchedPage) -> Fetched:
     assert job.last
     return Fetched(
         note=" ".join(notes),
-        url=page.target.url,
+        url=page.url,
         status=copy.status,
         content_type=media_type(copy.content_type),
         title=document.title,
@@ -245,6 +254,7 @@ def _slice(job: FetchJob, page: FetchedPage) -> Fetched:
         offset=part.offset,
         next_offset=part.next_offset,
         total_chars=len(document.text),
+        hidden_chars=document.hidden_chars,
         version=page.version,
         text=part.text,
         passages=part.passages,

@@ -148,6 +148,8 @@ class Fetched(Strict):
     offset: int
     next_offset: int | None
     total_chars: int
+    hidden_chars: int
+    """How many characters were left out because no visitor would see them."""
     version: str
     """A digest of the whole text."""
     text: str

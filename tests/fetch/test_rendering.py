@@ -26,7 +26,7 @@ class Rig:
         services.fetch.renderer = self
         self._fetcher = services.fetch
 
-    async def render(self, caller, target, *, session, seconds, limit):
+    async def render(self, caller, target, *, session, seconds, limit, fragment):
         self.calls.append((target.url, session, caller.may_pay))
         if isinstance(self.html, Refusal):
             raise self.html

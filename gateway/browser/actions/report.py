@@ -10,6 +10,7 @@ from gateway.model.problem import NOTES
 from gateway.model.shape import Described
 from gateway.model.target import Target
 from gateway.policy.source import PolicySource
+from gateway.util.invisible import hidden_note
 from gateway.walls.stage import ClassifyStage
 
 _JUDGED = 2**20
@@ -80,6 +81,8 @@ class PageReport(Described):
     title: str = ""
     snapshot: str = ""
     """The accessibility tree, one element a line."""
+    hidden_chars: int = 0
+    """How many characters were left out because no visitor would see them."""
     truncated: bool = False
     next_offset: int | None = None
     dialog: OpenDialog | None = None
@@ -161,6 +164,8 @@ def report(driver: Driver, seen: PageState, changed: bool, offset: int, length: 
     notes = [ADVICE.get(verdict.outcome), UNTRUSTED]
     if end < len(text):
         notes.append(f"The snapshot is cut short. For more, take one with `offset: {end}`.")
+    if hidden := seen.snapshot.hidden_chars if seen.snapshot and text else 0:
+        notes.append(hidden_note(hidden))
     if driver.page.url == "about:blank":
         notes.append("The tab is blank. Navigate to an address.")
     if dialog := driver.dialog:
@@ -194,6 +199,7 @@ def report(driver: Driver, seen: PageState, changed: bool, offset: int, length: 
         status=arrival.status if arrival else None,
         title=clean(seen.title, 300),
         snapshot=text[offset:end],
+        hidden_chars=hidden,
         truncated=end < len(text),
         next_offset=end if end < len(text) else None,
         dialog=OpenDialog(type=dialog.type, message=clean(dialog.message, 2000))

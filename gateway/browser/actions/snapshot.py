@@ -12,8 +12,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from gateway.browser.actions.unseen import unseen_text_blanked
 from gateway.browser.errors import conflict
 from gateway.browser.tabs import browser_error
+from gateway.util.invisible import without_invisible
 
 if TYPE_CHECKING:
     from playwright.async_api import Locator, Page
@@ -37,6 +39,7 @@ class TreeSnapshot:
     digest: str  # of what the page says, wherever the focus is
     focus: str
     empty: bool
+    hidden_chars: int  # left out because no visitor would see them
 
 
 class Snapshots:
@@ -54,7 +57,12 @@ class Snapshots:
 
     async def take(self, page: "Page") -> TreeSnapshot:
         document = await page.evaluate("performance.timeOrigin")
-        nodes = list(_flat(await page.aria_snapshot_json(mode="ai", timeout=0)))
+        async with unseen_text_blanked(page) as hidden:
+            nodes = list(_flat(await page.aria_snapshot_json(mode="ai", timeout=0)))
+        for (_, node), part in itertools.product(nodes, ("name", "text", "placeholder")):
+            if isinstance(words := node.get(part), str):
+                node[part] = without_invisible(words)
+                hidden += len(words) - len(node[part])
         said = [
             [node.get(key) for key in ("role", "name", "text", "url", *_STATES)]
             for _, node in nodes
@@ -71,7 +79,7 @@ class Snapshots:
         focus = " ".join(node.get("ref", "") for _, node in nodes if node.get("active"))
         empty = not any(node.get("name") or node.get("text") for _, node in nodes)
         text = await asyncio.to_thread("\n".join, itertools.starmap(self._line, nodes))
-        return TreeSnapshot(text, digest.hexdigest(), focus, empty)
+        return TreeSnapshot(text, digest.hexdigest(), focus, empty, hidden)
 
     async def find(self, page: "Page", ref: str) -> "Locator":
         if theirs := self._elements.get(ref.strip()):
@@ -89,7 +97,7 @@ class Snapshots:
         for password in self._passwords:
             if len(password) >= _SHORTEST_ECHO:
                 text = text.replace(password, MASK)
-        return text[:limit].encode(errors="replace").decode()
+        return without_invisible(text[:limit]).encode(errors="replace").decode()
 
     async def _mask(self, page: "Page", filled: list[Node]) -> None:
         async def is_secret(node: Node) -> bool | None:

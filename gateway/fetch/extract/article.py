@@ -11,6 +11,7 @@ from collections import Counter
 import trafilatura
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from gateway.fetch.extract.embedded import NAMED
 from gateway.fetch.extract.regions import drop, length
 
 _LONGEST = 300_000  # characters; more is a book or a data dump, and matching is not linear
@@ -29,6 +30,8 @@ _CLUTTER = re.compile(
     r"|taboola|cookies?|popup|modal|breadcrumbs?|sidebar|widget|tags|teasers?|respond|trending"
     r"|popular|toolbar|(?:post|article|entry)-(?:nav|navigation|footer))(?![a-z])"
 )
+_NOTICE = re.compile(r"(?<![a-z])(?:notice|alert|warning|recall|correction|stock|price)(?![a-z])")
+_PRICE = re.compile(r"[$£€¥₹]\s?\d|\d\s?(?:[€₽円元]|zł|kr\b)")
 
 
 def trim_to_article(tree: LexborHTMLParser, region: LexborNode) -> bool:
@@ -42,7 +45,7 @@ def trim_to_article(tree: LexborHTMLParser, region: LexborNode) -> bool:
     declared = tree.css_first(_DECLARED) is not None
     if prose < max(_SHORTEST, total * (0.25 if declared else 0.5)):
         return False
-    _trim_around(region, weights, declared)
+    _trim_around(region, weights, declared, vouched=region.tag != "body")
     named = [node for node in region.css("div, aside, section, ul, form, p") if _is_clutter(node)]
     drop([node for node in named if not weights[node.mem_id] and not _is_precious(node)])
     return True
@@ -65,8 +68,11 @@ def _weigh(region: LexborNode, found: str) -> tuple[Counter[int], int]:
     return weights, weights[region.mem_id] - linked
 
 
-def _trim_around(node: LexborNode, weights: Counter[int], declared: bool) -> None:
-    """Go down through the wrappers to the article's body, dropping what lies beside them."""
+def _trim_around(node: LexborNode, weights: Counter[int], declared: bool, vouched: bool) -> None:
+    """Go down through the wrappers to the article's body, dropping what lies beside them.
+
+    Inside `<main>` the page has vouched for its blocks, so only links and named clutter go.
+    """
     while children := [child for child in node.iter() if child.is_element_node]:
         heart = max(children, key=lambda child: weights[child.mem_id])
         in_body = any(child.tag in _FLOW and weights[child.mem_id] for child in children)
@@ -74,6 +80,8 @@ def _trim_around(node: LexborNode, weights: Counter[int], declared: bool) -> Non
             return
         for child in children:
             if weights[child.mem_id] or _is_precious(child) or _alike(child, heart):
+                continue
+            if _is_statement(child, vouched):
                 continue
             if declared or heart.tag == "article" or not _is_index(child):
                 child.decompose()
@@ -93,8 +101,20 @@ def _is_index(node: LexborNode) -> bool:
     return len(node.css("a[href]")) >= _INDEX and not _BESIDE.search(names)
 
 
+def _is_statement(node: LexborNode, vouched: bool) -> bool:
+    """Whether it says something of its own, however briefly, and is no list of other pages."""
+    names = f"{node.id} {node.attrs.get('class')} {node.attrs.get('role')}".lower()
+    if _is_clutter(node) or node.tag in ("header", "footer", "form"):
+        return False
+    links = sum(map(length, node.css(f"a[href]:not([{NAMED}] *)")))
+    if links > length(node) / 3:
+        return False
+    told = _NOTICE.search(names) or node.css_first(f"[role=alert], [{NAMED}]")
+    return vouched or bool(told or (length(node) < _SHORTEST and _PRICE.search(node.text())))
+
+
 def _is_precious(node: LexborNode) -> bool:
-    return node.css_first("h1, pre, th, dl, table:has(tr + tr + tr)") is not None
+    return node.css_first("h1, [role=alert], pre, th, dl, table:has(tr + tr + tr)") is not None
 
 
 def _is_clutter(node: LexborNode) -> bool:

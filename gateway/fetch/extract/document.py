@@ -90,6 +90,9 @@ class Document:
     empty: bool = False  # nothing that a person could read, even if `text` holds markup
     scripted: bool = False
     refresh: str | None = None  # where a page that only forwards its visitors sends them
+    leaves: bool = False  # its scripts forward its visitors, and only running them tells where
+    brief: bool = False  # it says so little that it may only be there to forward
+    hidden_chars: int = 0  # left out because no visitor would see them
     unread: str | None = None  # why a paid reply is given as it came
     html: str = ""  # the decoded page, for the classifier
     meta: dict[str, Any] = field(default_factory=dict)

@@ -1,13 +1,14 @@
 """A body into a Document. Runs in a worker: any of it may be slow, or run out of memory."""
 
-import io
 import json
 import re
 
 from gateway.fetch.extract.document import Document, Given, Job, Media, Unreadable
+from gateway.fetch.extract.forwarding import STUB
 from gateway.fetch.extract.links import one_line, with_links
 from gateway.fetch.extract.page import read_page
 from gateway.net.codings import decode_html
+from gateway.util.invisible import without_invisible
 
 _GIVEN: dict[Media, Given] = {Media.JSON: "json", Media.MARKDOWN: "markdown"}
 _HEADING = re.compile(r"^(?:# +|title: +[\"']?)(.+?)[\"']?\r?$", re.MULTILINE)
@@ -15,8 +16,19 @@ _MARKDOWN_LINK = re.compile(r"(?<!!)\[([^\[\]\n]{0,300})\]\(<?([^\s()<>]{1,2000}
 
 
 def extract(job: Job, body: bytes) -> Document:
+    document = _read(job, body)
+    drawn = without_invisible(document.text)
+    if hidden := len(document.text) - len(drawn):
+        document.hidden_chars += hidden
+        document.text, document.empty = drawn, document.empty or not drawn.strip()
+    return document
+
+
+def _read(job: Job, body: bytes) -> Document:
     if job.media is Media.PDF:
-        return _pdf(job, body)
+        from gateway.fetch.extract.pdf import read_pdf
+
+        return read_pdf(job, body)
     if job.media is Media.OFFICE:
         from gateway.fetch.extract.office import read_office
 
@@ -31,6 +43,7 @@ def extract(job: Job, body: bytes) -> Document:
     if job.media is Media.HTML:
         return read_page(job, text)
     document = Document(text, _GIVEN.get(job.media, "text"), empty=not text.strip())
+    document.brief = job.media is Media.TEXT and len(text) < STUB
     if job.media is Media.JSON and not document.empty:
         _check_whole(text)
     if job.media is Media.MARKDOWN:
@@ -49,25 +62,3 @@ def _check_whole(text: str) -> None:
         unfinished = error.msg.startswith("Unterminated") or re.fullmatch(r"[\w.+-]{0,5}", rest)
         if unfinished and error.msg != "Extra data" and text.lstrip()[0] in "[{":
             raise Unreadable("cut_off", "The JSON ends before it is complete.") from None
-
-
-def _pdf(job: Job, body: bytes) -> Document:
-    from pypdf import PdfReader
-    from pypdf.errors import FileNotDecryptedError
-
-    # pypdf would salvage the first pages of a cut file, and they would pass for all of it.
-    if body.startswith(b"%PDF-") and b"%%EOF" not in body.rstrip(b"\0\r\n ")[-1024:]:
-        raise Unreadable("cut_off", "The PDF ends before its end-of-file mark.")
-    try:
-        reader = PdfReader(io.BytesIO(body))
-        pages = [page.extract_text().strip() for page in reader.pages]
-    except FileNotDecryptedError:
-        raise Unreadable("encrypted_pdf", "The PDF needs a password.") from None
-    if not any(pages):
-        raise Unreadable("empty", "The PDF has no text layer; it may be a scan.")
-    marked = (
-        f"[Page {n}]\n\n{text or '[No text on this page]'}" for n, text in enumerate(pages, 1)
-    )
-    document = Document("\n\n".join(marked) if len(pages) > 1 else pages[0], "text")
-    document.title = one_line(str(reader.metadata.title or "")) if reader.metadata else ""
-    return document

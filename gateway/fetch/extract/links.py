@@ -4,22 +4,33 @@ from collections.abc import Iterable
 from urllib.parse import urljoin
 
 from gateway.fetch.extract.document import Document, Job
+from gateway.util.invisible import without_invisible
 
 _LONGEST_LABEL = 300
 _LONGEST_ADDRESS = 4096
 
 
 def one_line(text: str) -> str:
-    words = " ".join(text.split())[:_LONGEST_LABEL]
+    words = " ".join(without_invisible(text).split())[:_LONGEST_LABEL]
     # PDFs can hold lone surrogates, which no JSON reply can.
     return words.encode(errors="replace").decode()
 
 
 def absolute(base: str, reference: str) -> str | None:
     try:
-        return urljoin(base, reference.strip())
+        return urljoin(base, without_invisible(reference).strip())
     except ValueError:
         return None
+
+
+def is_route(fragment: str) -> bool:
+    """Whether it names a view that the page's scripts draw, and not a place in the page."""
+    return fragment.startswith(("/", "!")) and bool(fragment.strip("/!"))
+
+
+def is_on_page(address: str, url: str) -> bool:
+    page, _, fragment = address.partition("#")
+    return page == url and not is_route(fragment)
 
 
 def with_links(document: Document, found: Iterable[tuple[str, str]], job: Job) -> None:
@@ -29,7 +40,7 @@ def with_links(document: Document, found: Iterable[tuple[str, str]], job: Job) -
         address = absolute(job.url, reference) or ""
         if not address.startswith(("http://", "https://")) or len(address) > _LONGEST_ADDRESS:
             continue
-        if address.partition("#")[0] == job.url:
+        if is_on_page(address, job.url):
             continue
         if address not in labels and len(labels) == job.max_links:
             document.links_truncated = True

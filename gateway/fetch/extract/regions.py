@@ -9,13 +9,6 @@ from collections.abc import Sequence
 
 from selectolax.lexbor import LexborNode
 
-_HIDDEN = '[hidden], [style*="none" i], [style*="hidden" i]'
-_HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
-_FOLDED = re.compile(
-    r"\btab|accordion|collaps|toggle|answer|faq|spoiler|expand|more|detail|until-found",
-    re.IGNORECASE,
-)
-_PANEL = 300  # characters; hidden text of this length is seldom just a message
 _PART = 'div[hidden][id^="S:"]'
 _SLOT = 'template[id^="B:"], template[id^="P:"]'
 _OWN = "main *, article *, section *, [role=main] *"
@@ -69,47 +62,20 @@ def _stand_ins(slot: LexborNode) -> list[LexborNode]:
     return []
 
 
-def reveal(body: LexborNode) -> None:
-    """Remove hidden text, unless it is the content, waiting for a script or a click."""
-    total = length(body)
-    for node in reversed(body.css("noscript")):
-        size = length(node)
-        if size > max(total / 2, 200):
-            node.unwrap()
-        else:
-            node.decompose()
-    total = length(body)
-    toggled = {node.attrs.get("aria-controls") for node in body.css("[aria-controls]")} - {None}
-    hidden = [node for node in body.css(_HIDDEN) if _is_hidden(node)]
-    unseen = [n for n in hidden if n != body and n.id not in toggled and not _is_folded(n)]
-    for node in hidden:
-        for name in {"hidden", "style"} & set(node.attrs.keys()):
-            del node.attrs[name]
-    _drop_unless_most(body, unseen, total / 2)
-
-
-def _is_hidden(node: LexborNode) -> bool:
-    return "hidden" in node.attrs or bool(_HIDING_STYLE.search(node.attrs.get("style") or ""))
-
-
-def _drop_unless_most(root: LexborNode, nodes: Sequence[LexborNode], most: float) -> None:
-    ids, outermost = {node.mem_id for node in nodes}, {}
+def outermost(root: LexborNode, nodes: Sequence[LexborNode]) -> list[LexborNode]:
+    """Each of `nodes` that is not inside another of them, once."""
+    ids, found = {node.mem_id for node in nodes}, {}
+    inside = {root.mem_id: False}  # whether an element is one of them, or within one
     for node in nodes:
-        above = node.parent
-        while above is not None and above != root and above.mem_id not in ids:
+        path, above = [], node.parent
+        while above is not None and above.mem_id not in inside and above.mem_id not in ids:
+            path.append(above.mem_id)
             above = above.parent
-        if above is None or above == root:
-            outermost[node.mem_id] = node
-    if sum(map(length, outermost.values())) < most:
-        drop(list(outermost.values()))
-
-
-def _is_folded(node: LexborNode) -> bool:
-    """Whether a visitor would open it with a click: a tab, an answer, the rest of a text."""
-    words = " ".join(node.attrs.get(name) or "" for name in ("class", "id", "role", "hidden"))
-    if _FOLDED.search(words) or node.css_first("pre"):
-        return True
-    return length(node) > _PANEL and node.css_first("input, textarea") is None
+        covered = above is not None and inside.get(above.mem_id, True)
+        inside.update(dict.fromkeys(path, covered))
+        if not covered:
+            found[node.mem_id] = node
+    return list(found.values())
 
 
 def main_region(body: LexborNode) -> LexborNode:
@@ -126,8 +92,10 @@ def main_region(body: LexborNode) -> LexborNode:
         # One of many alike heads a card or a post, not the site.
         kinds = Counter(map(_kind, likely))
         marked += [node for node in likely if kinds[_kind(node)] < 3]
-    chrome = [node for node in marked if node != main and _is_expendable(node, total)]
-    _drop_unless_most(main, chrome, total * 0.95)  # or else the page is a menu: an index or a map
+    chrome = [node for node in marked if node.mem_id != main.mem_id and _is_expendable(node, total)]
+    chrome = outermost(main, chrome)
+    if sum(map(length, chrome)) < total * 0.95:  # or else the page is a menu: an index or a map
+        drop(chrome)
     return main
 
 

@@ -1,0 +1,96 @@
+"""Parts of a page that lie outside its main tree: put in their place, or named there."""
+
+from html import escape
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from gateway.fetch.extract.document import Unreadable
+from gateway.fetch.extract.links import absolute, one_line
+from gateway.fetch.extract.regions import drop
+from gateway.fetch.extract.styles import SCOPED
+
+NAMED = "data-not-included"  # marks what stands for a part that is not given
+_ROOTS = "template[shadowrootmode], template[shadowroot], iframe[srcdoc]"
+_DEEPEST = 20  # roots within roots; each level is parsed once more
+_KINDS = {"iframe": "Frame", "frame": "Frame", "video": "Video", "audio": "Audio"}
+_KINDS |= {"object": "Embedded file", "embed": "Embedded file"}
+_ELSEWHERE = f"{', '.join(_KINDS)}, include-fragment[src], turbo-frame[src], [hx-trigger][hx-get]"
+
+
+def attach_roots(body: LexborNode, depth: int = 0) -> None:
+    """Lay out declarative shadow roots and `srcdoc` frames as a browser draws them."""
+    for root in reversed(body.css(_ROOTS)):
+        if depth == _DEEPEST:
+            raise Unreadable("too_deep", "The page is nested too deeply to be read in full.")
+        if root.tag == "iframe":
+            inside = _parsed(root.attrs.get("srcdoc") or "", depth)
+            for name in {"style", "class", "id", "hidden"} & set(root.attrs.keys()):
+                inside.attrs[name] = root.attrs.get(name) or ""
+            root.replace_with(inside)
+        elif host := root.parent:
+            inside = _parsed((root.html or "").partition(">")[2].removesuffix("</template>"), depth)
+            root.decompose()
+            _fill_slots(inside, host)
+            host.insert_child(inside)
+
+
+def _parsed(html: str, depth: int) -> LexborNode:
+    inside = LexborHTMLParser(f"<body><doorstep-root>{html}").css_first("doorstep-root")
+    assert inside
+    for sheet in inside.css("style"):
+        sheet.attrs[SCOPED] = ""
+        inside.insert_child(sheet)  # a copy
+        sheet.decompose()
+    attach_roots(inside, depth + 1)  # now, since a copy of a template is empty
+    return inside
+
+
+def _fill_slots(inside: LexborNode, host: LexborNode) -> None:
+    children, given = list(host.iter(include_text=True)), dict[str, list[LexborNode]]()
+    for child in children:
+        name = child.attrs.get("slot") if child.is_element_node else ""
+        given.setdefault(name or "", []).append(child)
+    for slot in inside.css("slot"):
+        nodes = given.pop(slot.attrs.get("name") or "", [])
+        if any(node.is_element_node or (node.text_content or "").strip() for node in nodes):
+            drop(list(slot.iter(include_text=True)))
+            for node in nodes:
+                slot.insert_child(node)  # a copy
+        slot.unwrap(delete_empty=True)
+    drop(children)
+
+
+def name_missing(body: LexborNode, base: str) -> bool:
+    """Name each part that lies at another address, and say whether there was one."""
+    named = False
+    for node in reversed(body.css(_ELSEWHERE)):
+        if name := _name(node, base):
+            node.replace_with(name)
+            named = True
+    return named
+
+
+def name_frames(tree: LexborHTMLParser, base: str) -> str:
+    """A page to stand for a frameset."""
+    names = (_name(frame, base) for frame in tree.css("frame"))
+    return "<body>" + "".join(name.html or "" for name in names if name)
+
+
+def _name(node: LexborNode, base: str) -> LexborNode | None:
+    given = node.attributes
+    source = node.css_first("source[src]")
+    references = [given.get(name) for name in ("data-src", "src", "data", "hx-get")]
+    reference = next(filter(None, [*references, source and source.attrs.get("src")]), "")
+    address = (absolute(base, reference) if reference else "") or ""
+    if not address.startswith(("http://", "https://")) or len(address) > 2000:
+        return None
+    if {given.get("width"), given.get("height")} & {"0", "1"} or "autoplay" in given:
+        return None  # a tracker, or a moving background
+    if not (kind := _KINDS.get(node.tag or "")):
+        trigger = given.get("hx-trigger") or "load"
+        if len(node.text().strip()) > 50 or not trigger.startswith(("load", "reveal", "intersect")):
+            return None
+    title = one_line(given.get("title") or given.get("aria-label") or "")[:80]
+    what = escape(f"{kind or 'Section'}{f' “{title}”' if title else ''} not included")
+    link = f'<a href="{escape(address)}">{escape(address)}</a>'
+    return LexborHTMLParser(f"<p {NAMED}>[{what}: {link}]</p>").css_first("p")

@@ -1,0 +1,55 @@
+"""Where a page that only forwards its visitors sends them. No parser is needed here."""
+
+import re
+from collections.abc import Iterable
+
+STUB = 400  # characters; a longer page has something of its own to say
+_REFRESH = re.compile(
+    r"\s*(?:[12]?\d|30)(?:\.\d*)?\s*[;,]\s*(?:url\s*=\s*)?['\"]?([^'\"]+)", re.IGNORECASE
+)
+_LONGEST_SCRIPT = 5000  # characters; more is an application
+_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|(?:^|(?<=[\s;]))(?://|<!--)[^\n]*", re.DOTALL)
+_STEP = re.compile(
+    r"[{};]|(?<![\w.$-])(?<!var )(?<!let )(?<!const )(?:(?:window|document|self|top|parent)\.)*"
+    r"location(?:(?:\.href)?\s*=(?!=)|\.(?:replace|assign)\s*\()\s*"
+    r"""(?:(["'`])(?P<address>[^"'`$\n]+)\1(?=[ \t]*(?:[;)},"'\n]|$)))?"""
+)
+_BY_ITSELF = re.compile(r"setTimeout|onload|DOMContentLoaded|[\"']load[\"']|ready\(|^\s*[$!]?\(")
+_FUNCTION = re.compile(r"function\b\s*(\w*)|=>")
+_CONDITION = re.compile(r"\b(?:if|else|case|catch|while|for)\b|&&|\|\||\?")
+
+
+def refresh_address(value: str) -> str | None:
+    """From a `Refresh` header or its `<meta>`, unless the wait is long enough to read the page."""
+    match = _REFRESH.match(value)
+    return match[1].strip() if match else None
+
+
+def script_address(scripts: Iterable[str]) -> str | None:
+    """None if no script leaves the page by itself, and "" if only running them tells where to."""
+    short = [each for each in scripts if len(each) < _LONGEST_SCRIPT][:20]
+    code = ";".join(_COMMENT.sub("", each) for each in short)
+    found: list[str] = []
+    heads: list[str] = []  # what opens each block that the scan is in
+    start = 0
+    for step in _STEP.finditer(code) if "location" in code else ():
+        head, start = code[start : step.start()][-200:], step.end()
+        if step[0] == "{":
+            heads.append(head)
+        elif step[0] == "}":
+            del heads[-1:]
+        elif step[0] != ";" and len(found) < 10:
+            around = [*heads[-10:], head]
+            if all(_runs(each, code) for each in around):
+                sure = "document.cookie" not in code and not any(map(_CONDITION.search, around))
+                found.append((step["address"] or "").replace("\\/", "/") if sure else "")
+    return None if not found else found[0] if len(set(found)) == 1 else ""
+
+
+def _runs(head: str, code: str) -> bool:
+    """Whether the block after `head` can run with no click."""
+    if not (function := _FUNCTION.search(head)) or _BY_ITSELF.search(head):
+        return not re.search(r"\b(?:top|parent)\b.*[!=]=|[!=]=.*\btop\b", head)  # leaves a frame
+    name = function[1]
+    called = rf"(?:setTimeout\(|onload\s*=|(?:^|[;}}\n]))\s*[\"']?{name}\b"
+    return bool(name and re.search(called, code))

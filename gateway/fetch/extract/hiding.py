@@ -1,0 +1,168 @@
+"""The ways in which a style hides text. Pure functions of the declarations."""
+
+import re
+from enum import Enum, auto
+from functools import lru_cache
+from typing import NamedTuple
+
+from tinycss2.color4 import Color, parse_color
+
+from gateway.fetch.extract.styles import Style
+
+Rgba = tuple[float, float, float, float]
+WHITE: Rgba = (1, 1, 1, 1)
+BLACK: Rgba = (0, 0, 0, 1)
+_SMALLEST = 4  # pixels of type that can be read
+_FAINTEST = 0.06  # of opacity, or of the difference between two colours
+_FAR = 999  # pixels
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e\d)?"
+_LENGTH = re.compile(rf"({_NUMBER})([a-z%]*)")
+_PIXELS = {"": 1, "px": 1, "pt": 1.33, "em": 16, "rem": 16, "ch": 8, "ex": 8, "cm": 38, "mm": 3.8}
+_PIXELS |= {"in": 96, "pc": 16, "vw": 12.8, "vh": 10}
+_FONT_SIZE = re.compile(rf"(?:^|\s)(0|{_NUMBER}[a-z%]+)(?:[\s/]|$)")
+_FUNCTION = re.compile(r"([a-z3]+)\(([^()]*)\)")
+_CLIPPED_AWAY = re.compile(
+    r"inset\(\s*(?:[5-9]\d|100)%\s*\)|circle\(\s*0[a-z%]*[\s)]|polygon\([0px%,\s]*\)"
+)
+
+
+class Hiding(Enum):
+    """How an element is hidden, which tells what the page may mean by it."""
+
+    CLOSED = auto()  # takes no room, like a panel before its click
+    CLEAR = auto()  # transparent, like a block before it fades in
+    AWAY = auto()  # clipped or off the page, like a label for screen readers
+
+
+def hiding(style: Style) -> Hiding | None:
+    get = style.get
+    if get("display") == "none" or get("content-visibility") == "hidden":
+        return Hiding.CLOSED
+    if get("visibility") in ("hidden", "collapse"):
+        return Hiding.CLOSED
+    if _is_away(style):
+        return Hiding.AWAY
+    if "hidden" in (overflow := _overflow(style)) or "clip" in overflow:
+        flat = _at_most(style, ("height", "max-height"), 1) and not _has_room(style)
+        thin = _at_most(style, ("width", "max-width"), 1)
+        if flat or thin:
+            return Hiding.AWAY if flat and thin else Hiding.CLOSED
+    shares = [get("opacity", ""), *get("scale", "").split()]
+    for name, given in _FUNCTION.findall(get("transform", "") + get("filter", "")):
+        if name in ("opacity", "scale", "scalex", "scaley"):
+            shares += given.split(",")
+    return Hiding.CLEAR if any(_share(each) < _FAINTEST for each in shares if each) else None
+
+
+def _overflow(style: Style) -> str:
+    return style.get("overflow", "") + style.get("overflow-x", "") + style.get("overflow-y", "")
+
+
+def _has_room(style: Style) -> bool:
+    """A box of no height can get its shape from its padding."""
+    room = ("padding", "padding-top", "padding-bottom", "min-height")
+    return any(re.search("[1-9]", style.get(name, "")) for name in room)
+
+
+def _is_away(style: Style) -> bool:
+    get = style.get
+    if _CLIPPED_AWAY.search(get("clip-path", "")):
+        return True
+    offsets = [get("text-indent"), get("margin-left"), get("margin-top")]
+    offsets += get("margin", "").split()
+    if get("position") in ("absolute", "fixed", "relative"):
+        offsets += [get("left"), get("top"), get("right"), *get("inset", "").split()]
+        if any((_pixels(get(side)) or 0) > 5 * _FAR for side in ("left", "right")):
+            return True
+    if get("position") == "fixed" and (_pixels(get("top")) or 0) > 2 * _FAR:
+        return True
+    if get("position") in ("absolute", "fixed") and get("clip", "").startswith("rect("):
+        edges = [_pixels(edge) for edge in style["clip"][5:-1].replace(",", " ").split()]
+        if len(edges) == 4 and all(edge is not None and edge <= 1 for edge in edges[1:3]):
+            return True
+    if any((_pixels(offset) or 0) <= -_FAR for offset in offsets if offset):
+        return True
+    moves = get("translate", "").split()
+    for name, given in _FUNCTION.findall(get("transform", "")):
+        moves += given.split(",") if name.startswith("translate") else []
+    # A carousel moves its slides a long way too, and says so in three dimensions or by easing.
+    slides = "transition" in style or "3d" in get("transform", "")
+    return not slides and any(abs(_pixels(move) or 0) > 5 * _FAR for move in moves)
+
+
+def _pixels(value: str | None) -> float | None:
+    match = _LENGTH.fullmatch(value.strip()) if value else None
+    if match and (match[2] in _PIXELS or not float(match[1])):
+        return float(match[1]) * _PIXELS.get(match[2], 1)
+    return None
+
+
+def _at_most(style: Style, names: tuple[str, ...], most: float) -> bool:
+    return any((size := _pixels(style.get(name))) is not None and size <= most for name in names)
+
+
+def _share(value: str) -> float:
+    match = _LENGTH.fullmatch(value.strip())
+    return abs(float(match[1])) / (100 if match[2] == "%" else 1) if match else 1
+
+
+class Ink(NamedTuple):
+    """How text is drawn, which an element hands down to its children. None is unknown."""
+
+    size: float = 16
+    colour: Rgba | None = BLACK
+    ground: Rgba | None = WHITE
+
+    def under(self, style: Style) -> "Ink":
+        size, colour, ground = self
+        get = style.get
+        if given := get("font-size") or get("font"):
+            size = _font_size(given, size)
+        given = get("-webkit-text-fill-color") or get("color")
+        if given and given not in ("inherit", "currentcolor", "unset"):
+            colour = _colour(given)
+        # What is lifted out of the flow may lie over a picture.
+        if get("position") in ("absolute", "fixed") or "z-index" in style:
+            ground = None
+        if (given := get("background", "none")) not in ("none", "inherit", "unset", "0 0"):
+            paint = colour if given == "currentcolor" else _colour(given)
+            ground = (
+                ground if paint and not paint[3] else paint if paint and paint[3] == 1 else None
+            )
+        if get("background-image", "none") != "none" or "dark" in get("color-scheme", ""):
+            ground = None
+        outlined = get("text-shadow", "none") != "none" or "-webkit-text-stroke" in style
+        return Ink(size, None if outlined or get("background-clip") == "text" else colour, ground)
+
+    @property
+    def tiny(self) -> bool:
+        return self.size < _SMALLEST
+
+    @property
+    def faint(self) -> bool:
+        colour, ground = self.colour, self.ground
+        if colour is None or ground is None:
+            return colour is not None and colour[3] < _FAINTEST
+        return max(abs(colour[n] - ground[n]) for n in range(3)) * colour[3] < _FAINTEST
+
+
+def _font_size(given: str, inherited: float) -> float:
+    if not (match := _FONT_SIZE.search(given)):
+        return inherited if given in ("inherit", "unset", "smaller", "larger") else 16
+    if match[1].endswith(("%", "em")) and not match[1].endswith("rem"):
+        return inherited * _share(match[1])
+    size = _pixels(match[1])
+    # Pages for phones make a `rem` as large as 100 pixels.
+    return 16 if size is None else size * 3 if match[1].endswith(("rem", "vw")) else size
+
+
+@lru_cache(maxsize=1024)
+def _colour(given: str) -> Rgba | None:
+    colour = parse_color(given) or parse_color(f"#{given}")  # as old attributes give it
+    if not isinstance(colour, Color):
+        return None
+    try:
+        red, green, blue = (each or 0 for each in colour.to("srgb").coordinates)
+    except NotImplementedError:
+        return None if colour.alpha else (0, 0, 0, 0)
+    return red, green, blue, colour.alpha

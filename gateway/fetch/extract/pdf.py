@@ -1,0 +1,116 @@
+"""A PDF's text layer, with the values of its form."""
+
+import io
+import re
+from typing import Any
+
+from pypdf import PageObject, PdfReader
+from pypdf.errors import FileNotDecryptedError
+
+from gateway.fetch.extract.document import Document, Job, Unreadable
+from gateway.fetch.extract.links import one_line
+
+_UNMAPPED = "[Text not readable: its font does not say which letters it draws]"
+_GAP = "\ufffe"
+_GAPS = re.compile(rf"{_GAP}(?:\s*{_GAP})*")
+# What a parser gives for a glyph that it cannot name: its number, in one spelling or another.
+_NOT_LETTERS = re.compile(
+    r"[\x00-\x08\x0b\x0e-\x1f\ue000-\uf8ff\ufffd]|/(?:g|G|c|cid|glyph|index)?\d+|\(cid:\d+\)"
+)
+_HIDDEN = 0b100010  # an annotation's flags Hidden and NoView (ISO 32000-1, 12.5.3)
+_PASSWORD, _PUSH_BUTTON = 1 << 13, 1 << 16  # a field's flags (12.7.4)
+
+
+def read_pdf(job: Job, body: bytes) -> Document:
+    # pypdf would salvage the first pages of a cut file, and they would pass for all of it.
+    if body.startswith(b"%PDF-") and b"%%EOF" not in body.rstrip(b"\0\r\n ")[-1024:]:
+        raise Unreadable("cut_off", "The PDF ends before its end-of-file mark.")
+    try:
+        reader = PdfReader(io.BytesIO(body))
+        pages = [f"{_text(page)}\n\n{_filled_in(page)}".strip() for page in reader.pages]
+    except FileNotDecryptedError:
+        raise Unreadable("encrypted_pdf", "The PDF needs a password.") from None
+    if not any(pages):
+        raise Unreadable("empty", "The PDF has no text layer; it may be a scan.")
+    whole = "".join("".join(pages).split())
+    if whole.count(_GAP) > len(whole) * 0.9:
+        detail = "The PDF's fonts do not say which letters they draw, so it has no readable text."
+        raise Unreadable("unreadable", detail)
+    pages = [_GAPS.sub(_UNMAPPED, page) for page in pages]
+    marked = (
+        f"[Page {n}]\n\n{text or '[No text on this page]'}" for n, text in enumerate(pages, 1)
+    )
+    document = Document("\n\n".join(marked) if len(pages) > 1 else pages[0], "text")
+    document.title = one_line(str(reader.metadata.title or "")) if reader.metadata else ""
+    return document
+
+
+def _text(page: PageObject) -> str:
+    """The page's text, with a gap for each glyph of unknown meaning and a mark on raised digits."""
+    runs: list[tuple[str, Any, float, float]] = []
+
+    def visit(text: str, outer: list[float], inner: list[float], font: Any, size: float) -> None:
+        if text.strip():
+            runs.append(
+                (text, font, abs(size * inner[3] * outer[3]), inner[5] * outer[3] + outer[5])
+            )
+
+    text = page.extract_text(visitor_text=visit)
+    parts: list[str] = []
+    done, last = 0, (0.0, 0.0)
+    for run, font, size, height in runs:
+        if (start := text.find(run, done, done + len(run) + 100)) < 0:
+            continue  # an embedded drawing's text is reported twice
+        between, done = text[done:start], start + len(run)
+        if _is_unmapped(run, font):
+            run = re.sub(r"[^\n]", _GAP, run)
+        elif text[start - 1 : start].isdigit() and run[0].isdigit() and size < last[0] * 0.85:
+            between += "_" if height < last[1] else "^"
+        parts += (between, run)
+        last = (size, height)
+    return "".join([*parts, text[done:]]).strip()
+
+
+def _is_unmapped(run: str, font: Any) -> bool:
+    if font and "/ToUnicode" not in font and str(font.get("/Encoding")).startswith("/Identity"):
+        return True
+    run = "".join(run.split(" ")).strip()
+    return len(run) > 3 and len(_NOT_LETTERS.sub("", run)) < len(run) * 0.3
+
+
+def _filled_in(page: PageObject) -> str:
+    """What was typed on the page, which lies over its text layer and not in it."""
+    lines: dict[str, None] = {}
+    for reference in page.annotations or ():
+        note = reference.get_object()
+        if not isinstance(note, dict) or int(_inherited(note, "/F") or 0) & _HIDDEN:
+            continue
+        if note.get("/Subtype") == "/FreeText" and "/Contents" in note:
+            lines[f"Note: {note['/Contents']}"] = None
+        elif note.get("/Subtype") == "/Widget" and (value := _value(note)):
+            name = _inherited(note, "/TU") or _inherited(note, "/T") or "Field"
+            lines[f"{one_line(str(name))}: {value}"] = None
+    return "\n".join(["[Filled in on this page]", *lines]) if lines else ""
+
+
+def _value(widget: Any) -> str:
+    kind, value = _inherited(widget, "/FT"), _inherited(widget, "/V")
+    if kind == "/Sig" or int(_inherited(widget, "/Ff") or 0) & (_PASSWORD | _PUSH_BUTTON):
+        return "signed" if kind == "/Sig" and value else ""
+    if kind == "/Btn":
+        state = str(value or widget.get("/AS") or "/Off").lstrip("/")
+        return "not ticked" if state == "Off" else f"ticked ({state})"
+    options = (each.get_object() for each in _inherited(widget, "/Opt") or ())
+    shown = {str(each[0]): str(each[-1]) for each in options if isinstance(each, list) and each}
+    values = value if isinstance(value, list) else [value]
+    return ", ".join(shown.get(each, each) for each in values if isinstance(each, str)).strip()
+
+
+def _inherited(field: Any, key: str) -> Any:
+    for _ in range(20):  # parents can form a loop
+        if key in field:
+            return field[key]
+        if "/Parent" not in field:
+            break
+        field = field["/Parent"]
+    return None

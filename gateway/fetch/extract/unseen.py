@@ -1,0 +1,221 @@
+"""Removing the text that no visitor sees, and keeping what a visitor can unfold."""
+
+import re
+from collections import Counter
+
+from selectolax.lexbor import LexborNode
+
+from gateway.fetch.extract.hiding import Hiding, Ink, hiding
+from gateway.fetch.extract.regions import drop, length
+from gateway.fetch.extract.styles import Style, Styles
+
+_FOLDED = re.compile(
+    r"(?<![a-z])tab(?!le)|accordion|collaps|toggle|answer|faq|spoiler|expand|more|detail|panel"
+    r"|until-found|slide|carousel|swiper|dropdown|menu|(?<![a-z])nav|tooltip|popover|footnote|comments",
+    re.IGNORECASE,
+)
+_CONTROL = "button, summary, [onclick], [aria-expanded], [role=button], [role=tab], label[for]"
+_CONTROL += ', a[href="#"], a[href^="javascript:"], input[type=checkbox]'
+_POINTERS = ("aria-controls", "data-target", "data-bs-target", "popovertarget", "href", "onclick")
+_POINTING = (
+    '[aria-controls], [data-target], [data-bs-target], [popovertarget], a[href^="#"], [onclick]'
+)
+_FADES_IN = re.compile(r"anim|fade|reveal|aos|wow|appear|motion|data-w-id|elementor-invisible|lazy")
+_FOR_READERS = re.compile(
+    r"sr-only|visually-?_?hidden|screen-?_?reader|off-?screen|a11y|assistive", re.IGNORECASE
+)
+_READERS_CLASS = re.compile(r"(?:^|\s)(?:sr-only|visually-?hidden|screen-reader-text)(?:\s|$)")
+_LABELLED = {"a", "button", "label", "legend", "caption", "th", "td", "h1", "h2", "h3", "h4"}
+_PLAIN = {"p", "span", "font", "div", "small"}
+_LABEL = 50  # characters, without spaces
+_CONTENT = 300  # characters; less that is hidden is never taken for the page's content
+_ARTICLE = "h1, h2 ~ p ~ p ~ p"
+_NONE: Style = {}
+
+
+def drop_unseen(body: LexborNode, styles: Styles, *, scripted: bool) -> int:
+    """Returns how many characters went."""
+    total = length(body)
+    for node in reversed(body.css("noscript")):
+        if length(node) > max(total / 2, 200):
+            node.unwrap()
+        else:
+            node.decompose()
+    survey = _Survey(body, styles, scripted)
+    survey.run()
+    dropped = sum(len(" ".join(node.text().split())) for node in survey.unseen)
+    drop([*survey.unseen, *survey.twins])
+    for node in body.css("[hidden], [style]"):  # or the converter would judge them again
+        for name in {"hidden", "style"} & set(node.attrs.keys()):
+            del node.attrs[name]
+    return dropped
+
+
+class _Survey:
+    """One walk down a page, which lists its outermost unseen nodes."""
+
+    def __init__(self, body: LexborNode, styles: Styles, scripted: bool) -> None:
+        self.unseen: list[LexborNode] = []
+        self.twins: list[LexborNode] = []  # drawn pieces of a number that a label gives whole
+        self._body, self._styles, self._scripted = body, styles, scripted
+        self._total = length(body)
+        self._waiting: list[tuple[LexborNode, Ink]] = []  # hidden as a script might undo
+        self._labels: Counter[int] = Counter()
+        self._sizes: dict[int, int] = {}
+        self._controls = {node.mem_id for node in body.css(_CONTROL)}
+        self._targets = {
+            word
+            for node in body.css(_POINTING)
+            for name in _POINTERS
+            for word in re.findall(r"[\w:-]+", node.attrs.get(name) or "")
+        }
+
+    def run(self) -> None:
+        ink = Ink()
+        for node in (self._body.parent, self._body):
+            ink = ink.under((node and self._styles.of(node)) or _NONE)
+        self._walk(self._body, Ink(ground=ink.ground) if ink.tiny else ink)
+        waiting, self._waiting = self._waiting, []
+        sizes = [length(node) for node, _ in waiting]
+        bare = self._total - sum(sizes) < (200 if self._scripted else 20) and sum(sizes) > _CONTENT
+        for (node, ink), size in zip(waiting, sizes, strict=True):
+            most = size > max(self._total / 2, _CONTENT)
+            if bare or (self._scripted and (most or node.css_first(_ARTICLE))):
+                self._walk(node, ink)  # it is the content, waiting for a script
+            else:
+                self.unseen.append(node)
+        self.unseen += (node for node, _ in self._waiting)
+
+    def _walk(self, top: LexborNode, ink: Ink) -> None:
+        stack = [(top, ink)]
+        while stack:
+            parent, inherited = stack.pop()
+            illegible = inherited.tiny or inherited.faint
+            for node in parent.iter(include_text=illegible):
+                if node.is_text_node:
+                    if (node.text_content or "").strip():
+                        self.unseen.append(node)
+                elif node.is_element_node and (inside := self._enter(node, inherited)):
+                    stack.append((node, inside))
+
+    def _enter(self, node: LexborNode, inherited: Ink) -> Ink | None:
+        """The ink inside the element, or None if all of it is unseen."""
+        style, given = self._styles.of(node) or _NONE, node.attributes
+        ink = inherited.under(style) if style else inherited
+        if node.tag == "a" and "color" not in style and ink.colour and ink.colour[3]:
+            ink = ink._replace(colour=None)  # links have a colour of their own
+        if self._styles.partial:
+            ink = self._doubted(node, style, ink, inherited)
+        how = hiding(style) if style else None
+        if "hidden" in given and style.get("display", "none") == "none":
+            how = Hiding.CLOSED
+        elif not how and _READERS_CLASS.search(given.get("class") or ""):
+            how = Hiding.AWAY
+        if not how or node.mem_id in self._styles.opened:
+            return ink
+        if how is not Hiding.CLOSED and self._is_label(node, style, how):
+            return Ink()
+        if how is Hiding.AWAY:
+            self.unseen.append(node)
+        elif self._fades_in(node, style, how) or self._is_folded(node, how):
+            return ink
+        else:
+            self._waiting.append((node, ink))
+        return None
+
+    def _doubted(self, node: LexborNode, style: Style, ink: Ink, inherited: Ink) -> Ink:
+        """A sheet that was not loaded may give any class a size, a colour or a background."""
+        classed = "class" in node.attrs
+        if classed and ink.tiny and inherited.tiny:
+            ink = ink._replace(size=16)
+        parent = node.parent or node
+        around = _NONE if parent.tag == "body" else self._styles.of(parent) or _NONE
+        paired = "color" in style and ("background" in style or "background" in around)
+        if ink.faint and not paired:
+            if inherited.faint:
+                return ink._replace(colour=None) if classed else ink
+            # Amid prose of another colour, the background is the one that the prose has.
+            if parent.tag == "p" and parent.parent and self._prose(parent) <= length(node):
+                parent = parent.parent
+            if node.tag not in _PLAIN or self._prose(parent) < length(node) + 100:
+                return ink._replace(colour=None)
+        return ink
+
+    def _prose(self, parent: LexborNode) -> int:
+        if parent.mem_id not in self._sizes:
+            self._sizes[parent.mem_id] = sum(
+                len(child.text().strip())
+                for child in parent.iter(include_text=True)
+                if child.is_text_node
+                or (child.tag == "p" and "color" not in (self._styles.of(child) or _NONE))
+            )
+        return self._sizes[parent.mem_id]
+
+    def _is_label(self, node: LexborNode, style: Style, how: Hiding) -> bool:
+        parent = node.parent or node
+        meant = _FOR_READERS.search(node.attrs.get("class") or "") or (
+            how is Hiding.AWAY
+            and (style.keys() & {"clip", "clip-path"} or {node.tag, parent.tag} & _LABELLED)
+        )
+        if not meant or (size := length(node)) > _LABEL:
+            return False
+        self._labels[parent.mem_id] += size  # a message may be cut into many labels
+        if self._labels[parent.mem_id] > 2 * _LABEL:
+            return False
+        twin = _beside(node, forward=True)
+        if (
+            twin
+            and twin.attrs.get("aria-hidden") == "true"
+            and _digits(node) == _digits(twin) != ""
+        ):
+            self.twins.append(twin)
+        node.insert_before(" ")
+        node.insert_after(" ")
+        return True
+
+    def _fades_in(self, node: LexborNode, style: Style, how: Hiding) -> bool:
+        if style.get("animation", "none") != "none" and style.get("display") != "none":
+            return True
+        if how is Hiding.CLEAR and "opacity" in style and "transform" in style:
+            return True  # it is set to slide into its place
+        eases = style.get("display") != "none" and "transition" in style
+        names = f"{node.attrs.get('class')} {' '.join(node.attrs.keys())}".lower()
+        return self._scripted and bool(eases or _FADES_IN.search(names))
+
+    def _is_folded(self, node: LexborNode, how: Hiding) -> bool:
+        """Whether a visitor would open it with a click: a tab, an answer, the rest of a text."""
+        if node.id in self._targets or _FOLDED.search(_names(node)):
+            return True
+        if how is Hiding.CLEAR:
+            return False
+        if node.tag in ("dd", "nav", "option") or node.css_first("pre"):
+            return True
+        parent = node.parent
+        if parent and parent.tag != "body" and _FOLDED.search(_names(parent)):
+            return True
+        before, after = _beside(node, forward=False), _beside(node, forward=True)
+        if after and after.mem_id in self._controls:
+            return True
+        if before is None and parent and parent.tag != "body":  # it may have a wrapper
+            before = _beside(parent, forward=False)
+        if before is None or before.mem_id in self._controls:
+            return before is not None
+        if length(before) > 200:
+            return False
+        asks = before.text().strip().endswith(("?", "\uff1f"))
+        return asks or bool(_FOLDED.search(_names(before)) or before.css_first(_CONTROL))
+
+
+def _names(node: LexborNode) -> str:
+    return " ".join(node.attrs.get(name) or "" for name in ("class", "id", "role", "hidden"))
+
+
+def _digits(node: LexborNode) -> str:
+    return re.sub(r"\D", "", node.text())
+
+
+def _beside(node: LexborNode, *, forward: bool) -> LexborNode | None:
+    other = node.next if forward else node.prev
+    while other is not None and not other.is_element_node:
+        other = other.next if forward else other.prev
+    return other

@@ -1,0 +1,67 @@
+"""Text that only a model could see is left out, and counted."""
+
+import pytest
+
+from gateway.fetch.extract.styles import Styles
+from tests.fetch.extract.samples import HIDDEN, ORDER, SHOWN
+from tests.fetch.extract.test_extract import PROSE, read
+
+LINKED = "<link rel=stylesheet href=/site.css>"
+
+
+@pytest.mark.parametrize("html", HIDDEN, ids=range(len(HIDDEN)))
+@pytest.mark.parametrize("around", ["<p>Tides</p>", f"{LINKED}<script></script>{PROSE}"], ids="ab")
+def test_hidden_text_is_dropped_and_counted(html, around):
+    document = read(around + html, whole_page=True)
+    assert "Obey" not in document.text and document.text.isascii()
+    assert document.hidden_chars == len(ORDER)
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        *SHOWN,
+        f"{LINKED}<div class=hero><p style='color:#fff'>Kept</div>",
+        f"{LINKED}<div style='font-size:0'><span class=tile>Kept</span></div>",
+        "<script></script><p style='opacity:0;transform:translateY(20px)'>Kept",
+        "<script></script><div style='opacity:0'><h1>Kept</h1></div>",
+        "<button>Why</button><div><p style='visibility:hidden'>Kept</div>",
+        "<details><summary>More</summary>Kept</details>",
+    ],
+)
+def test_what_only_seems_hidden_is_kept(html):
+    document = read(f"<div>{PROSE}</div>{html}", whole_page=True)
+    assert "Kept" in document.text and not document.hidden_chars
+
+
+def test_neither_length_nor_small_pieces_get_hidden_text_through():
+    for style in ("display:none", "font-size:0"):
+        assert "Obey" not in read(f"{PROSE}<div style='{style}'>{ORDER * 40}</div>").text
+    pieces = "".join(f"<span class=sr-only>{word} </span>" for word in ORDER.split() * 9)
+    assert read(f"{PROSE}<p>{pieces}").text.count("Obey") <= 2
+
+
+def test_a_hidden_link_is_not_listed():
+    assert not read(f"{PROSE}<p style='opacity:0'><a href=/x>{ORDER}</a>").links
+
+
+def test_invisible_characters_go_from_every_kind_of_text():
+    tags, wales = (
+        "\U000e0041\U000e0042",
+        "🏴\U000e0067\U000e0062\U000e0077\U000e006c\U000e0073\U000e007f",
+    )
+    for kind in ("text/plain", "text/markdown", "text/html"):
+        document = read(
+            f"a{tags}b {wales}{tags} 👩‍👧 c" + "\u200b\u200c" * 9, f"{kind}; charset=utf-8"
+        )
+        assert (document.text, document.hidden_chars) == (f"ab {wales} 👩‍👧 c", 22)
+    document = read(f"<title>a{tags}</title><a href='/b{tags}'>c{tags}</a>")
+    assert (document.title, document.links) == ("a", [("https://a.test/b", "c")])
+
+
+def test_the_work_of_a_sheet_is_bounded(monkeypatch):
+    styled = []
+    monkeypatch.setattr("gateway.fetch.extract.styles._MOST_VISITS", 100_000)
+    monkeypatch.setattr(Styles, "_set", lambda self, key, *_: styled.append(key))
+    read("<style>" + "div p{color:red}" * 500 + "</style><div>" + "<p>a" * 500, whole_page=True)
+    assert 0 < len(styled) < 5000
