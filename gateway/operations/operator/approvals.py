@@ -38,8 +38,8 @@ def decide(
 ) -> Ticket:
     """Approve or deny a ticket. With `allow_for`, its rule is also allowed for so many seconds."""
     terms = (by.name, reason, policy.settings.approvals)
-    exception = tickets.require(conn, ticket_id, by.now).kind is TicketKind.ACCESS
-    if exception and approve and allow_for is None:
+    untimed = approve and allow_for is None
+    if untimed and tickets.require(conn, ticket_id, by.now).kind is TicketKind.ACCESS:
         allow_for = allowances.usual_time(policy.settings.approvals)
     if allow_for is None:
         return tickets.decide(conn, ticket_id, approve, *terms, by.now)
