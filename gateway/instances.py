@@ -29,6 +29,13 @@ class Instance:
     public_url: str  # the agents' port as agents reach it
     tls_cert: str | None = None
     temporary: bool = False  # started for `run`, and gone with the last of them
+    # Loopback ports, on Linux, for a `run` command's processes that cannot send a token.
+    browser_port: int | None = None
+    program_port: int | None = None
+
+    @property
+    def run_ports(self) -> list[int]:
+        return [port for port in (self.browser_port, self.program_port) if port]
 
 
 def try_lock(file: IO[bytes], mode: int = fcntl.LOCK_EX) -> bool:

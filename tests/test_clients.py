@@ -76,7 +76,9 @@ def test_python(signing, site, client, tmp_path):
             {"defaults": {"access": "deny"}, "sites": {"match": "nginx.test", "access": "allow"}},
             "60-only.yaml",
         )
-    assert_signed(signing.cli("run", "--", sys.executable, "-c", script, env=env).stdout)
+    # The recipe is for where `run` does not set Chromium up.
+    command = ["env", "-u", "CHROME_EXTRA_FLAGS", sys.executable, "-c", script]
+    assert_signed(signing.cli("run", "--", *command, env=env).stdout)
 
 
 @pytest.mark.parametrize("client", NODE)

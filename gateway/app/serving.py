@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -109,6 +110,8 @@ async def _run(
         stack.callback(browsers.close)
         public = (ports.agents, ports.operator, ports.directory)
         g.runs.gateway_ports = {g.launcher.logins.port, *(each.port for each in public if each)}
+        browser_port, program_port = await _listen_for_runs(stack, acceptor)
+        g.runs.gateway_ports.update(filter(None, (browser_port, program_port)))
         stack.push_async_callback(lifecycle.stop)
         if store.shared:
             await join(g)
@@ -143,6 +146,8 @@ async def _run(
             public_url,
             str(replica.tls_cert) if replica.tls_cert else None,
             options.temporary,
+            browser_port,
+            program_port,
         )
         gc.freeze()  # what start-up made lives for ever, so no collection need walk it
         with instances.announce(home, replica.id, instance):
@@ -167,6 +172,20 @@ def report_to_operator(loop: asyncio.AbstractEventLoop, context: dict[str, Any])
     too_late = isinstance(error, RuntimeError) and str(error).endswith("the handler is closed")
     if not (too_late and context["message"] == "Fatal error on SSL protocol"):
         loop.default_exception_handler(context)
+
+
+async def _listen_for_runs(stack: AsyncExitStack, acceptor: Acceptor) -> list[int | None]:
+    """The ports for a command's browsers and for its other programs."""
+    if sys.platform != "linux":
+        return [None, None]
+    ports = []
+    for browser in (True, False):
+        server = await asyncio.get_running_loop().create_server(
+            partial(acceptor.run_protocol, browser=browser), "127.0.0.1", 0, backlog=BACKLOG
+        )
+        stack.callback(server.close)
+        ports.append(server.sockets[0].getsockname()[1])
+    return ports
 
 
 async def _runner(stack: AsyncExitStack, app: web.Application) -> web.AppRunner:

@@ -67,6 +67,17 @@ class Callers:
             raise
         return caller
 
+    def holder(self, token_id: str, grant_ids: tuple[str, ...]) -> Caller:
+        """The caller with this token or its grant, for one who is known by other means."""
+        if grant_ids:
+            caller = self._grants.holder(grant_ids[-1])
+        else:
+            caller = known.caller if (known := self._by_id.get(token_id)) else None
+        if not caller:
+            raise unauthenticated("token_revoked", "The command's token or grant has ended.")
+        self.verify(caller)
+        return caller
+
     def verify(self, caller: Caller) -> None:
         """Refuse a caller whose token or grants have ended."""
         token_id, which = caller.token_id, "The token"

@@ -1,4 +1,4 @@
-"""The commands under `doorstep run`: which loopback ports are theirs.
+"""The commands under `doorstep run`: which loopback ports and connections are theirs.
 
 Only the kernel's word counts. `run` adopts its orphans, so its descendants are its command's.
 """
@@ -14,6 +14,7 @@ from gateway.model.caller import Caller
 from gateway.model.target import Target, is_address
 from gateway.policy.schema.network import Address
 from gateway.util import processes
+from gateway.util.processes import Endpoint
 
 _LOCALHOST = (ip_address("127.0.0.1"), ip_address("::1"))
 # Servers print the last two as their address.
@@ -35,6 +36,23 @@ class Runs:
         self.gateway_ports: set[int] = set()
         # A run is described before its command has the token, and never changes.
         self._described = lru_cache(1024)(partial(leases.described, home))
+
+    async def owner(self, source: Endpoint, destination: Endpoint) -> tuple[str, leases.Run] | None:
+        """The run that made a connection, and its token's id. Of nested runs, the innermost."""
+        return await asyncio.to_thread(self._owner, source, destination)
+
+    def _owner(self, source: Endpoint, destination: Endpoint) -> tuple[str, leases.Run] | None:
+        held = (each for each in leases.token_ids(self._home) if leases.is_held(self._home, each))
+        # Not from the cache: these runs may not be described yet.
+        runs = {each: run for each in held if (run := leases.described(self._home, each))}
+        if not runs or not (inode := processes.connected(source, destination)):
+            return None
+        children = processes.children()
+        families = {each: processes.family(run.pid, children) for each, run in runs.items()}
+        for token_id in sorted(families, key=lambda each: len(families[each])):
+            if processes.hold_all(families[token_id], [inode]):
+                return token_id, runs[token_id]
+        return None
 
     async def loopback(self, caller: Caller, target: Target) -> Loopback | None:
         """The loopback service at `target`, if the caller's run may reach it."""

@@ -47,3 +47,14 @@ if (process.env.HTTPS_PROXY && !process.allowedNodeEnvironmentFlags.has("--use-e
     globalThis[slot] = new globalThis[slot].constructor({ connect });
   }
 }
+
+// Chromium's headless shell, which Playwright and Puppeteer launch, does not read this variable.
+if (process.env.CHROME_EXTRA_FLAGS) {
+  const { ChildProcess } = require("child_process");
+  const { spawn } = ChildProcess.prototype;
+  const flags = process.env.CHROME_EXTRA_FLAGS.match(/(?:[^\s"']|"[^"]*"|'[^']*')+/g) ?? [];
+  ChildProcess.prototype.spawn = function (options) {
+    if (/headless[-_]shell$/.test(options.file)) options.args = [...options.args, ...flags];
+    return spawn.call(this, options);
+  };
+}

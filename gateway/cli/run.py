@@ -3,6 +3,7 @@
 import os
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
 
@@ -51,6 +52,7 @@ def run(
     )
     from gateway.cli.sandbox import Sandbox
     from gateway.cli.temporary import a_gateway
+    from gateway.cli.tokenless import tokenless_variables
     from gateway.observe.search import Filter
     from gateway.policy.indexes import learn_indexes
 
@@ -70,8 +72,10 @@ def run(
         leases.describe(here.home, minted.id, leases.Run(os.getpid(), ports, tuple(grants)))
         instance = box.seen_inside(instance) if box else instance
         ours = client_variables(here, instance, agent, token)
+        ours |= tokenless_variables(instance, Path(ours["SSL_CERT_FILE"]), own_loopback=sandbox)
         environ = child_environment(here, agent, ours, granted=token != minted.token)
-        start = partial(box.start, instance, f"{agent}:{token}", ports) if box else None
+        forwarded = (*ports, *instance.run_ports)
+        start = partial(box.start, instance, f"{agent}:{token}", forwarded) if box else None
         code = run_child(command, environ, reporter.report, start)
         sync(here.home)
         reporter.report()
@@ -79,8 +83,10 @@ def run(
 
 
 def _checked(ports: list[int], here: Installation) -> tuple[int, ...]:
-    urls = (url for each in running(here.home) for url in (each.agents_url, each.operator_url))
+    instances = running(here.home)
+    urls = (url for each in instances for url in (each.agents_url, each.operator_url))
     gateways = {urlsplit(url).port for url in urls}
+    gateways.update(*(each.run_ports for each in instances))
     for port in ports:
         if not 0 < port < 2**16:
             raise OperatorError(f"--local takes a port from 1 to 65535, not {port}.")

@@ -61,6 +61,9 @@ class Grants:
             raise _expired(grant_id, expires_at)
         raise unknown_token()
 
+    def holder(self, grant_id: str) -> Caller | None:
+        return self._holders.get(grant_id)
+
     def verify(self, caller: Caller) -> None:
         """Refuse with status 401 if a grant of the chain has expired or been revoked. No I/O."""
         now = self._clock.now()

@@ -9,6 +9,7 @@ import re
 import ssl
 from contextlib import suppress
 from functools import partial
+from ipaddress import ip_address
 
 from aiohttp import web
 
@@ -93,6 +94,11 @@ class Acceptor:
         info = ConnectionInfo(caller, private=caller is not None)
         return ByteStream(lambda stream: self._tasks.spawn(self._accept(stream, info)))
 
+    def run_protocol(self, *, browser: bool) -> asyncio.Protocol:
+        """For a connection that is let in only if a process under `doorstep run` made it."""
+        info = ConnectionInfo(private=browser, trusts_any_chain=browser)
+        return ByteStream(lambda stream: self._tasks.spawn(self._accept(stream, info, by_run=True)))
+
     async def close_all(self) -> None:
         self.limiter.abort_rest()
         with suppress(TimeoutError):  # what has been written should still reach its client
@@ -100,12 +106,16 @@ class Acceptor:
                 while self.limiter or self._admission.open_calls:
                     await asyncio.sleep(0.01)
 
-    async def _accept(self, stream: ByteStream, info: ConnectionInfo) -> None:
+    async def _accept(
+        self, stream: ByteStream, info: ConnectionInfo, *, by_run: bool = False
+    ) -> None:
         limits, slot = self._policy.settings.limits, None
         try:
             slot = self.limiter.enter(stream, limits.connections)
             try:
                 async with asyncio.timeout(limits.head_timeout):
+                    if by_run:
+                        info.caller = await self._run_behind(stream.transport)
                     await self._read_connect(stream, info, limits)
             except TimeoutError:
                 if stream.buffer:
@@ -129,6 +139,16 @@ class Acceptor:
         finally:
             if slot and not slot.connection:
                 self.limiter.leave(slot)
+
+    async def _run_behind(self, transport: asyncio.BaseTransport) -> CallerSource:
+        ends = [transport.get_extra_info(name) for name in ("peername", "sockname")]
+        if not all(ends):
+            raise ConnectionResetError
+        if not (owner := await self._runs.owner(*((ip_address(e[0]), e[1]) for e in ends))):
+            detail = "This port is only for the processes of a `doorstep run` command."
+            raise bad_request("not_under_run", detail, 403)
+        token_id, run = owner
+        return partial(self._callers.holder, token_id, run.grant_ids)
 
     async def _read_connect(self, stream: ByteStream, info: ConnectionInfo, limits: Limits) -> None:
         """If the connection opens with CONNECT, authenticate it and fill in `info`."""
@@ -168,7 +188,7 @@ class Acceptor:
             return True
         caller = _caller_of(info)
         call = caller and Call(caller, Door.PROXY, Request.of("CONNECT", target))
-        if call and await self._stays_closed(call):
+        if call and await self._stays_closed(call, info):
             try:
                 await self._tunnel(stream, slot, call, limits)
                 return False
@@ -185,12 +205,12 @@ class Acceptor:
             raise
         return True
 
-    async def _stays_closed(self, call: Call) -> bool:
+    async def _stays_closed(self, call: Call, info: ConnectionInfo) -> bool:
         """A command's own server has a certificate that only its own client can judge."""
         loopback = await self._runs.loopback(call.caller, call.target)
         if loopback and not loopback.judged:
             return True
-        return self._admission.tunnels(call.caller, call.target.host)
+        return not info.trusts_any_chain and self._admission.tunnels(call.caller, call.target.host)
 
     async def _tunnel(self, stream: ByteStream, slot: Slot, call: Call, limits: Limits) -> None:
         async with asyncio.timeout(limits.head_timeout):

@@ -32,6 +32,7 @@ class ConnectionInfo:
     server_name: str | None = None
     refused: tuple[Refusal, Call] | None = None  # a tunnel that could not be opened
     private: bool = False  # a browser session's, which must not reach the API
+    trusts_any_chain: bool = False  # so it must never meet a site's own certificate
 
 
 def head_too_large(limits: Limits) -> Refusal:

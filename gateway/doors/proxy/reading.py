@@ -15,6 +15,9 @@ from gateway.model.shares import Lease
 from gateway.model.target import DEFAULT_PORTS, Target, split_authority, split_url
 from gateway.net import heads
 
+# A page sets the language of even a download or a beacon that has no referrer.
+_FROM_A_PAGE = ("Accept", "Accept-Language", "Origin", "Referer")
+
 
 def target_of(request: web.BaseRequest, info: ConnectionInfo) -> Target:
     raw, inside = request.raw_path, info.target
@@ -40,10 +43,15 @@ def refuse_background(request: web.BaseRequest) -> None:
     """Only the browser itself asks for something that is no navigation and has no initiator.
 
     A page cannot set a `Sec-` field, so this holds for any host, and for a
-    service that a later Chromium adds.
+    service that a later Chromium adds. Plain HTTP has no such fields, but whatever a page asks for
+    has one of `_FROM_A_PAGE`.
     """
     fields = request.headers
-    if fields.get("Sec-Fetch-Site") == "none" and fields.get("Sec-Fetch-Mode") == "no-cors":
+    if site := fields.get("Sec-Fetch-Site"):
+        own = site == "none" and fields.get("Sec-Fetch-Mode") == "no-cors"
+    else:
+        own = not any(name in fields for name in _FROM_A_PAGE)
+    if own:
         detail = "No page asked for this. A browser's own requests are not sent."
         raise bad_request("browser_background", detail, 403)
 
