@@ -29,6 +29,7 @@ class Explanation:
     refusal: Refusal | None = None  # the first, which is what the agent would get
     refusals: list[Refusal] = field(default_factory=list)
     doubt: Refusal | None = None  # a failure that may have passed by the time it matters
+    settled: bool = False  # a stage has spoken for all that follow it
 
     def say(self, stage: str, verdict: StepVerdict, detail: str, rule: str | None = None) -> None:
         self.steps.append(Step(stage, verdict, detail, rule))

@@ -81,7 +81,7 @@ class Pipeline:
         explanation = Explanation(offline)
         for stage in self._stages:
             await stage.explain(call, explanation)
-            if not whole and (explanation.refusal or explanation.doubt):
+            if explanation.settled or (not whole and (explanation.refusal or explanation.doubt)):
                 break
         return explanation
 

@@ -62,6 +62,8 @@ class DialStage(Stage):
         return await self.upstream.send(*sending, fresh=paying)
 
     async def explain(self, call: Call, explanation: Explanation) -> None:
+        if call.decision.loopback:
+            return explanation.say("guard", "pass", "`doorstep run` opens this port.")
         policy, target = self.policy.current, call.target
         network = policy.settings.network
         if explanation.offline and not fixed_address(target.host, network):

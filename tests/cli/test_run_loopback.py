@@ -97,6 +97,14 @@ def test_its_own_server_is_reached_unpaced_and_logged(guarded, command):
     assert guarded.decision(response)["outcome"] == "ok"
 
 
+def test_check_and_fetch_know_of_its_own_server(guarded, command):
+    asked, api = {"url": f"http://localhost:{command.serve()}/"}, guarded.api(token=command.token)
+    assert api.post("/v1/check", json=asked).json()["outcome"] == "ok"
+    assert api.post("/v1/fetch", json=asked).json()["outcome"] == "ok"
+    for path in ("/v1/check", "/v1/fetch"):
+        assert reason(guarded.api().post(path, json=asked)) == "private_address"
+
+
 def test_its_own_server_gets_no_secret_and_no_signature(guarded, command):
     secret = {"hosts": "keyed.localhost", "header": "X-Key", "env": "KEY"}
     guarded.write_policy({"secrets": [secret]})

@@ -1,14 +1,17 @@
 """Programs that know nothing of Doorstep, under `doorstep run`, with only test sites allowed."""
 
+import asyncio
 import re
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
+from aiohttp import web
 
 from tests.harness import TOOLS
 from tests.harness.gateway import DOORSTEP
@@ -17,6 +20,11 @@ SCRIPTS = Path(__file__).with_name("scripts")
 SITE = "framework.test"
 NEW_TAB = "start.duckduckgo.com"  # Debian's, which browser-use leaves to load
 PAGE = '<p>Through the gateway</p><script src="/script.js"></script><img src="//denied.test/">'
+NO_REFERRER = """<meta name=referrer content=no-referrer><img src=/last>
+<a id=link href=/download download>Get</a><script>
+fetch("/fetch"); navigator.sendBeacon("/beacon"); new WebSocket("/socket");
+new EventSource("/events"); new Worker("/worker"); link.click();
+</script>"""
 QUIET = {
     "ANONYMIZED_TELEMETRY": "false",
     "BROWSER_USE_VERSION_CHECK": "false",
@@ -95,22 +103,35 @@ def test_its_own_browser_is_signed_and_judged(closed, origin, tmp_path, program,
     assert elsewhere == {("https://denied.test/", "denied")}, done.stderr
 
 
-@pytest.mark.parametrize("options", [(), ("--sandbox",)], ids=["plain", "sandbox"])
+@pytest.mark.parametrize("options", [(), pytest.param(["--sandbox"], marks=pytest.mark.clients)])
 def test_what_the_browser_reaches(closed, origin, tmp_path, options):
     """One launch, since each costs seconds."""
     origin.page("*")
+    origin.page("/", NO_REFERRER, host=SITE)
+    wanted = {f"/{name}" for name in ("fetch", "beacon", "socket", "events", "worker", "download")}
+
+    @origin.route("/last")
+    async def hold_the_page_open(_request):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(20):
+                while wanted - {seen.path for seen in origin.seen}:
+                    await asyncio.sleep(0.05)
+        return web.Response(status=204)
+
     hosts = [(SITE, "http"), ("tunnel.test", "https"), ("localhost", "http")]
     urls = [origin.url("/", host, scheme) for host, scheme in hosts]
-    shutil.copy(SCRIPTS / "visit.py", tmp_path)
-    command = [sys.executable, "visit.py", shutil.which("chromium"), *urls]
     (home := tmp_path / "home").mkdir()
-    done = closed.cli("run", *options, "--", *command, env={"HOME": str(home)}, cwd=tmp_path)
+    (work := tmp_path / "work").mkdir()
+    shutil.copy(SCRIPTS / "visit.py", work)
+    command = [sys.executable, "visit.py", shutil.which("chromium"), *urls]
+    done = closed.cli("run", *options, "--", *command, env={"HOME": str(home)}, cwd=work)
     anothers = "ERR_CONNECTION_REFUSED" if options else "403"
     assert done.stdout.split() == ["200", "200", anothers, "200"]
+    assert wanted <= {seen.path for seen in origin.seen}  # none is taken for the browser's own
     assert {seen.host for seen in origin.seen} == {SITE, "tunnel.test"}
     # It accepts any chain that lists the CA, so it must never be handed a site's own.
     asked = closed.decisions(agent="default")
-    assert {each["method"] for each in asked} == {"GET"}
+    assert "CONNECT" not in {each["method"] for each in asked}
     assert {urlsplit(each["url"]).hostname for each in asked} <= {*dict(hosts)}
     assert not [each for each in home.rglob("cert9.db") if b"Doorstep" in each.read_bytes()]
 

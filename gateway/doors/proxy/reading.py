@@ -15,7 +15,6 @@ from gateway.model.shares import Lease
 from gateway.model.target import DEFAULT_PORTS, Target, split_authority, split_url
 from gateway.net import heads
 
-# A page sets the language of even a download or a beacon that has no referrer.
 _FROM_A_PAGE = ("Accept", "Accept-Language", "Origin", "Referer")
 
 
