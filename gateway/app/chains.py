@@ -48,8 +48,17 @@ def tunnels(g: "Parts") -> list[Stage]:
 
 
 def own_loopback(g: "Parts") -> list[Stage]:
-    return [g.stored_reply, g.resend, g.dial]
+    return [g.local_pages, g.stored_reply, g.resend, g.dial]
 
 
 def judged_loopback(g: "Parts") -> list[Stage]:
-    return [g.admission, g.approval, g.stored_reply, g.quota, g.recheck, g.resend, g.dial]
+    return [
+        g.admission,
+        g.approval,
+        g.local_pages,
+        g.stored_reply,
+        g.quota,
+        g.recheck,
+        g.resend,
+        g.dial,
+    ]

@@ -23,6 +23,7 @@ from gateway.browser.supervisor import Supervisor
 from gateway.cache.flights import Flights
 from gateway.cache.stage import CacheStage, ValidatorsStage
 from gateway.cache.storage import Storage
+from gateway.evidence.assets import GivenPages, LocalPagesStage
 from gateway.evidence.probes import Prober, ProbeStage
 from gateway.evidence.stage import EvidenceStage
 from gateway.fetch.pages import KeptPages
@@ -133,6 +134,8 @@ class Parts:
         self.credential = CredentialStage()
         self.signing = SigningStage(home, policy, clock, metrics, self.keys)
         self.dial = DialStage(policy, upstream)
+        given_pages = GivenPages(clock)
+        self.local_pages = LocalPagesStage(given_pages)
         short_lists = chains.own_loopback(self), chains.judged_loopback(self)
         self.loopback = LoopbackStage(self.runs, self.callers, *short_lists)
         self.robots_admission = RobotsAdmissionStage(policy, exceptions)
@@ -162,6 +165,7 @@ class Parts:
         self.evidence = EvidenceStage(
             clock,
             Prober(tasks, for_probes),
+            given_pages,
             has_secret=self.secrets.adds_any,
             robots_hinder=self.robots.hinders,
             robots_judge=self.robots.judge,

@@ -28,11 +28,13 @@ def line(record: dict[str, Any], with_grant: bool = False) -> str:
         what = summary(record).removeprefix(f"{who}; ")
         return plain(f"{when(record['at'])}  {who}  {record['event']}  {what}")
     why = record["detail"] or record["reason"]
+    if record["kind"] == "program":
+        why = why or record["notes"].get("kind")
     if would := record["notes"].get("would_refuse"):
         why = f"would refuse, {would}"
     return plain(
         f"{when(record['at'])}  {who}  {record['outcome']:<12} "
-        f"{record['status'] or '-':<3} {record['kind']:<6} {record['total_ms']:>6.0f} ms  "
+        f"{record['status'] or '-':<3} {record['kind']:<7} {record['total_ms']:>6.0f} ms  "
         f"{record['method']} {record['url']}" + (f"  ({why})" if why else "")
     )
 

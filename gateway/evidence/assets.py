@@ -1,11 +1,13 @@
 """An asset is what a browser loads for a page that its agent was given. Headers only claim that."""
 
 import re
+from dataclasses import dataclass
 
 from gateway.model.call import Call
 from gateway.model.content import Content, content_of
 from gateway.model.message import Reply
 from gateway.model.target import site_of
+from gateway.pipeline.stage import Rest, Stage
 from gateway.util.clock import Clock
 from gateway.util.ttl_cache import TTLCache
 
@@ -24,13 +26,14 @@ class GivenPages:
         self._now = clock.steady
         self._sites: TTLCache[tuple[str, str], bool] = TTLCache(_MOST)
 
-    def note(self, call: Call, reply: Reply) -> None:
-        """Take in the reply to a navigation, or to an asset, which may load more in its name."""
-        if call.decision.navigation:
-            html = "html" in reply.headers.get("Content-Type", "html").lower()
-            if html and not 300 <= reply.status < 304:
-                self._keep(call, call.target.site, "")
-        elif call.headers.get("Sec-Fetch-Dest", "style") in _LOADS_MORE and reply.status < 400:
+    def note_page(self, call: Call, reply: Reply) -> None:
+        html = "html" in reply.headers.get("Content-Type", "html").lower()
+        if html and not 300 <= reply.status < 304:
+            self._keep(call, call.target.site, "")
+
+    def note_asset(self, call: Call, reply: Reply) -> None:
+        """A style sheet or a script loads more in its own name."""
+        if call.headers.get("Sec-Fetch-Dest", "style") in _LOADS_MORE and reply.status < 400:
             self._keep(call, call.target.site)
 
     def covers(self, call: Call) -> bool:
@@ -47,6 +50,18 @@ class GivenPages:
         now = self._now()
         for site in sites:
             self._sites.put((call.caller.agent, site), True, now, now + _OPEN_FOR)
+
+
+@dataclass(frozen=True)
+class LocalPagesStage(Stage):
+    """Notes the pages of an agent's own server, whose assets are often on public sites."""
+
+    pages: GivenPages
+
+    async def handle(self, call: Call, rest: Rest) -> Reply:
+        reply = await rest(call)
+        self.pages.note_page(call, reply)  # a tunnel's reply has no type, so it counts
+        return reply
 
 
 def is_usable(call: Call, reply: Reply) -> bool:

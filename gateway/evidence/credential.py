@@ -17,10 +17,10 @@ _PARAMETER = re.compile(
 _ID = re.compile(r"/[^/0-9]*[0-9][^/]*")
 _MODEL_CALL = re.compile(r"/(?:(?:chat/)?completions|responses|embeddings|messages)$")
 _DEMANDS = (401, 403)
-_NO_GET = (404, 405, 501)
+_NO_GET = (404, 405, 406, 415, 422, 501)  # not 400 or 500, which a malformed key can cause
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=128)
 def credential_headers(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(n for n in names if _HEADER.search(n) and not _NO_CREDENTIAL.search(n))
 

@@ -21,6 +21,7 @@ class Searches:
 
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     clear_at: float = 0.0  # when its misses will all be forgotten
+    excused: bool = False  # its last search missed, as an honest client's can
 
 
 class EvidenceMemory:
@@ -64,10 +65,16 @@ class EvidenceMemory:
     def may_search(self, call: Call) -> bool:
         return self.searches(call).clear_at - self._now() <= (_MISSES - 1) * _MISS_FOR
 
-    def count(self, call: Call, *, found: bool) -> None:
-        """A find makes up for one miss, such as git's first request, which has no password."""
+    def missed(self, call: Call, *, excused: bool = False) -> None:
+        searches, now = self.searches(call), self._now()
+        searches.clear_at = min(max(searches.clear_at, now) + _MISS_FOR, now + _REFUTED_FOR)
+        searches.excused = excused
+
+    def found(self, call: Call) -> None:
+        """A find makes up for an excused miss, such as git's first request, with no password."""
         searches = self.searches(call)
-        searches.clear_at = max(searches.clear_at, self._now()) + _MISS_FOR * (-1 if found else 1)
+        searches.clear_at -= _MISS_FOR * searches.excused
+        searches.excused = False
 
 
 def _key(call: Call, scope: tuple[str, ...]) -> int:

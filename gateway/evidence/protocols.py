@@ -68,7 +68,8 @@ async def _part_of_archive(sample: Sample) -> bool:
     return partial and bool(re.search("octet-stream|zip|wheel", sample.type))
 
 
-_LINK = re.compile(rb"<a\s[^<>]{0,2000}?href=[\"']?([^\"'\s>#?]*)[^<>]{0,2000}>", re.IGNORECASE)
+# Patterns for bodies never backtrack far, since a site chooses the text.
+_LINK = re.compile(rb"<a\s(?=[^<>]*+>)[^<>]*?href=[\"']?([^\"'\s<>#?]*)", re.IGNORECASE)
 _DISTRIBUTION = re.compile(rb"\.(?:whl|tar\.(?:gz|bz2|xz)|tgz|zip|egg|exe|msi|rpm)$")
 
 
@@ -150,7 +151,7 @@ async def _ask_grpc(request: Request, scope: str, probe: Probe) -> bool:
     return await _GRPC(await probe(request.target.raw, Headers(request.headers)))
 
 
-_VERSION = r"[^/-]*[0-9][^/]*"
+_VERSION = r"[0-9][^/]*"
 _PYTHON, _NPM, _CARGO = "a Python package index", "an npm registry", "a Cargo registry"
 _GO, _HUB = "a Go module proxy", "a model hub"
 _A2A_REST = r"(?:/v1)?/(?:message:(?:send|stream)|tasks/[^/]+:(?:cancel|subscribe))"
@@ -196,8 +197,13 @@ PROTOCOLS = (
     ),
     Protocol(
         _GO,
-        _body(rb'\APK|\A\s*\{[^{}]*"Version"\s*:|(?m:^module\s)|\A(?:v[0-9]\S*\n?)+\Z'),
+        _body(rb'\APK|\A\s*\{[^{}]*"Version"\s*:|(?m:^module\s)|\A(?:v[0-9]\S*+\n?)++\Z'),
         r"/@v/(?:list|[^/]+\.(?:info|mod|zip))|/@latest",
+    ),
+    Protocol(
+        _GO,
+        _any(_body(rb"go\.sum database tree"), _head("content-type: application/octet-stream")),
+        r"/sumdb/[^/]+/(?:supported|latest|lookup/.+|tile/[0-9]+/[0-9]+/[0-9x/.p]+)",
     ),
     Protocol(_HUB, _head("x-repo-commit:"), r"/resolve(?:-cache)?/[^/]+/.+"),
     Protocol(
@@ -230,7 +236,7 @@ _HEADERS = [(each, re.compile(each.header)) for each in PROTOCOLS if each.header
 # Most requests are in no protocol, and this one search tells them so.
 _ANY_PATH = re.compile(
     r"/(?:info/|git-|v2/|\+?simple/|-/|@|download$|resolve|api/[mds]|\.well-known/a|message:|tasks/"
-    r"|a2a|mcp)|\.(?:whl|tar\.gz|crate)"
+    r"|a2a|mcp|sumdb/)|\.(?:whl|tar\.gz|crate)"
 )
 _LONGEST_PATH = 512  # bounds the patterns' work
 
@@ -286,12 +292,12 @@ def protocol_claims(request: Request, names: tuple[str, ...]) -> list[Claim]:
     ]
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=128)
 def _telling(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(name for name in names if re.match("mcp-|(?:x-)?a2a-", name, re.IGNORECASE))
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=128)
 def _by_headers(names: tuple[str, ...], accept: str, agent: str, kind: str) -> tuple[Protocol, ...]:
     lines = (*names, f"accept: {accept}", f"user-agent: {agent}", f"content-type: {kind}")
     return tuple(p for p, pattern in _HEADERS if any(pattern.match(x.lower()) for x in lines))

@@ -37,6 +37,7 @@ class EvidenceStage(Stage):
         self,
         clock: Clock,
         prober: Prober,
+        pages: GivenPages,
         *,
         has_secret: Callable[[Call], bool],
         robots_hinder: Callable[[Call], Awaitable[bool]],
@@ -45,7 +46,7 @@ class EvidenceStage(Stage):
     ) -> None:
         self._prober, self._has_secret, self._must_wait = prober, has_secret, must_wait
         self._robots_hinder, self._robots_judge = robots_hinder, robots_judge
-        self._memory, self._pages = EvidenceMemory(clock), GivenPages(clock)
+        self._memory, self._pages = EvidenceMemory(clock), pages
 
     async def handle(self, call: Call, rest: Rest) -> Reply:
         decision = call.decision
@@ -61,8 +62,8 @@ class EvidenceStage(Stage):
         elif not (decision.navigation or call.stored) and (claims := _claims(call.request)):
             return await self._claimed(call, rest, claims)
         reply = await rest(call)
-        if decision.navigation:
-            self._pages.note(call, reply)
+        if decision.navigation or (decision.kind is Kind.API and "Sec-Fetch-Dest" in call.headers):
+            self._pages.note_page(call, reply)
         return reply
 
     async def explain(self, call: Call, explanation: Explanation) -> None:
@@ -85,7 +86,7 @@ class EvidenceStage(Stage):
             if call.decision.false_asset:
                 call.trace.note("kind", "it claims to be an asset, but the reply is a page")
             elif is_usable(call, reply):
-                self._pages.note(call, reply)
+                self._pages.note_asset(call, reply)
             else:
                 await self._as_page(call, "it claims to be an asset, but no page could use it")
         return reply
@@ -100,9 +101,9 @@ class EvidenceStage(Stage):
             return await self._unproven(call, rest, claims)
         _as_program(call, shown.evidence)
         with await rest(call) as reply:
-            if 200 <= reply.status < 300 and not await self._test(call, reply, claims, shown):
+            if _delivers(reply) and not await self._test(call, reply, claims, shown):
                 self._memory.forget(call, shown)
-                self._memory.count(call, found=False)
+                self._memory.missed(call)
                 await self._as_page(call, f"nothing shows that {shown.evidence}", shown)
         return reply
 
@@ -137,10 +138,10 @@ class EvidenceStage(Stage):
                     if call.method in SAFE:
                         return await self._trial(call, rest, claims, claim)
                     memory.keep(call, claim)
-                    memory.count(call, found=True)
+                    memory.found(call)
                     return None
             if asked:
-                memory.count(call, found=False)
+                memory.missed(call, excused=True)
             return None
         finally:
             lock.release()
@@ -158,18 +159,21 @@ class EvidenceStage(Stage):
         headers = Headers(
             item for item in call.headers.items() if item[0].lower() not in _CONDITIONS
         )
-        trial, found = call.with_headers(headers), False
+        trial, found, excused = call.with_headers(headers), False, False
         if claim.by_reply and await self._robots_hinder(call):
             trial.caller = replace(call.caller, may_pay=False)  # it might never be delivered
         try:
             with await rest(trial) as reply:
                 found = await self._test(call, reply, claims, claim)
-                if not found and (200 <= reply.status < 300 or not claim.excuses(reply)):
+                excused = not 200 <= reply.status < 300 and claim.excuses(reply)
+                if not (found or excused):
                     await self._as_page(call, f"nothing shows that {claim.evidence}", claim)
             return reply
         finally:
-            if call.transfer.attempts_sent or not claim.by_reply:
-                self._memory.count(call, found=found)
+            if found:
+                self._memory.found(call)
+            elif call.transfer.attempts_sent or not claim.by_reply:
+                self._memory.missed(call, excused=excused)
 
     async def _test(
         self, call: Call, reply: Reply, claims: list[Claim], probed: Claim | None = None
@@ -200,6 +204,10 @@ def _claims(request: Request) -> list[Claim]:
     if (keys := credential_headers(names)) or ("?" in raw and in_query(raw)):
         claims.insert(0, CredentialClaim(request, keys))
     return claims
+
+
+def _delivers(reply: Reply) -> bool:
+    return 200 <= reply.status < 300 and reply.headers.get("Content-Length") != "0"
 
 
 def _as_program(call: Call, evidence: str) -> None:

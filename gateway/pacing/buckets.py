@@ -70,4 +70,5 @@ class Buckets:
         self.kept.put(key, bucket, now, bucket.expires)
 
     def take(self, limit: RateLimit, now: float) -> None:
-        self.put(limit.key, self.get(limit, now).add(limit, now, 1), now)
+        bucket = self.get(limit, now).add(limit, now, 1)
+        self.kept.put(limit.key, bucket, now, bucket.expires)

@@ -1,6 +1,7 @@
 """From a request's rules to what it waits for, and to the refusal when that takes too long."""
 
 import math
+from functools import lru_cache
 
 from gateway.model.call import Call
 from gateway.model.outcome import Outcome, Refusal
@@ -30,6 +31,8 @@ _LIMITS = {
 def constraints_of(call: Call, settings: Settings) -> tuple[str, Constraints]:
     """The request's queue and constraints. Its own 429 sets the first of its holds."""
     rules, site = call.rules, call.target.site
+    if call.kind is Kind.PAGE and not (rules.agent_pace or call.decision.crawl_delay):
+        return _plain_page(site, rules.pace, rules.concurrency, rules.max_wait)
     pages = HoldKey("site", site)
     if call.kind is Kind.ASSET:
         assets = HoldKey("assets", site)
@@ -45,6 +48,14 @@ def constraints_of(call: Call, settings: Settings) -> tuple[str, Constraints]:
         return "tunnels", Constraints(limits, rules.concurrency, max_wait=rules.max_wait)
     api = HoldKey("api", call.target.host, fingerprint(call, settings, cookies=False))
     return "api", Constraints(limits, rules.concurrency, (api,), api, rules.max_wait)
+
+
+@lru_cache(maxsize=4096)
+def _plain_page(
+    site: str, pace: Pace | None, concurrency: int | None, max_wait: float
+) -> tuple[str, Constraints]:
+    pages = HoldKey("site", site)
+    return "pages", Constraints(_limit("rate", site, pace), concurrency, (pages,), pages, max_wait)
 
 
 def program_constraints(call: Call) -> Constraints:

@@ -53,7 +53,7 @@ class LoopStage(Stage):
         settings = self._policy.settings.manners
         if call.kind is not Kind.PAGE or not settings.loop_after or call.stored:
             return
-        streaks = self._streaks.get(_address(call), self._clock.steady())
+        streaks = self._streaks.get(_address(call), self._clock.steady()) if self._streaks else None
         if call.request.body and call.request.body.length:
             call.request.body.keep(_LONGEST_BODY)
             if streaks:  # any other body streams on without delay
@@ -68,6 +68,8 @@ class LoopStage(Stage):
         """Count a call by its final verdict."""
         status = call.transfer.status
         if call.kind is not Kind.PAGE or status is None:
+            return
+        if not self._streaks and result.verdict.outcome is Outcome.OK:
             return
         now, address = self._clock.steady(), _address(call)
         streaks = self._streaks.get(address, now) or {}

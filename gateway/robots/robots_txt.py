@@ -99,10 +99,11 @@ class Group:
 
     async def judge(self, target: Target) -> Ruling:
         """Where the path can be read in several ways, any reading that is refused decides."""
-        time_slice = TimeSlice()
-        decisive = None
         stated = dict(self.licence)
-        for path in _readings(target) if self.rules or self.usages else ():
+        if not (self.rules or self.usages):
+            return Ruling(None, self.crawl_delay, stated)
+        time_slice, decisive = TimeSlice(), None
+        for path in _readings(target):
             rule = await self._rule(path, time_slice)
             if decisive is None or (rule and decisive.allows and not rule.allows):
                 decisive = rule

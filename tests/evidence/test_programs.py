@@ -159,3 +159,14 @@ def test_openai(run, origin):
     servers.model_api(origin)
     settings = {"OPENAI_BASE_URL": origin.url("/v1"), "OPENAI_API_KEY": KEY}
     run(f'{BIN}/python -c "$CODE"', CODE=OPENAI_CLIENT, **settings)
+
+
+def test_a_page_of_the_commands_own_server_has_assets(paced, origin):
+    origin.robots(CLOSED)
+    picture = origin.page("/a.png", type="image/png")
+    local = f"http://127.0.0.1:{origin.plain_port}/"
+    origin.page("/")
+    claim = f"-H 'Sec-Fetch-Dest: image' -H 'Sec-Fetch-Site: cross-site' -e {local} {picture}"
+    script = f"! curl -fs {claim} && curl -fs {local} && curl -fs {claim}"
+    paced.write_policy({"sites": {"match": "127.0.0.1", "access": "allow"}}, "60-local.yaml")
+    paced.cli("run", "--local", origin.plain_port, "--", "sh", "-c", script)

@@ -306,3 +306,58 @@ async def test_a_copied_header_does_not_beat_crawl_delay(world):
     world.pages["*"] = data()
     await (await world.gateway()).many(300, headers={"Sec-Fetch-Dest": "empty"})
     assert busiest(world.times(), 10) <= 1
+
+
+@on_fake_clock
+async def test_true_claims_buy_no_more_false_ones(world):
+    world.robots(CLOSED)
+    world.pages |= {"*": data(), "/a": data(PACKUMENT)}
+    gateway = await world.gateway()
+    for _ in range(20):
+        await gateway.get("/a", headers=NPM)
+        await gateway.get("/private", headers=NPM)
+    assert len(world.arrivals("private")) == 2
+
+
+@on_fake_clock
+async def test_many_repositories_may_each_ask_for_a_password_first(world):
+    world.robots(CLOSED)
+    world.pages["*"] = lambda request: REFS if "Authorization" in request.headers else Page(401)
+    gateway = await world.gateway()
+    for n in range(9):
+        said = [(await gateway.get(f"/{n}/info/refs", headers=h)).said for h in ({}, KEY)]
+        assert said == [401, 200]
+
+
+@pytest.mark.parametrize(
+    ("path", "page"),
+    [
+        ("/simple/a/", Page(body="<a " + "href=" * 13000)),
+        ("/a/@v/list", Page(type="text/plain", body="v1" * 30000 + " ")),
+    ],
+)
+@on_fake_clock
+async def test_a_hostile_body_is_tested_in_linear_time(world, path, page):
+    world.robots(CLOSED)
+    world.pages["*"] = page
+    assert (await (await world.gateway()).get(path)).said == REFUSED
+
+
+@on_fake_clock
+async def test_a_secret_is_evidence_only_where_it_is_sent(world, monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "a-long-enough-secret")
+    world.robots(CLOSED)
+    gateway = await world.gateway(
+        "secrets: [{hosts: a.test, paths: /api, header: X-Key, env: SHOP_KEY}]"
+    )
+    assert evidence(await gateway.get("/api/a")) == "the policy has a secret for it"
+    assert (await gateway.get("/cart")).said == REFUSED
+
+
+@on_fake_clock
+async def test_a_page_on_an_api_host_has_assets_too(world):
+    world.pages["/a.png"] = Page(type="image/png")
+    gateway = await world.gateway("sites: {match: app.test, kind: api}")
+    await gateway.get("https://app.test/", headers=NAVIGATION)
+    headers = ASSET | {"Sec-Fetch-Site": "cross-site", "Referer": "https://app.test/"}
+    assert (await gateway.get("/a.png", headers=headers)).call.kind == "asset"
