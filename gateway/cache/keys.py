@@ -10,6 +10,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from gateway.evidence.credential import credential_headers
 from gateway.model.call import Call
 from gateway.model.message import ReadHeaders
 from gateway.pacing.credentials import fingerprint
@@ -76,7 +77,8 @@ def why_not_shared(call: Call, policy: Policy) -> str | None:
     if any(call.target.host in secret.hosts for secret in policy.settings.secrets):
         return "The policy has a secret for this host."
     signed = "Signature" in headers or _SIGNED_QUERY.search(call.target.query)
-    if signed or "Cookie" in headers or fingerprint(call, policy.settings, cookies=True):
+    keyed = "Cookie" in headers or credential_headers(tuple(headers))
+    if signed or keyed or fingerprint(call, policy.settings, cookies=True):
         return "It carries a cookie or a credential."
     return None
 

@@ -194,6 +194,7 @@ def test_replies_that_are_not_held(origin, get, status, headers, body):
         ("", {"Cookie": "id=1"}),
         ("", {"Authorization": "Bearer abc"}),
         ("", {"X-Api-Key": "abc"}),
+        ("", {"X-Shop-Key": "abc"}),
         ("", {"Range": "bytes=0-1"}),
         ("?access_token=abc", {}),
         ("?X-Amz-Signature=abc", {}),
