@@ -106,4 +106,5 @@ def _page_result(page: Fetched, links: bool = False, json_ld: bool = False) -> T
         parts.append("\n".join(["links:", *(f"- {a.text}: {a.url}" for a in page.links)]))
     images = [Image(page.image.data, page.image.media_type)] if page.image else []
     ours = {name: value for name, value in data.items() if name not in _BULK}
-    return with_site_text(ours, _SHOWN, *parts, images=images)
+    shown = _SHOWN | {"cached", "age"} if page.cached else _SHOWN
+    return with_site_text(ours, shown, *parts, images=images)
