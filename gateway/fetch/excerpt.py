@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from gateway.fetch.extract.document import Document, Focus
+from gateway.fetch.extract.links import is_route
 from gateway.fetch.shapes import FetchRequest, Passage, Section
 from gateway.model.outcome import bad_request
 from gateway.policy.schema.fetch import Fetch
@@ -33,7 +34,7 @@ def focus_of(asked: FetchRequest, fragment: str, limits: Fetch) -> Focus:
     place = Focus(offset=asked.offset or 0, room=room(asked, limits))
     if asked.find or asked.outline:
         return Focus(**place, find=asked.find or "", outline=asked.outline)
-    names_a_place = fragment.lower() not in ("", "top") and not fragment.startswith(("/", "!"))
+    names_a_place = fragment.strip("/!").lower() not in ("", "top") and not is_route(fragment)
     return Focus(**place, fragment=fragment) if names_a_place and asked.offset is None else Focus()
 
 

@@ -41,7 +41,7 @@ def harbour(origin):
     origin.page("/a.xml.gz", gzip.compress(first.encode()), type="application/gzip")
     origin.page("/b.xml", sitemap("/fees", "/tides/%E6%BD%AE"), **xml)
     origin.page("/rss", RSS, type="application/rss+xml")
-    origin.page("/llms.txt", "# Harbour\n\n- [Fees](/fees.md)", type="text/plain")
+    origin.page("/llms.txt", "# Har\U000e0041bour\n\n- [Fees](/fees.md)", type="text/plain")
     card = json.dumps({"name": "Pilot", "skills": []})
     origin.page("/.well-known/agent-card.json", card, type="application/json")
     head = '<link rel=alternate type="application/rss+xml" href="/rss">'

@@ -19,6 +19,7 @@ from gateway.fetch.extract.document import SNIFF, Job, Media, Query, Unreadable,
 from gateway.fetch.extract.links import absolute, one_line
 from gateway.fetch.extract.words import letters, words
 from gateway.net.codings import decode_html
+from gateway.util.invisible import without_invisible
 
 Found = dict[str, Any]
 _LARGEST = 50 * 2**20  # as the sitemap protocol has it
@@ -46,7 +47,7 @@ def discover(job: Job, query: Query, body: bytes) -> Found:
         return _page_links(decode_html(body, job.content_type, job.url), job, query)
     if is_html or media_of("", body[:SNIFF]) is not Media.TEXT:
         return {}
-    text = body.decode("utf-8-sig", "replace")
+    text = without_invisible(body.decode("utf-8-sig", "replace"))
     if query["wanted"] == "robots":
         return {"kind": "robots", "sitemaps": _addresses(job, _SITEMAP_LINE.findall(text))}
     if query["wanted"] == "llms_txt":

@@ -147,7 +147,8 @@ _PERHAPS_OFFICE = {
     *("application/vnd.ms-excel", "application/vnd.ms-powerpoint"),
 }
 _OFFICE_START = re.compile(
-    rb"PK\x03\x04.{26}(?:\[Content_Types|_rels/|docProps/|word/|xl/|ppt/)", re.DOTALL
+    rb"PK\x03\x04.{26}(?:\[Content_Types|\[trash|_rels/|doc[PM]|customXml/|word/|xl/|ppt/)",
+    re.DOTALL,
 )
 _PICTURE_START = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF.{4}WEBP", re.DOTALL)
 _TEXTUAL = re.compile(

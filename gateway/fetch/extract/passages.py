@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from gateway.fetch.extract.document import Passage
 from gateway.fetch.extract.sections import Heading
-from gateway.fetch.extract.words import words
+from gateway.fetch.extract.words import unmarked, words
 
 _SIZE = 800  # characters of a passage in an alphabet
 _K1, _B = 1.2, 0.5
@@ -143,4 +143,4 @@ def _table_head(text: str, at: int) -> str | None:
     if not text.startswith("|", at):
         return None
     head = _TABLE_HEAD.search(text, text.rfind("\n\n", 0, at) + 1, at)
-    return head[1][:500] if head else None
+    return unmarked(head[1][:4000])[:300] if head else None

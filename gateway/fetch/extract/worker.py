@@ -5,6 +5,7 @@ limits, so they hold inside a parser's native code too.
 """
 
 import ctypes
+import gc
 import json
 import logging
 import os
@@ -25,6 +26,7 @@ def main(memory: int) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     os.nice(5)  # the proxy comes first
+    gc.set_threshold(100_000)  # by default, collecting is a third of the work on a large tree
     logging.disable()
     warnings.simplefilter("ignore")
     replies = os.fdopen(os.dup(1), "wb")

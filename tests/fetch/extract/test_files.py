@@ -29,7 +29,7 @@ def test_docx():
     file = read(docx(body, header1=f"<w:p>{run('Draft')}</w:p>"), Media.OFFICE, outline=True)
     assert file.outline[0]["heading"] == "Fees" and "| Berth | 14 |" in file.text
     assert "Formula, not shown" in file.text and "Draft" in file.text and "now" in file.text
-    assert "Obey" not in file.text and "never" not in file.text
+    assert "Obey" not in file.text and "never" not in file.text and file.hidden_chars == 7
 
 
 def test_xlsx():
@@ -90,6 +90,9 @@ HOSTILE = {
     "many parts": (lambda: b"PK\x01\x02" * 10_001, "too_large"),
     "entities": (lambda: docx(f"<w:p>{run('&b;')}</w:p>", ENTITIES), "unreadable"),
     "in UTF-16": (lambda: zipped({"xl/workbook.xml": ENTITIES.encode("utf-16")}), "unreadable"),
+    "many tags": (lambda: docx("<w:p/>" * 1_000_001), "too_large"),
+    "many paragraphs": (lambda: docx("<w:p/>" * 300_001), "too_large"),
+    "unclosed": (lambda: docx("<w:p>"), "unreadable"),
     "sparse": (sparse, "too_large"),
     "cut": (lambda: docx(f"<w:p>{run('Hi')}</w:p>")[:-30], "unreadable"),
     "other archive": (lambda: zipped({"a.txt": "Hi"}), "unsupported_type"),

@@ -8,19 +8,28 @@ import mammoth
 from lxml import etree
 
 from gateway.fetch.extract.document import Document, Job
-from gateway.fetch.extract.office.package import Package
+from gateway.fetch.extract.office.package import Package, limit_tags
 from gateway.fetch.extract.page import read_page
 
 _STORIES = re.compile(r"word/(?:document\d*|footnotes|endnotes)\.xml")
 _STYLES = "p[style-name='Title'] => h1:fresh\ncomment-reference => sup"
-_NOT_READ = {"oMath": "[Formula, not shown]", "chart": "[Chart, not shown]"}
-_NOT_READ["relIds"] = "[Diagram, not shown]"
+# These only change the look. They are most of a file, and mammoth is slow over each.
+_LOOKS = "rFonts sz szCs bCs iCs lang color noProof spacing ind jc shd kern proofErr tcW tcBorders"
+_MOST_ELEMENTS = 300_000
+_NOT_READ = {
+    "oMath": "[Formula, not shown]",
+    "chart": "[Chart, not shown]",
+    "relIds": "[Diagram, not shown]",
+}
 
 
 def read(job: Job, package: Package) -> Document:
+    hidden = elements = 0
     for name in filter(_STORIES.fullmatch, package.parts):
         story = package.tree(name)
-        _drop_hidden(story)
+        etree.strip_elements(story, *(f"{{*}}{tag}" for tag in _LOOKS.split()))
+        limit_tags(elements := elements + int(story.xpath("count(//*)")), _MOST_ELEMENTS)
+        hidden += _drop_hidden(story)
         _name_missing(story)
         package.parts[name] = etree.tostring(story)
     html = mammoth.convert_to_html(
@@ -31,14 +40,19 @@ def read(job: Job, package: Package) -> Document:
         convert_image=mammoth.images.img_element(lambda _: {}),  # which leaves its description
     ).value
     document = read_page(replace(job, format="markdown", whole_page=True), html + _margins(package))
-    document.html = ""  # it is not a page for the classifier to judge
+    document.html, document.brief = "", False  # it is not a page, to be judged or to forward
+    document.hidden_chars += hidden
     return document
 
 
-def _drop_hidden(story: etree._Element) -> None:
+def _drop_hidden(story: etree._Element) -> int:
+    count = 0
     for mark in story.findall(".//{*}r/{*}rPr/{*}vanish"):
         if not {"0", "false", "off"} & set(mark.values()):
-            mark.getparent().getparent().clear()
+            run = mark.getparent().getparent()
+            count += len("".join(run.itertext()))
+            run.clear()
+    return count
 
 
 def _name_missing(story: etree._Element) -> None:

@@ -11,11 +11,18 @@ from gateway.fetch.extract.document import Unreadable
 from gateway.fetch.extract.links import one_line
 
 _MOST_PARTS = 10_000
-# MiB of XML: about what each library reads in fetch.worker_time and fetch.worker_memory.
-_LARGEST = {"word": 16, "xl": 48, "ppt": 48}
+# About what each library reads in the usual fetch.worker_time and fetch.worker_memory.
+_LARGEST = {"word": 16, "xl": 48, "ppt": 48}  # MiB of XML
+_MOST_TAGS = {"word": 1_000_000, "xl": 4_000_000, "ppt": 2_000_000}
 _XML = re.compile(r"\.(?:xml|rels)$", re.IGNORECASE)
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 _DOWNLOAD = "Download it through the proxy."
+
+
+def limit_tags(count: int, most: int) -> None:
+    """Refuse at once what would only run into the worker's time limit."""
+    if count > most:
+        raise Unreadable("too_large", f"The file's XML has over {most} tags.", _DOWNLOAD)
 
 
 class Package:
@@ -51,6 +58,7 @@ class Package:
                 detail = "The file's XML declares a DTD, which the format forbids."
                 raise Unreadable("unreadable", detail)
             self.parts[part.filename] = data
+        limit_tags(sum(data.count(b"<") for data in self.parts.values()), _MOST_TAGS[self.kind])
 
     def file(self) -> io.BytesIO:
         """An archive of the parts that were checked."""
@@ -61,7 +69,12 @@ class Package:
 
     def tree(self, name: str) -> etree._Element:
         parser = etree.XMLParser(resolve_entities=False)
-        return etree.fromstring(self.parts.get(name) or b"<absent/>", parser)
+        try:
+            return etree.fromstring(self.parts.get(name) or b"<absent/>", parser)
+        except etree.XMLSyntaxError:
+            raise Unreadable(
+                "unreadable", "The file's XML is damaged, or nested too deeply."
+            ) from None
 
     def property(self, name: str) -> str:
         return one_line(self.tree("docProps/core.xml").findtext(f"{{*}}{name}") or "")

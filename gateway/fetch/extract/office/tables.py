@@ -1,5 +1,6 @@
 """Rows of text as a Markdown table."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 
 
@@ -9,7 +10,7 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     if not used:
         return ""
     head = [rows[0][n] if n < len(rows[0]) else "" for n in used]
-    body = ([row[n] for n in used if n < len(row)] for row in rows[1:])
+    body = ([row[n] for n in used[: bisect_left(used, len(row))]] for row in rows[1:])
     return "\n".join(map(_line, (head, ["---"] * len(used), *body)))
 
 
