@@ -32,6 +32,7 @@ class Instance:
     # Loopback ports, on Linux, for a `run` command's processes that cannot send a token.
     browser_port: int | None = None
     program_port: int | None = None
+    tls_key: str | None = None  # its file, which a sandbox hides
 
     @property
     def run_ports(self) -> list[int]:

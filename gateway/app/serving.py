@@ -148,6 +148,7 @@ async def _run(
             options.temporary,
             browser_port,
             program_port,
+            str(options.tls_key.absolute()) if options.tls_key else None,
         )
         gc.freeze()  # what start-up made lives for ever, so no collection need walk it
         with instances.announce(home, replica.id, instance):

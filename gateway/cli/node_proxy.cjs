@@ -12,6 +12,12 @@ if (process.env.HTTPS_PROXY && !process.allowedNodeEnvironmentFlags.has("--use-e
 
   const tunnel = (host, port, tlsOptions, done) => {
     host = host.replace(/^\[|\]$/g, "");
+    if (process.env.NO_PROXY?.split(",").includes(host)) {
+      // A sandbox's own loopback, which the gateway cannot reach.
+      const to = { ...tlsOptions, host, port: Number(port) };
+      const socket = (tlsOptions ? tls : net).connect(to, () => done(null, socket.off("error", done)));
+      return void socket.once("error", done);
+    }
     const path = `${net.isIPv6(host) ? `[${host}]` : host}:${port}`;
     const headers = { host: path, "proxy-authorization": `Basic ${btoa(login)}` };
     const servername = net.isIP(proxy.hostname) ? "" : proxy.hostname;

@@ -1,6 +1,7 @@
 """What `doorstep run --sandbox` hides from its command, and what it lets it reach."""
 
 import os
+import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -18,7 +19,7 @@ from gateway.sandbox.process import SandboxedChild, find_bubblewrap, sandboxed
 from gateway.sandbox.relay import Exits
 from gateway.secrets import values
 
-_OWN_LOOPBACK = "localhost,127.0.0.1,::1"
+_OWN_LOOPBACK = "localhost,127.0.0.1,0.0.0.0,::1"
 
 
 class Sandbox(ExitStack):
@@ -29,6 +30,8 @@ class Sandbox(ExitStack):
         self._here, self._working = here, Path.cwd()
         self._path = os.environ.get("PATH", os.defpath)
         os.environ["PATH"] = os.pathsep.join(filter(self._is_outside, self._path.split(os.pathsep)))
+        if not sys.flags.safe_path:
+            del sys.path[0]  # under `python -m`, the working folder
         find_bubblewrap()
 
     def _is_outside(self, folder: str) -> bool:
@@ -70,8 +73,8 @@ class Sandbox(ExitStack):
         for each in {home, Home.locate(), Home.usual()}:
             hidden += [each.root, each.policies, each.keys, each.state]  # any may be a link
         hidden += policy_paths(home.policies)
-        if key := os.environ.get("DOORSTEP_TLS_KEY"):
-            hidden.append(Path(key).absolute())
+        if instance.tls_key:
+            hidden.append(Path(instance.tls_key))
         trusted = [shipped_folder(), *settings.network.extra_ca]
         if instance.tls_cert:
             trusted.append(Path(instance.tls_cert))

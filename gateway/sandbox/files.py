@@ -36,9 +36,8 @@ class View:
 
 
 def own_code() -> tuple[Path, ...]:
-    """Wherever this Python imports from. Its first entry is only the script's folder."""
-    imported = sys.path if sys.flags.safe_path else sys.path[1:]
-    paths = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[1]), *filter(None, imported))
+    """Wherever this Python imports from."""
+    paths = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[1]), *filter(None, sys.path))
     return tuple(Path(each).absolute() for each in paths)
 
 

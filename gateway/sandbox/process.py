@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from gateway.app.listening import raise_descriptor_limit
 from gateway.sandbox import NoSandbox, entry, files
 from gateway.sandbox.files import View
 from gateway.sandbox.names import RESOLVER
@@ -82,6 +83,7 @@ def sandboxed(
             stack.callback(os.close, each)
         listeners = open_listeners(handles[0], {exits.gateway_port, *exits.local_ports})
         child = SandboxedChild(bubblewrap, handles[1])
+        raise_descriptor_limit()  # for the relay alone: the command keeps the limit that it had
         stack.enter_context(Relay(exits, listeners).running())
         channel.send(b".")
         yield child

@@ -5,6 +5,7 @@ import os
 import pty
 import select
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -193,8 +194,34 @@ os.system("curl -so /dev/null --noproxy '' -w ' %{{http_code}}' localhost:{origi
         gateway.write_policy(usual, "00-harness.yaml")
 
 
+def test_node_reaches_its_own_server(run):
+    code = """const http = require("http");
+    const server = http.createServer((_, reply) => reply.end("own")).listen(0, async () => {
+      const url = `http://localhost:${server.address().port}`;
+      const text = await (await fetch(url)).text();
+      http.get(url, (reply) => reply.on("data", (data) => {
+        console.log(text, `${data}`);
+        process.exit();
+      }));
+    });"""
+    assert run("--", "node", "-e", code).stdout == "own own\n"
+
+
+def test_a_gateway_with_tls_and_a_public_name(make_gateway, site_ca, origin, tmp_path):
+    issued = site_ca.ca.issue_cert("gateway.test")
+    issued.cert_chain_pems[0].write_to_path(cert := tmp_path / "cert.pem")
+    issued.private_key_pem.write_to_path(key := tmp_path / "key.pem")
+    args = ["--tls-cert", cert, "--tls-key", key, "--public-url", "https://gateway.test:8402"]
+    url = origin.page("/", "ok ")
+    script = f"curl -sS --proxy-cacert {site_ca.path.name} {url}; curl -sS --noproxy '*' {url}"
+    shutil.copy(site_ca.path, tmp_path)
+    words = ("run", "--sandbox", "--", "sh", "-c", f"{script}; cat key.pem")
+    assert make_gateway(args=args).cli(*words, cwd=tmp_path, check=False).stdout == "ok ok "
+
+
 def test_the_command_starts_as_it_would_without_the_flag(run):
-    script = "pwd; id -u; umask; grep -E 'Sig(Blk|Ign)' /proc/self/status; cat - /dev/fd/$0; exit 7"
+    script = "pwd; id -u; umask; ulimit -n; "
+    script += "grep -E 'Sig(Blk|Ign)' /proc/self/status; cat - /dev/fd/$0; exit 7"
     seen = []
     for start in (RUN, RUN[:-1]):
         reading, writing = os.pipe()
