@@ -36,6 +36,8 @@ class Runs:
         self.gateway_ports: set[int] = set()
         # A run is described before its command has the token, and never changes.
         self._described = lru_cache(1024)(partial(leases.described, home))
+        # A listener never changes hands, and finding whose it is reads every process.
+        self._own_sockets = lru_cache(1024)(lambda _token_id: set[int]())
 
     async def owner(self, source: Endpoint, destination: Endpoint) -> tuple[str, leases.Run] | None:
         """The run that made a connection, and its token's id. Of nested runs, the innermost."""
@@ -50,7 +52,7 @@ class Runs:
         children = processes.children()
         families = {each: processes.family(run.pid, children) for each, run in runs.items()}
         for token_id in sorted(families, key=lambda each: len(families[each])):
-            if processes.hold_all(families[token_id], [inode]):
+            if processes.holds(families[token_id], inode):
                 return token_id, runs[token_id]
         return None
 
@@ -61,7 +63,8 @@ class Runs:
             return None
         if not (run := self._described(caller.token_id)):
             return None
-        if own := await asyncio.to_thread(_listened_on, run, addresses, port):
+        known = self._own_sockets(caller.token_id)
+        if own := await asyncio.to_thread(_listened_on, run, known, addresses, port):
             # A narrower grant, or a page in a session, has only what its rules allow.
             whole = not caller.session and caller.grant_ids == run.grant_ids
             return Loopback(own, judged=not whole)
@@ -69,18 +72,21 @@ class Runs:
         return Loopback(named, judged=True) if named and port in run.local_ports else None
 
 
-def _listened_on(run: leases.Run, addresses: tuple[Address, ...], port: int) -> tuple[Address, ...]:
+def _listened_on(
+    run: leases.Run, known: set[int], addresses: tuple[Address, ...], port: int
+) -> tuple[Address, ...]:
     """Those at which every socket that could take the connection is the run's."""
-    if not (listeners := processes.listeners(port)):
-        return ()
-    family = processes.family(run.pid, processes.children())
+    listeners = processes.listeners(port)
+    if unknown := {inode for _, inode in listeners} - known:
+        family = processes.family(run.pid, processes.children())
+        known.update(inode for inode in unknown if processes.holds(family, inode))
 
     def is_own(address: Address) -> bool:
-        takers = [
+        takers = {
             inode
             for bound, inode in listeners
             if bound == address or (bound.is_unspecified and bound.version >= address.version)
-        ]
-        return bool(takers) and processes.hold_all(family, takers)
+        }
+        return bool(takers) and takers <= known
 
     return tuple(filter(is_own, addresses))

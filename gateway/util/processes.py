@@ -38,16 +38,15 @@ def family(root: int, children: dict[int, list[int]]) -> list[int]:
     return found
 
 
-def hold_all(pids: Iterable[int], inodes: Iterable[int]) -> bool:
-    """Whether each of these sockets is open in one of these processes."""
-    missing = {f"socket:[{inode}]" for inode in inodes}
+def holds(pids: Iterable[int], inode: int) -> bool:
+    """Whether a socket is open in one of these processes."""
+    link = f"socket:[{inode}]"
     for pid in pids:
         with suppress(OSError):  # it has ended, or is another user's
             for name in os.listdir(f"/proc/{pid}/fd"):
                 with suppress(OSError):
-                    missing.discard(os.readlink(f"/proc/{pid}/fd/{name}"))
-        if not missing:
-            return True
+                    if os.readlink(f"/proc/{pid}/fd/{name}") == link:
+                        return True
     return False
 
 
@@ -65,7 +64,7 @@ def listeners(port: int) -> list[tuple[IPv4Address | IPv6Address, int]]:
 
 def connected(source: Endpoint, destination: Endpoint) -> int | None:
     """The inode of the socket at the `source` end of a connection within this machine."""
-    for table in ("tcp", "tcp6"):
+    for table in ("tcp", "tcp6") * 2:  # a read can skip a row while other sockets close
         for row in _rows(table):
             if row[1].endswith(f":{source[1]:04X}") and row[9] != "0":  # 0: closed already
                 ends = _endpoint(row[1]), _endpoint(row[2])

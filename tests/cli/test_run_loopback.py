@@ -171,3 +171,8 @@ def test_the_gateways_ports_are_never_opened(guarded, command):
         done = guarded.cli("run", "--local", port, "--", "echo", "ran", check=False)
         assert (done.returncode, done.stdout) == (1, "")
         assert said in done.stderr
+
+
+def test_an_orphan_that_ends_is_reaped(guarded):
+    script = "orphan=$(sleep 0.1 >&- & echo $!); while kill -0 $orphan; do sleep 0.05; done"
+    guarded.cli("run", "--", "sh", "-c", script, timeout=60)

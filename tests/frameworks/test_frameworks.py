@@ -144,10 +144,12 @@ def test_the_ports_without_a_token_admit_only_a_runs_processes(closed, origin):
         for port in ports
         for each in (url, origin.url("/", "tunnel.test", "http"))
     )
-    command = [*DOORSTEP, "run", "--allow", SITE, "--", "sh", "-c", f"{curl}; echo; read _"]
+    outer = [*DOORSTEP, "run", "--"]
+    inner = [*DOORSTEP, "run", "--home", closed.home.root, "--allow", SITE, "--"]
+    command = [*outer, *inner, "sh", "-c", f"{curl}; echo; read _"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=closed.env, **pipes) as run:
-        assert run.stdout.readline().split() == ["200", "403"] * 2  # under the run's grant
+        assert run.stdout.readline().split() == ["200", "403"] * 2  # under the inner run's grant
         for port in ports:
             proxy = f"http://127.0.0.1:{port}"
             outside = httpx.get(origin.url("/", SITE, "http"), proxy=proxy, trust_env=False)
