@@ -131,3 +131,12 @@ async def test_only_the_gateways_own_pace_is_waited_out(world):
     assert await outcome("crawl_delay", 60) == "crawl_delay"
     assert await outcome("crawl_delay", 30, "redirected") == "crawl_delay"
     assert await outcome("status_429", 1) == "status_429"
+
+
+async def test_any_tool_that_waits_reports_progress(gateway, slow):
+    async def hear(*_progress):
+        slow[1]()
+
+    async with over_http(gateway) as client:
+        result = await client.call_tool("fetch", {"url": slow[0]}, progress_callback=hear)
+    assert "At last" in result.content[0].text
