@@ -2,6 +2,7 @@
 
 import io
 import re
+from contextlib import suppress
 from typing import Any
 
 from pypdf import PageObject, PdfReader
@@ -42,6 +43,11 @@ def read_pdf(job: Job, body: bytes) -> Document:
     )
     document = Document("\n\n".join(marked) if len(pages) > 1 else pages[0], "text")
     document.title = one_line(str(reader.metadata.title or "")) if reader.metadata else ""
+    if stated := reader.metadata:
+        document.meta["author"] = one_line(str(stated.author or "")) or None
+        for name, key in (("published", "creation_date"), ("modified", "modification_date")):
+            with suppress(ValueError, TypeError, AttributeError):  # absent, or not a date
+                document.meta[name] = getattr(stated, key).isoformat()
     return document
 
 

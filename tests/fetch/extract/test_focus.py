@@ -1,8 +1,10 @@
 """`find`, `outline`, fragments and `meta`, as a worker gives them."""
 
+import io
 import json
 
 import pytest
+from pypdf import PdfWriter
 
 from gateway.fetch.extract.document import Job, Media
 from gateway.fetch.extract.focus import answer
@@ -131,6 +133,14 @@ def test_meta_from_tags():
     head = "".join(f'<meta property="{name}" content="{value}">' for name, value in tags.items())
     meta = read(head + '<link rel=canonical href="javascript:1">' + MANUAL).meta
     assert meta == {"author": "Ada", "modified": "2026-04-02", "offers": [{"price": "3"}]}
+
+
+def test_meta_of_a_pdf():
+    writer = PdfWriter(clone_from=io.BytesIO(pdf("High water")))
+    writer.add_metadata({"/Author": "Ada", "/CreationDate": "D:20260301090000Z", "/ModDate": "x"})
+    writer.write(file := io.BytesIO())
+    meta = read(file.getvalue(), Media.PDF).meta
+    assert meta == {"author": "Ada", "published": "2026-03-01T09:00:00+00:00"}
 
 
 def test_hostile_json_ld_is_cut_down_and_costs_no_text():

@@ -45,7 +45,7 @@ def read(job: Job, package: Package) -> Document:
     return document
 
 
-def _drop_hidden(story: etree._Element) -> int:
+def _drop_hidden(story: etree.Element) -> int:
     count = 0
     for mark in story.findall(".//{*}r/{*}rPr/{*}vanish"):
         if not {"0", "false", "off"} & set(mark.values()):
@@ -55,7 +55,7 @@ def _drop_hidden(story: etree._Element) -> int:
     return count
 
 
-def _name_missing(story: etree._Element) -> None:
+def _name_missing(story: etree.Element) -> None:
     """mammoth passes over these in silence."""
     word = f"{{{etree.QName(story).namespace}}}"
     for name, label in _NOT_READ.items():

@@ -67,7 +67,7 @@ class Package:
                 archive.writestr(name, data)
         return file
 
-    def tree(self, name: str) -> etree._Element:
+    def tree(self, name: str) -> etree.Element:
         parser = etree.XMLParser(resolve_entities=False)
         try:
             return etree.fromstring(self.parts.get(name) or b"<absent/>", parser)

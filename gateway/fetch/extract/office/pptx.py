@@ -21,10 +21,10 @@ def read(job: Job, package: Package) -> Document:
             parts += [f"# Slide {number}", "[Hidden slide, not shown]"]
             continue
         title = slide.shapes.title
-        name = one_line(_text(title.text_frame)) if title is not None else ""
+        name = one_line(_text(title.element)) if title is not None else ""
         blocks = list(filter(None, _blocks(shape for shape in slide.shapes if shape != title)))
-        notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
-        if notes is not None and (said := _text(notes)):
+        notes = slide.notes_slide.notes_placeholder if slide.has_notes_slide else None
+        if notes is not None and (said := _text(notes.element)):
             blocks.append(f"Speaker's notes: {said}")
         parts += [f"# Slide {number}: {name}".removesuffix(": "), *blocks]
         empty &= not (name or blocks)
@@ -39,9 +39,10 @@ def _blocks(shapes: Any) -> Iterator[str]:
         if isinstance(shape, GroupShape):
             yield from _blocks(shape.shapes)
         elif shape.has_text_frame:
-            yield _text(shape.text_frame)
+            yield _text(shape.element)
         elif isinstance(shape, GraphicFrame) and shape.has_table:
-            yield table([[_text(c.text_frame) for c in row.cells] for row in shape.table.rows])
+            rows = shape.element.iter("{*}tr")
+            yield table([list(map(_text, row.iterchildren("{*}tc"))) for row in rows])
         elif isinstance(shape, GraphicFrame) and shape.has_chart:
             yield from _chart(shape.chart)
         elif isinstance(shape, Picture | Movie):
@@ -52,12 +53,15 @@ def _blocks(shapes: Any) -> Iterator[str]:
             yield "[Diagram or embedded object, not shown]"
 
 
-def _text(frame: Any) -> str:
+def _text(element: Any) -> str:
+    """From the XML, since the library's text has lost what `_piece` needs."""
     lines = []
-    for paragraph in frame.paragraphs:
-        pieces = map(_piece, paragraph._p.iterchildren("{*}r", "{*}fld", "{*}br"))
+    for paragraph in element.iter("{*}p"):
+        pieces = map(_piece, paragraph.iterchildren("{*}r", "{*}fld", "{*}br"))
+        style = paragraph.find("{*}pPr")
+        level = 0 if style is None else min(int(style.get("lvl", 0)), 8)
         if line := "".join(pieces).strip():
-            lines.append(f"{'  ' * (paragraph.level - 1)}- {line}" if paragraph.level else line)
+            lines.append(f"{'  ' * (level - 1)}- {line}" if level else line)
     return "\n".join(lines)
 
 
@@ -72,7 +76,7 @@ def _piece(run: Any) -> str:
 
 
 def _chart(chart: Any) -> Iterator[str]:
-    title = one_line(_text(chart.chart_title.text_frame)) if chart.has_title else ""
+    title = one_line(chart.chart_title.text_frame.text) if chart.has_title else ""
     try:
         plots = [(list(plot.categories), list(plot.series)) for plot in chart.plots]
     except (ValueError, NotImplementedError):  # a kind that the library does not know
