@@ -198,7 +198,8 @@ def test_another_process_cannot_use_the_browsers_proxy(pooled, session, origin):
         plain = socket.create_connection(("127.0.0.1", proxy.port), timeout=30)
         with plain, pooled.tls.wrap_socket(plain, server_hostname=name) as sock:
             host = f"{origin.host}:{origin.plain_port}"
-            sock.sendall(f"GET http://{host}/ HTTP/1.1\r\nHost: {host}\r\n\r\n".encode())
+            head = f"GET http://{host}/ HTTP/1.1\r\nHost: {host}\r\nAccept: */*\r\n\r\n"
+            sock.sendall(head.encode())
             return read_head(sock)
 
     with pytest.raises((ssl.SSLError, ConnectionError)):
