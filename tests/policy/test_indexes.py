@@ -169,7 +169,8 @@ def test_pip_and_npm_install_from_indexes_that_disallow_everything(
     gateway = make_gateway(
         "learn_indexes: true\ndefaults: {access: deny}\nsites: {match: '*.test', access: allow}"
     )
-    assert gateway.client().get(link).headers["Doorstep-Outcome"] == "robots"
+    unknown = manifest["dist"]["tarball"]  # under no name that the protocol gives it
+    assert gateway.client().get(unknown).headers["Doorstep-Outcome"] == "robots"
     install = [sys.executable, "-m", "pip", "install", "--no-cache-dir", "--target", project]
     gateway.cli("run", "--", *install, "tiny")
     gateway.cli("run", "--", "npm", "install", "tiny", cwd=project)
