@@ -36,6 +36,8 @@ class Bucket(NamedTuple):
 
     def wait(self, limit: RateLimit, now: float, ahead: int = 0) -> float:
         """Seconds until a request may go, when `ahead` others go first."""
+        if self.level + ahead + 1 <= limit.burst:
+            return 0.0
         return max(0.0, (self.level_at(limit, now) + ahead + 1 - limit.burst) * limit.interval)
 
     def add(self, limit: RateLimit, now: float, count: float) -> "Bucket":

@@ -84,7 +84,9 @@ class Pacer:
                 await self._weigh_claim(call, turn, began)
             else:
                 shown = call.rules.pace, call.decision.crawl_delay
-                self._active.put(call.target.site, shown, began, began + _ACTIVE_FOR)
+                # Renewed once a minute, which costs less than for each request.
+                if self._active.get(call.target.site, began + _ACTIVE_FOR - 60) != shown:
+                    self._active.put(call.target.site, shown, began, began + _ACTIVE_FOR)
             if name == "pages" and call.rules.program_pace:
                 return await self._take_page(call, turn, began)
             return await self._take(call, name, turn, began)
@@ -207,7 +209,7 @@ class Pacer:
         """A page's turn or, if none is free and its like have brought data, a turn for data."""
         site, agent, asked = call.target.site, call.caller.agent, turn.constraints
         while True:
-            run = self._guesses.run(call, self._clock.steady())
+            run = self._guesses.run(call, began)
             if run and self._queues.forecast(site, "pages", agent, asked).wait:
                 window = Constraints((), asked.concurrency, (), None, asked.max_wait, run.window)
                 turn.claim = await self._enter(call, run.queue, window, began)
