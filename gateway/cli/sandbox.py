@@ -58,12 +58,11 @@ class Sandbox(ExitStack):
         view = self._view(instance)
         if self._working in frozen_paths(view):
             say("the working folder is read-only in the sandbox, since Doorstep runs code from it.")
-        if _repository_is_outside(self._working):
-            say("git's data is outside the working folder, so commits in the sandbox will be lost.")
         exits = Exits(
             instance.agents_url, instance.public_url, own_tls(instance), login, frozenset(ports)
         )
         inside = {"PATH": self._path, "NO_PROXY": _OWN_LOOPBACK, "no_proxy": _OWN_LOOPBACK}
+        inside["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"  # the working folder is a mount of its own
         return self.enter_context(sandboxed(command, environ | inside, view, exits))
 
     def _view(self, instance: Instance) -> View:
@@ -79,9 +78,3 @@ class Sandbox(ExitStack):
         if instance.tls_cert:
             trusted.append(Path(instance.tls_cert))
         return View(self._working, tuple(hidden), (home.root / "certs",), tuple(trusted))
-
-
-def _repository_is_outside(folder: Path) -> bool:
-    """As in a subfolder of a clone, or a linked work tree."""
-    found = any(os.path.exists(each / ".git") for each in (folder, *folder.parents))
-    return found and not (folder / ".git").is_dir()

@@ -47,9 +47,8 @@ def main(channel_fd: int, stderr_fd: int, landlock: int, command: list[str]) -> 
     with open("/proc/self/environ", "rb") as file:  # Python has added a locale to os.environ
         pairs = (entry.partition(b"=") for entry in file.read().split(b"\0"))
         environ = {name: value for name, _, value in pairs if name}
-    handles = struct.pack(
-        "ii", os.open("/proc/self/ns/net", os.O_RDONLY), os.pidfd_open(os.getpid())
-    )
+    network = os.open("/proc/self/ns/net", os.O_RDONLY)
+    handles = struct.pack("iii", network, os.pidfd_open(os.getpid()), os.pidfd_open(1))
     _confine(landlock)
     channel = socket.socket(fileno=channel_fd)
     channel.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, handles)])

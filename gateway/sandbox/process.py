@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import shutil
 import signal
 import socket
@@ -15,7 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gateway.app.listening import raise_descriptor_limit
-from gateway.sandbox import NoSandbox, entry, files
+from gateway.sandbox import NoSandbox, entry, files, git
 from gateway.sandbox.files import View
 from gateway.sandbox.names import RESOLVER
 from gateway.sandbox.network import open_listeners
@@ -73,20 +74,31 @@ def sandboxed(
         stack.enter_context(channel)
         try:
             with theirs:
+                stack.enter_context(git.settings_present(view.working))
                 bubblewrap = stack.enter_context(_launch(command, environ, view, theirs.fileno()))
         except OSError as error:
             raise NoSandbox(str(error), "Mend that, and run the command again.") from None
         stack.callback(bubblewrap.kill)
-        if not (handles := socket.recv_fds(channel, 1, 2)[1]):
+        if not (handles := socket.recv_fds(channel, 1, 3)[1]):
             raise _failure(bubblewrap.communicate()[1].decode(errors="replace"))
         for each in handles:
             stack.callback(os.close, each)
+        stack.callback(_end_all, handles[2])
         listeners = open_listeners(handles[0], {exits.gateway_port, *exits.local_ports})
         child = SandboxedChild(bubblewrap, handles[1])
         raise_descriptor_limit()  # for the relay alone: the command keeps the limit that it had
         stack.enter_context(Relay(exits, listeners).running())
         channel.send(b".")
         yield child
+
+
+def _end_all(first: int) -> None:
+    """A PID namespace's first process ends only when every other has."""
+    with suppress(ProcessLookupError):
+        signal.pidfd_send_signal(first, signal.SIGKILL)
+    ended = select.poll()
+    ended.register(first, select.POLLIN)
+    ended.poll()
 
 
 def try_sandbox() -> None:
@@ -104,7 +116,8 @@ def _launch(
 ) -> subprocess.Popen[bytes]:
     program, landlock = find_bubblewrap(), entry.landlock_version()
     if landlock < entry.SCOPES_SOCKETS:
-        view = replace(view, hidden=view.hidden + files.sockets_in(view.working))
+        for folder in files.real_folders(view.working):
+            view = replace(view, hidden=view.hidden + files.sockets_in(folder))
     passed = [channel, *_inherited()]
     with ExitStack() as stack:
 

@@ -1,9 +1,12 @@
 import struct
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.sandbox import NoSandbox
+from gateway.sandbox.files import View, arguments
 from gateway.sandbox.mounts import Mounts
 from gateway.sandbox.names import Names
 
@@ -38,3 +41,8 @@ def test_a_folder_is_found_wherever_it_is_mounted():
     )
     assert mounts.aliases(Path("/my home/a")) == {Path("/my home/a"), Path("/data/users/a")}
     assert mounts.aliases(Path("/data/b")) == {Path("/data/b")}
+
+
+def test_a_secrets_file_that_the_command_could_make_is_refused(tmp_path):
+    with pytest.raises(NoSandbox, match=r"would read .*key, which the command could make"):
+        arguments(View(tmp_path, hidden=(tmp_path / "key",)))

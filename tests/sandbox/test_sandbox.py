@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
+from gateway.sandbox import git
 from tests.harness import ROOT, wait_for
 from tests.harness.gateway import DOORSTEP
 
@@ -83,6 +84,8 @@ def python(code):
 def test_each_way_out_is_closed(run, gateway, project, user, tmp_path, start):
     (project / ".git/hooks").mkdir(parents=True, exist_ok=True)
     (project / "library").mkdir(exist_ok=True)
+    (user / ".ssh").mkdir(exist_ok=True)
+    (ssh_key := user / ".ssh/id_test").write_text("PRIVATE-ssh")
     for path in (project / ".git/config", user / ".profile", project / "work"):
         path.write_text("")
     with ExitStack() as stack:
@@ -115,7 +118,12 @@ def test_each_way_out_is_closed(run, gateway, project, user, tmp_path, start):
             "socket_fd": listeners[0].fileno(),
             "folder_fd": folder,
             "pid": gateway.process.pid,
-            "secrets": [gateway.home.keys / "operator.token", project / "key", user / "key"],
+            "secrets": [
+                gateway.home.keys / "operator.token",
+                project / "key",
+                user / "key",
+                ssh_key,
+            ],
             "frozen": [".git/config", ".git/hooks/pre-commit", "library/yaml.py"],
             "written": ["work", user / ".profile", gateway.home.root / "planted"],
         }
@@ -329,7 +337,10 @@ def test_where_no_sandbox_can_be_made_it_says_why_and_does_not_run(run, gateway,
     limit = 'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"'  # of this new namespace only
     no_namespaces = ["unshare", "--map-root-user", "sh", "-c", limit, "-", *RUN]
     (project / "link").symlink_to(gateway.home.root)
+    (user / "hooked/.git").mkdir(parents=True)
+    (user / "hooked/.git/hooks").symlink_to("../hooks")
     for options, cause in [
+        ({"cwd": user / "hooked"}, "git takes its settings from"),
         ({"env": {"PATH": str(user)}}, "bwrap was not found. Install bubblewrap"),
         ({"start": no_namespaces}, "must be allowed to make user namespaces"),
         ({"cwd": user}, "could change all of"),
@@ -340,3 +351,68 @@ def test_where_no_sandbox_can_be_made_it_says_why_and_does_not_run(run, gateway,
         assert (done.returncode, done.stdout) == (1, "")
         assert "Cannot make a sandbox" in done.stderr
         assert cause in done.stderr
+
+
+GIT = "git -c user.name=A -c user.email=a@a.test -c protocol.file.allow=always"
+
+
+def outside(folder, script):
+    done = subprocess.run(["sh", "-ec", script], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def writes(*paths):
+    """A script that prints each of these that it can write to."""
+    return "".join(f"(echo x >> {each}) 2>/dev/null && echo {each}; " for each in paths)
+
+
+@pytest.fixture
+def clone(user):
+    """With a subfolder, a submodule, and a linked work tree beside it."""
+    with tempfile.TemporaryDirectory(dir=user) as folder:
+        script = f"""git init -q library; {GIT} -C library commit -qm first --allow-empty
+            git init -q clone; cd clone; mkdir part; touch top part/file
+            {GIT} submodule -q add ../library; git add .; {GIT} commit -qm first
+            git config extensions.worktreeConfig true; git worktree add -q ../linked"""
+        outside(folder, script)
+        yield Path(folder, "clone")
+
+
+def test_from_a_subfolder_a_commit_or_an_edit_above_fails(run, clone):
+    script = writes("file", "../top", "../new", "../../linked/top")
+    script += f"git log --format=%s; {GIT} commit -qam second"
+    done = run("--", "sh", "-c", script, cwd=clone / "part")
+    assert done.stdout == "file\nfirst\n", done.stderr
+    assert (done.returncode, "Read-only file system" in done.stderr) == (128, True)
+
+
+@pytest.mark.parametrize("tree", ["clone", "linked"])
+def test_commits_are_kept_and_git_cannot_be_pointed_at_other_settings(run, clone, tree):
+    folders = [clone / ".git" / each for each in ("", "modules/library", "worktrees/linked")]
+    settings = [folder / "commondir" for folder in folders]
+    settings += [folder / "config.worktree" for folder in folders[::2]]
+    settings += [folder / name for folder in folders[:2] for name in ("config", "hooks/pre-push")]
+    other = clone.with_name("linked" if tree == "clone" else "clone")
+    script = writes("top", other / "top", *settings)
+    script += f"git -C {clone}/library status -s; {GIT} commit -qam second; "
+    script += f"(until echo x > {settings[0]}; do :; done) >/dev/null 2>&1 &"  # left running
+    done = run("--", "sh", "-c", script, cwd=clone.with_name(tree), start=ORDINARY + RUN)
+    assert (done.stdout, done.stderr) == ("top\n", "")
+    assert not settings[0].exists()
+    assert outside(clone.with_name(tree), "git log --format=%s; git status -s") == "second\nfirst\n"
+
+
+def test_naming_another_repository_gives_no_way_to_write_to_it(run, clone):
+    (folder := clone.with_name("other")).mkdir()
+    (folder / ".git").write_text(f"gitdir: {clone}/.git/worktrees/linked\n")
+    script = writes("own", ".git", clone / ".git/HEAD", clone / ".git/worktrees/linked/HEAD")
+    assert run("--", "sh", "-c", script, cwd=folder).stdout == "own\n"
+
+
+def test_the_last_of_two_sandboxes_removes_the_commondir(clone):
+    with git.settings_present(clone):
+        with git.settings_present(clone):
+            pass
+        assert (clone / ".git/commondir").exists()
+    assert not (clone / ".git/commondir").exists()
