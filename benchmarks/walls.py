@@ -1,8 +1,8 @@
 """Measure the classifier on a labelled set of saved replies.
 
-    python benchmarks/walls.py ../shared/walls [--whole] [--part held-out] [--mistakes]
+    python benchmarks/walls.py ../shared/walls [MORE SETS] [--whole] [--part held-out] [--mistakes]
 
-The set is a folder with `cases.jsonl` and the gzipped bodies that it names. The classifier gets
+A set is a folder with `cases.jsonl` and the gzipped bodies that it names. The classifier gets
 the status, the headers and the body, and never a file's name or a page's address.
 """
 
@@ -114,16 +114,17 @@ def cpu_ms(work: Callable[[], object], times: int = 3) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure the classifier on saved replies.")
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--whole", action="store_true", help="judge whole pages, as fetch does")
     parser.add_argument("--part", choices=["tuning", "held-out"], help="split by repository")
     parser.add_argument("--mistakes", action="store_true", help="list the cases that differ")
     options = parser.parse_args()
-    if not (options.folder / "cases.jsonl").is_file():
-        parser.error(f"{options.folder} has no cases.jsonl")
+    for folder in options.folders:
+        if not (folder / "cases.jsonl").is_file():
+            parser.error(f"{folder} has no cases.jsonl")
     classifier, judge = Classifier(), as_fetch if options.whole else as_proxy
     pairs, costs = [], []
-    for case in load(options.folder):
+    for case in [case for folder in options.folders for case in load(folder)]:
         if options.part not in (None, case.part):
             continue
         verdict = judge(classifier, case)

@@ -6,11 +6,12 @@ from gateway.browser.render import Renderer
 from gateway.fetch.extract.document import SNIFF, Media, media_of
 from gateway.fetch.job import FetchJob
 from gateway.fetch.pages import FetchedPage, Hop
-from gateway.model.outcome import Outcome, Refusal
+from gateway.model.outcome import OK, Outcome, Refusal
 from gateway.model.stored_response import StoredResponse
 from gateway.model.target import Target
 from gateway.payments.paid_replies import PageAddress
 from gateway.policy.policy import Policy
+from gateway.walls.shells import MENUS_ONLY
 
 _ONLY_BY_ASKING = (
     "The page is empty until a browser runs its scripts. Do not guess or invent what it says. "
@@ -94,5 +95,7 @@ async def _show(job: FetchJob, renderer: Renderer, target: Target) -> FetchedPag
         job.hold(len(body))
         copy = StoredResponse(reply.status, kind, body, signals=rendered.signals)
         document, verdict = await job.read(call, reply, copy)
+        if verdict.reason == MENUS_ONLY and not document.empty:  # so that is all there is to it
+            verdict = OK
         onward = job.forwarded(call, reply, document, verdict)
         return onward or await job.page(reply, copy, document, verdict)

@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 from gateway.walls.headlines import has_subtitle, names_something, read_headline, unquoted
 from gateway.walls.page import (
@@ -22,6 +24,7 @@ from gateway.walls.thresholds import Chars
 
 _LONGEST_SEARCHED = 1500  # a longer block is not searched for phrases
 _MOST_SEARCHED = 60_000  # characters of one page
+_MOST_PROSE = 7000  # past this much, no phrase can change a rule's verdict
 _MOST_HEADLINES = 30
 _EARLY_PROSE = 500
 # How far into its block a statement may start: to open it, to open a short one, to lead the page.
@@ -63,6 +66,20 @@ class Topic:
         return [f'{where} says "{phrase}"' for where, phrase in found if phrase]
 
 
+class Line(NamedTuple):
+    """A visible block outside menus and banners, with the phrases in it."""
+
+    block: Block
+    found: list[Found]
+    narrates: bool  # it is a paragraph that does not address the visitor
+
+    def says(self, *topics: str) -> Found | None:
+        return next((f for f in self.found if f[0].kind == "says" and f[0].topic in topics), None)
+
+    def hints(self, topic: str) -> str:
+        return next((one.text for one, _, _ in self.found if one.topic == topic), "")
+
+
 class PageFeatures:
     """The measures of one page that the rules decide by."""
 
@@ -74,17 +91,20 @@ class PageFeatures:
         self.narrative = 0  # and the part of that which does not address the visitor
         self.around = 0  # links, menus and footers
         self.linked = 0  # the part of that outside menus and footers
+        self.captions = 0  # the part of that in menus and footers which is not links
         self.hidden = 0
         self.fallback = 0  # own text in <noscript>
         self.editorial = False  # its title or main heading announces a piece about something
         self.subject = False  # its main heading names something other than a notice
         self.subtitled = False  # its main heading goes on to something else
         self.bars = False  # early on, a paragraph speaks of barring and of access
+        self.waits = False  # a line says only that something is loading
         self.opening: set[str] | None = None  # the topics of its first plain line
         self.buttons: set[str] = set()  # the topics of its buttons
         self.titled: set[str] = set()  # the topics that its title or main heading amounts to
         self.in_title: set[str] = set()  # those of its title alone
-        self.spoken: list[str] = []  # its text, without code and quotations
+        self._spoken: list[str] = []
+        self.lines: list[Line] = []
         self._room = _MOST_SEARCHED
         self._headlines = 0
         self._headline(page.title, "title")
@@ -95,6 +115,11 @@ class PageFeatures:
             for block in [b for b in page.blocks if b.size and not b.place & ~NOSCRIPT][:3]:
                 self._headline(block.spoken, "line")
 
+    @cached_property
+    def speech(self) -> str:
+        """Its text in normal form, without code and quotations."""
+        return normal(" ".join(map(unquoted, self._spoken)))
+
     def _read(self, block: Block) -> None:
         place = block.place
         found = self._search(block)
@@ -104,13 +129,18 @@ class PageFeatures:
         if place & CHROME or not block.size:
             self.around += len(block.text)
             self.linked += 0 if place & CHROME else len(block.text)
-            self._note([one for one in found if one[0].topic == "paywall"], block, 0)
+            self.captions += block.size
+            if found and block.size:
+                self._note([one for one in found if one[0].topic == "paywall"], block, 0)
+            if block.gated or not place & (CHROME | BANNER):
+                self.lines.append(Line(block, found, False))
             return
         if place & BANNER:
             found = [one for one in found if one[0].topic in _IN_BANNERS]
         said = {phrase.topic for phrase, _, _ in found if phrase.kind == "says"}
         named = {phrase.topic for phrase, _, _ in found}
         waiting = "loading" in named and block.size <= Chars.CAPTION and _is_waiting(block.text)
+        self.waits |= waiting
         aside = place & BANNER or ("scripts" in said and block.size <= Chars.NOTICE) or waiting
         size = 0 if aside or not _WORD.search(block.text) else block.size
         self._note(found, block, size)
@@ -126,20 +156,29 @@ class PageFeatures:
                 self.subject = had_subject
         self.own += size
         self.fallback += size if place & NOSCRIPT else 0
+        narrates = False
         if size >= Chars.PARAGRAPH:
             self.prose += size
-            addresses = said - {"editorial"} or named & {"support", "courtesy"}
-            self.narrative += 0 if addresses else size
+            narrates = not (said - {"editorial"} or named & {"support", "courtesy"})
+            self.narrative += size * narrates
+        if size:
+            self.lines.append(Line(block, found, narrates))
 
     def _search(self, block: Block) -> list[Found]:
         self._room -= min(len(block.spoken), _LONGEST_SEARCHED) + 10
         if self._room < 0:
             return []
-        spoken = unquoted(block.spoken[:_MOST_SEARCHED])
-        self.spoken.append(spoken)
-        if block.place & HIDDEN or not 0 < block.size <= _LONGEST_SEARCHED:
+        self._spoken.append(block.spoken[:_MOST_SEARCHED])
+        if block.place & HIDDEN or self.prose > _MOST_PROSE:
             return []
+        # A link is the page's own word only where it may stand for the rest of an article.
+        ends_text = not block.place & CHROME and self.lines and self.lines[-1].narrates
+        if not (block.size or block.gated or ends_text) or len(block.spoken) > _LONGEST_SEARCHED:
+            return []
+        spoken = unquoted(block.spoken)
         found = phrasebook().find(normal(spoken))
+        if found and any(one[0].topic == "taking_part" for one in found):  # "Log in to comment"
+            found = [one for one in found if one[0].topic not in ("sign_in", "paywall")]
         if spoken.startswith(("If ", "When ")):  # "If you send too many requests" tells of none
             return [one for one in found if one[0].kind != "says" or one[1] > _CONDITION]
         return found

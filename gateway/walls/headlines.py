@@ -34,6 +34,11 @@ def unquoted(text: str) -> str:
     return _QUOTATION.sub(" quotation ", text)
 
 
+def segments(headline: str) -> list[str]:
+    """Its parts, such as a page's name and the site's."""
+    return _SEGMENTS.split(headline[:_LONGEST])
+
+
 def names_something(heading: str) -> bool:
     """Whether it is more than a site's name."""
     words = _HOST.sub("", heading[:_LONGEST])
@@ -42,7 +47,7 @@ def names_something(heading: str) -> bool:
 
 def has_subtitle(heading: str) -> bool:
     """Whether it is like "Are you a robot? The strange past of a test"."""
-    first, *others = _SEGMENTS.split(heading[:_LONGEST])
+    first, *others = segments(heading)
     rest = normal(" ".join(others))
     speaks = any(
         phrase.topic in ("courtesy", "support")
@@ -57,7 +62,8 @@ def read_headline(headline: str) -> dict[str, Meaning]:
     meanings: dict[str, Meaning] = {}
     if len(headline) > _LONGEST:
         return meanings
-    given, headline = headline, _HOST.sub(" ", unquoted(headline))
+    given, headline = headline, unquoted(headline)
+    headline = _HOST.sub(" ", headline) if "." in headline else headline
     if not any(_is_naming(phrase) for phrase, _, _ in phrasebook().find(normal(headline))):
         return meanings
     numbered = bool(_STATUS.search(given))

@@ -66,13 +66,22 @@ def describes(features: PageFeatures) -> bool:
     if features.topics["defining"].says:
         return True
     turns = len(set(features.topics["editorial"].says))
-    signs = turns + _DECISIVE * features.editorial + features.subject + (features.page.listings > 0)
-    signs += turns > 0 and features.page.listings > 0
+    # A server's own page, under its error's name, quotes the request.
+    served = features.page.links <= Links.STRAY and not features.in_title.isdisjoint(NOTICES)
+    lists = features.page.listings > 0 and (features.subject or not served)
+    signs = turns + _DECISIVE * features.editorial + features.subject + lists
+    signs += turns > 0 and lists
     signs += _DECISIVE * (features.subtitled and features.narrative >= Chars.SHORT_NOTICE)
     headed = [name for name in NOTICES if name != "failure" and features.topics[name].heading]
     signs += _DECISIVE * (len(headed) >= _CATALOGUE)
     least = Chars.CAPTION if features.editorial and not features.titled else Chars.TWO_LINES
     return features.own > least and signs >= _DECISIVE
+
+
+def explains(features: PageFeatures) -> bool:
+    """The firmest signs of that, which a site's name or a frame's other stories cannot give."""
+    headed = [name for name in NOTICES if features.topics[name].heading]
+    return bool(features.topics["defining"].says) or len(headed) >= _CATALOGUE
 
 
 def is_dated(features: PageFeatures) -> bool:

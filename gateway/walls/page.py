@@ -12,17 +12,20 @@ from html import unescape
 
 # Where a piece of text stands.
 LINK, CHROME, HIDDEN, NOSCRIPT, QUOTED, BANNER, CONTROL, H1, H2 = (1 << n for n in range(9))
+_GATED = 1 << 9
 
 # A page with more than this of anything is no notice, and is not read on.
 _MOST_MARKUP, _MOST_TEXT, _MOST_TAGS = 2_000_000, 200_000, 50_000
-_LONGEST_ATTRIBUTES = 2000
+_LONGEST_ATTRIBUTES, _LONGEST_TITLE = 2000, 1000
 
 _TOKEN = re.compile(
     r"""<(?:(/?)([a-zA-Z][^\s/>]*+)((?:[^>=]++|=\s*+(?:"[^"]*+"?|'[^']*+'?)?)*+)>?"""
     r"|(!--)|[!?/][^>]*+>?)"
 )
 _ATTRIBUTE = re.compile(r"""([^\s=/]++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|(\S*+)))?""")
-_NOTABLE = re.compile("hidden|none|nav|menu|foot|sidebar|cookie|consent|onetrust|modal|dialog")
+_NOTABLE = re.compile("hidden|none|nav|menu|foot|sidebar|cookie|consent|onetrust|wall|barrier")
+GATE = r"(?:pay|reg|regi|sub|registration)[-_]?wall|(?:article|content)[-_]?barrier"
+_GATE = re.compile(GATE)
 _HIDING = re.compile(r"display\s*+:\s*+none|visibility\s*+:\s*+hidden")
 _BANNER = re.compile("cookie|consent|onetrust")
 _CHROME = re.compile(
@@ -51,7 +54,8 @@ _INLINE = _names(
     "tt u var wbr"
 )
 _CLOSES_ITSELF = _names("a p li dd dt option td th tr h1 h2 h3")
-_UNPLACED = _names("html body main link meta path source")
+_INERT = _names("br hr link meta source wbr path use circle rect line polygon stop g")
+_UNPLACED = _names("html body main")
 _MEDIA = _names("img video audio iframe frame embed object canvas")
 _NOT_A_FIELD = _names("hidden submit button image reset checkbox radio search")
 _PLACE = {
@@ -81,6 +85,7 @@ class Block:
     spoken: str  # without code and quotations
     place: int  # the flags that all of its text shares
     size: int  # without links
+    gated: bool = False  # it is in an element that is named as a paywall
 
 
 @dataclass(slots=True)
@@ -100,6 +105,7 @@ class VisiblePage:
     asks_email: bool = False
     empty_mount: bool = False  # an element that a script is meant to fill
     filled_mount: bool = False
+    empty_main: bool = False  # <main> holds neither text nor a picture
 
     @property
     def has_form(self) -> bool:
@@ -113,9 +119,11 @@ def read_page(html: str) -> VisiblePage:
 
 
 def plain(text: str) -> str:
-    if "&" in text:
-        text = unescape(_HUGE_REFERENCE.sub("\ufffd", text))
-    return " ".join(text.split())
+    return " ".join(unescaped(text).split())
+
+
+def unescaped(text: str) -> str:
+    return unescape(_HUGE_REFERENCE.sub("\ufffd", text)) if "&" in text else text
 
 
 def _attributes(source: str) -> dict[str, str]:
@@ -133,7 +141,20 @@ def _place_by_attributes(source: str) -> int:
         place |= HIDDEN
     if role in ("navigation", "contentinfo", "menu") or _CHROME.search(names):
         place |= CHROME
+    if _GATE.search(f"{names} {attributes.get('data-testid', '')}"):
+        place |= _GATED
     return place
+
+
+def _read_tag(name: str, attributes: str) -> tuple[int, bool]:
+    """The place that an element gives its text, and whether a script is meant to fill it."""
+    place, attributes = _PLACE.get(name, 0), attributes[:_LONGEST_ATTRIBUTES].lower()
+    if attributes and name not in _UNPLACED and _NOTABLE.search(attributes):
+        place |= _place_by_attributes(attributes)
+    mount = "-" in name and name.endswith(("-root", "-app", "-view"))
+    if "id=" in attributes or "-view" in attributes:
+        mount = mount or bool(_MOUNT.search(f" {attributes}"))
+    return place, mount
 
 
 class _PageReader:
@@ -145,39 +166,45 @@ class _PageReader:
         self._run: list[tuple[str, int]] = []
         self._room = _MOST_TEXT
         self._seen = 0  # pieces of visible text so far
+        self._before_main = -1  # those and the pictures, where <main> began
+        self._tags: dict[tuple[str, str], tuple[int, bool]] = {}  # a page repeats most of its tags
 
     def read(self, html: str) -> VisiblePage:
         markup: list[str] = []
-        at = 0
-        while token := _TOKEN.search(html, at):
-            start, end = token.span()
-            if self._room <= 0 or len(markup) > _MOST_TAGS:
-                self._page.whole, at = False, len(html)
+        at = kept = 0  # what lies between these two is markup that is not yet in the list
+        for _ in range(_MOST_TAGS):
+            token = _TOKEN.search(html, at)
+            if token is None or self._room <= 0:
                 break
+            start, end = token.span()
             if start > at and (self._run or not html[at:start].isspace()):
                 self._text(html[at:start])
+                markup.append(html[kept:at])
+                kept = start
             closing, name, attributes, comment = token.groups()
-            if comment:
-                end = html.find("-->", start + 2) + 3
-                end = end if end > 2 else len(html)
+            if closing:
+                self._end(name.lower())
             elif name:
                 name = name.lower()
-                if closing:
-                    self._end(name)
-                elif name in _RAW and not (self._open["svg"] and attributes.endswith("/")):
+                if name not in _RAW or (self._open["svg"] and attributes.endswith("/")):
+                    self._start(name, attributes)
+                else:
                     close = _RAW[name].search(html, end)
                     stop = close.start() if close else len(html)
-                    self._raw(name, attributes, html[end:stop])
-                    markup.append(html[start : stop if name == "script" else end])
-                    at = stop
-                    continue
-                else:
-                    self._start(name, attributes[:_LONGEST_ATTRIBUTES].lower())
-            markup.append(html[start:end])
+                    self._raw(name, attributes, html[end : min(stop, end + _LONGEST_TITLE)])
+                    if name != "script":
+                        markup.append(html[kept:end])
+                        kept = stop
+                    end = stop
+            elif comment:
+                end = html.find("-->", start + 2) + 3
+                end = end if end > 2 else len(html)
             at = end
-        self._text(html[at:])
+        self._page.whole = token is None
+        if self._page.whole:
+            self._text(html[at:])
         self._flush()
-        self._page.markup = "".join(markup).lower()
+        self._page.markup = "".join([*markup, html[kept:at]]).lower()
         return self._page
 
     def _text(self, text: str) -> None:
@@ -194,7 +221,7 @@ class _PageReader:
         if name == "script":
             page.scripts += "ld+json" not in attributes
         elif name == "title" and not page.title and not self._open["svg"]:
-            page.title = plain(content[:1000])
+            page.title = plain(content)
         elif name == "textarea" and "captcha" not in attributes.lower():
             page.fields += 2 * (not self._place & (HIDDEN | CHROME | NOSCRIPT))
 
@@ -203,23 +230,27 @@ class _PageReader:
             self._flush()
         elif name == "br":
             self._text(" ")
+        if name in _INERT:
+            return
         if name in _CLOSES_ITSELF and self._stack and self._stack[-1][0] == name:
             self._end(name)
-        own = _PLACE.get(name, 0)
-        if attributes and name not in _UNPLACED and _NOTABLE.search(attributes):
-            own |= _place_by_attributes(attributes)
+        known = self._tags.get((name, attributes))
+        if known is None:
+            known = self._tags[name, attributes] = _read_tag(name, attributes)
+        own, mount = known
         place = self._place | own
-        self._page.links += name == "a"
-        self._page.listings += own & QUOTED > 0
-        if name in _MEDIA and not place & (HIDDEN | NOSCRIPT):
+        if name == "a":
+            self._page.links += 1
+        elif own & QUOTED:
+            self._page.listings += 1
+        elif name in _MEDIA and not place & (HIDDEN | NOSCRIPT):
             self._page.media += 1
         elif name == "input" and not place & (HIDDEN | CHROME):
-            self._field(attributes)
+            self._field(attributes[:_LONGEST_ATTRIBUTES].lower())
         if name in _VOID or (attributes.endswith("/") and own & HIDDEN):
             return
-        mount = "-" in name and name.endswith(("-root", "-app", "-view"))
-        if "id=" in attributes or "-view" in attributes:
-            mount = mount or bool(_MOUNT.search(f" {attributes}"))
+        if name == "main":
+            self._before_main = self._seen + self._page.media
         self._stack.append((name, self._place, self._seen if mount else -1))
         self._open[name] += 1
         self._place = place
@@ -238,6 +269,8 @@ class _PageReader:
             self._flush()
         if not self._open[name]:
             return
+        if name == "main":
+            self._page.empty_main = self._before_main == self._seen + self._page.media
         while True:
             closed, self._place, mount = self._stack.pop()
             self._open[closed] -= 1
@@ -255,7 +288,7 @@ class _PageReader:
         if len(run) == 1 and not run[0][1] & QUOTED:  # the common case
             if text := plain(run[0][0]):
                 size = 0 if run[0][1] & LINK else size_of(text)
-                self._page.blocks.append(Block(text, text, run[0][1], size))
+                self._add(text, text, run[0][1], size)
             return
         shared, anywhere = -1, 0
         for _, place in run:
@@ -270,4 +303,7 @@ class _PageReader:
         if text:
             spoken = without(unseen | QUOTED) if anywhere & QUOTED else text
             size = size_of(without(unseen | LINK) if anywhere & LINK else text)
-            self._page.blocks.append(Block(text, spoken, shared, size))
+            self._add(text, spoken, shared, size)
+
+    def _add(self, text: str, spoken: str, place: int, size: int) -> None:
+        self._page.blocks.append(Block(text, spoken, place & ~_GATED, size, place >= _GATED))

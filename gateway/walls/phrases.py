@@ -22,9 +22,8 @@ _ALREADY_NORMAL = re.compile("(?!.*can not)[a-z0-9]++(?: [a-z0-9]++)*+")
 _CHOICE = re.compile(r"\(([^()]*)\)")
 _ACCENT = re.compile("[\u0300-\u036f\u064b-\u065f\u00ad\u200b-\u200f]")
 # Each choice begins with a letter, which lets the search skip ahead.
-_CONTRACTION = re.compile(
-    r"(?:can(?<!\wcan)(?:['’]t| not)|won(?<!\wwon)['’]t|n['’]t|'(?:re|ve|m|ll)|’(?:re|ve|m|ll))\b"
-)
+_CONTRACTION = re.compile(r"(?:can(?<!\wcan)(?:'t| not)|won(?<!\wwon)'t|n't|'(?:re|ve|m|ll))\b")
+_TYPOGRAPHY = (("’", "'"), *((mark, " ") for mark in "\xa0‘“”–—…©®·•»›"))
 _SPELLED_OUT = {"ca": "cannot", "wo": "will not", "re": " are", "ve": " have"}
 _SPELLED_OUT |= {"m": " am", "ll": " will"}
 _PUNCTUATION = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
@@ -47,9 +46,12 @@ Found = tuple[Phrase, int, int]  # with its start and end
 def normal(text: str) -> str:
     """`text` without case, accents, contractions or punctuation, and with a space at each end."""
     text = text.casefold()
+    if not text.isascii():  # most often for these alone, which spares it the slow steps
+        for mark, instead in _TYPOGRAPHY:
+            text = text.replace(mark, instead)
     if not text.isascii():
         text = _ACCENT.sub("", unicodedata.normalize("NFKD", text)).replace("ı", "i")
-    if "'" in text or "’" in text or "can not" in text:
+    if "'" in text or "can not" in text:
         text = _CONTRACTION.sub(lambda m: _spelled_out(m[0]), text)
     if not text.isascii():
         text = _OTHER_PUNCTUATION.sub(" ", text)
@@ -57,7 +59,7 @@ def normal(text: str) -> str:
 
 
 def _spelled_out(short: str) -> str:
-    return _SPELLED_OUT.get(short.lstrip("'’")[:2], " not")
+    return _SPELLED_OUT.get(short.lstrip("'")[:2], " not")
 
 
 def needle(phrase: str) -> str:
@@ -109,7 +111,7 @@ class Phrasebook:
 def _tells(phrase: Phrase) -> bool:
     if phrase.kind == "titles":  # one word, such as "forbidden", is too common to mean anything
         return " " in phrase.text or not phrase.text.isascii()
-    return phrase.kind in ("says", "subjects", "predicates")
+    return phrase.kind in ("says", "subjects", "predicates") or phrase.topic == "paywall"
 
 
 def _joined(found: Iterable[Found]) -> Iterator[Found]:

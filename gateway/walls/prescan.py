@@ -7,18 +7,24 @@ import re
 
 from gateway.net.codings import decode_html
 from gateway.walls.headlines import read_headline
+from gateway.walls.missing import MARK
 from gateway.walls.notices import NOTICES
-from gateway.walls.page import plain
+from gateway.walls.page import plain, unescaped
 from gateway.walls.phrases import normal, phrasebook
-from gateway.walls.rules import LONGEST_TEASER
-from gateway.walls.thresholds import Chars, Links
+from gateway.walls.teasers import DEMANDS, LONGEST_TEASER
+from gateway.walls.thresholds import Chars, Links, Pictures
 
 _ENOUGH_PROSE = 3500  # bytes; more than any rule lets a notice have
 _ENOUGH_TEXT = 6000  # of any kind, once the main heading has passed
+_UNDER_HEADING = 1500  # of that, so that a short teaser has ended
 _PLENTY_OF_TEXT = 16000
 _SOME_TEXT = 1800  # more than an empty shell may have in its menus
-_NOTICES = {*NOTICES, "paywall", "meter"}
+_NOTICES = {*NOTICES, *DEMANDS}
 _PASSWORD = re.compile(rb"""type=["']?password""")
+_MISSING = re.compile(MARK.encode())
+# From its last letters, which are rare, and only in a name for an element.
+_GATE = re.compile(rb"""wall(?<=[pP]aywall|[rR]egwall)[\w -]{0,60}+["'][\s>]""")
+_ARTICLE = b'="article"'  # Open Graph's type
 _STRIDE = 4096
 _OPENS = re.compile(rb"<(?=[sthSTH!])((?i:s(?:cript|tyle|vg)|t(?:itle|emplate)|h1|!--))")
 _CLOSES = {
@@ -46,7 +52,8 @@ class Prescan:
         self._at = 0
         self._due = _STRIDE
         self._prose = self._text = self._headlines = self._skipped = self._brackets = 0
-        self._heading = self._doubt = False
+        self._above = self._first_under = 0  # the text, and the runs, before the main heading
+        self._heading = self._article = self._doubt = False
 
     def add(self, piece: bytes) -> bool:
         """Take the next piece of the decompressed body. True once it is plainly content."""
@@ -61,7 +68,24 @@ class Prescan:
         self._due = len(self.body) + max(_STRIDE, len(self.body) - self._at)
         enough = _ENOUGH_TEXT if self._heading else _PLENTY_OF_TEXT
         plenty = self._prose >= _ENOUGH_PROSE or self._text >= enough
-        return plenty and not self._doubt and self._prose >= self._at_least
+        if not plenty or self._doubt or self._prose < self._at_least:
+            return False
+        return self._prose >= _ENOUGH_PROSE or not self._may_tease()
+
+    def _may_tease(self) -> bool:
+        """Menus made up the amount, so what is under the heading may yet end at a paywall."""
+        if not self._article:
+            return False
+        if self._text - self._above < _UNDER_HEADING:
+            return True
+        under = self._runs[self._first_under :]
+        if any(len(run) >= Chars.PARAGRAPH for runs in under for run in runs.split(b"<")):
+            self._doubt = not self._stated(under).isdisjoint(DEMANDS)
+        return self._doubt
+
+    def _stated(self, runs: list[bytes]) -> set[str]:
+        text = unescaped(decode_html(b" ".join(runs), self._content_type))
+        return phrasebook().topics_stated(normal(text))
 
     def has_no_notice(self) -> bool:
         """At the end of a page that is mostly menus or tiles: whether nothing in it is a notice."""
@@ -73,8 +97,22 @@ class Prescan:
             return False
         if self._prose < Chars.TEASER and _PASSWORD.search(self.body):
             return False
-        text = plain(decode_html(b" ".join(self._runs), self._content_type))
-        return not phrasebook().topics_stated(normal(text)) & _NOTICES
+        return not (
+            self._may_be_shell() or self._is_marked() or self._stated(self._runs) & _NOTICES
+        )
+
+    def _may_be_shell(self) -> bool:
+        wordless = not (self._heading or self._prose)
+        return wordless and self.body.count(b"<img") <= Pictures.LOGOS
+
+    def _is_marked(self) -> bool:
+        """Whether its template names it as a missing page, or it may end at a paywall."""
+        start = max(self.body.find(b"<body"), 0)
+        if _MISSING.match(self.body, start):
+            return True
+        if not (self._heading and self._prose):
+            return False
+        return bool(_GATE.search(self.body, max(self.body.find(b"<h1", start), 0)))
 
     def _scan(self) -> None:
         body, visible = self.body, []
@@ -91,13 +129,24 @@ class Prescan:
                 if _LOCKED.search(body, self._at, closes.start()):
                     self._at_least = max(self._at_least, LONGEST_TEASER)
             elif name in (b"title", b"h1"):
-                self._heading |= name == b"h1"
+                if name == b"h1" and not self._heading:
+                    self._count(visible)
+                    self._article = body.find(_ARTICLE, 0, self._at) >= 0
+                    self._heading, self._above, self._first_under = (
+                        True,
+                        self._text,
+                        len(self._runs),
+                    )
+                    visible = []
                 self._headline(closes.start())
             self._at = closes.end() - 1
         else:
             end = max(body.rfind(b"<", self._at), self._at)
             visible.append(body[self._at : end + 1])
             self._at = end
+        self._count(visible)
+
+    def _count(self, visible: list[bytearray]) -> None:
         runs = _TEXT.findall(b"".join(visible))
         text = b"<".join(runs)
         if b">" in text:  # it stood in an attribute, and the tag went on

@@ -6,21 +6,19 @@ from functools import partial
 
 from gateway.model.outcome import Outcome, Verdict, verdict_of_status
 from gateway.walls.features import PageFeatures
+from gateway.walls.missing import missing_in
 from gateway.walls.notices import NOTICES, describes, notice_of, notice_so_far
 from gateway.walls.refusals import WIDGET, refusal_in
+from gateway.walls.shells import is_all_menus, shell_in
+from gateway.walls.teasers import withheld_in
 from gateway.walls.thresholds import Chars, Links, Pictures, Scripts
 
-# The most prose beside a paywall's notice, and more if it is said twice, by signs in the markup.
-_PAYWALL_ROOM, _REPEATED_ROOM = (900, 2800, 4000), (0, 700, 1500)
-LONGEST_TEASER = _PAYWALL_ROOM[-1] + _REPEATED_ROOM[-1]
-_SHORTEST_TEASER = 100
 _SIGN_IN_FIELDS, _SIGN_IN_TERMS = 3, 2000  # beside the password; text that is mostly about it
 _TEST_MARKUP = 50_000  # the most that a lone test has
 _OBFUSCATED_NAMES = 50
 _CENSORED = 451
 _SHORTEST_CONSENT, _LONGEST_CONSENT = 130, 4000
 _CONSENT_HEADING, _CONSENT_PICTURES = 40, 3
-_SHELL_TEXT, _SHELL_MENUS, _SHELL_LINKS, _SHELL_MEDIA = 50, 1500, 5, 4
 _TEST_WORDS = (
     r"(?:(?<!re)captcha|anti-?bot|bot-?(?:check|detect)|challenge(?!-platform)|security-check)"
 )
@@ -35,17 +33,11 @@ _NAMES_WORK = re.compile("difficulty|(?<!code_)(?<!code)challenge")  # not OAuth
 _PROOF_OF_WORK = (_HASHES, _SETS_COOKIE, _NAMES_WORK)
 _RELOADS = re.compile(r"location\.reload\(|location(?:\.href)?\s*+=\s*+(?:\w++\.)?location\b")
 _RELOADS_SOON = re.compile(r"""http-equiv=["']?refresh["']?\s++content=["']?[0-5]["'\s>]""")
-_LOCKED = re.compile(
-    r"""isaccessibleforfree\\?"\s*+:\s*+\\?"?false|content_tier["']\s++content=["']locked"""
+_HEADED_BY_STATUS = re.compile(
+    r"(?i)(?:(?:http(?: error| status)?|error):? |(?=5.{0,60} error$))([45][0-5][0-9])\b"
 )
-_HEADED_BY_STATUS = re.compile(r"(?i)(?:http(?: error| status)?|error):? ([45][0-5][0-9])\b")
-_REASONS = dict(NOTICES.values())
-_BUNDLE = re.compile(r"""type=["']?module|[./-](?:bundle|chunk)[.-]""")
-_GATE = re.compile(r"""(?:class|id|data-testid)=(?:["'][^"'<>]{0,99}?)?(?:pay|reg|sub)-?wall""")
-_PAYWALL_SIGNS = {
-    "the page declares that it is not free": _LOCKED,
-    "an element is named as a paywall": _GATE,
-}
+_ACCEPTS = re.compile(r"<(?:a|form|button|input) [^<>]{0,300}?(?:accept(?!-charset)|agree)")
+_REASONS = {**dict(NOTICES.values()), Outcome.PAYWALL: "subscription"}
 
 
 def by_rules(features: PageFeatures, whole: bool) -> Verdict | None:
@@ -56,7 +48,9 @@ def by_rules(features: PageFeatures, whole: bool) -> Verdict | None:
 
 
 def _verdicts(features: PageFeatures) -> Iterator[Verdict]:
-    yield from _paywall(features)
+    if withheld := withheld_in(features):
+        outcome, evidence = withheld
+        yield _verdict(features, outcome, _REASONS[outcome], *evidence)
     yield from _sign_in_form(features)
     yield from _bare_challenge(features)
     notice = notice_of(features)
@@ -66,8 +60,15 @@ def _verdicts(features: PageFeatures) -> Iterator[Verdict]:
         yield from _shell(features)  # "Oops! JavaScript is disabled"
     yield from _notice(features, notice)
     yield from _status_page(features)
+    if why := missing_in(features):
+        yield _verdict(features, *NOTICES["missing"], why)
     yield from _consent(features)
     yield from _shell(features)
+
+
+def _shell(features: PageFeatures) -> Iterator[Verdict]:
+    if shell := shell_in(features):
+        yield _verdict(features, Outcome.NEEDS_JS, *shell)
 
 
 def _notice(features: PageFeatures, name: str | None) -> Iterator[Verdict]:
@@ -99,6 +100,8 @@ def _status_page(features: PageFeatures) -> Iterator[Verdict]:
 
 def _sign_in_form(features: PageFeatures) -> Iterator[Verdict]:
     page, topic, own = features.page, features.topics["sign_in"], features.own
+    if _is_sign_up(features):
+        yield _verdict(features, Outcome.LOGIN, "sign_in", "a sign-up form and little else")
     if features.topics["register"].title and not topic.label:
         return
     # A front page keeps a sign-in box, under a main heading, ready beside its content.
@@ -114,9 +117,18 @@ def _sign_in_form(features: PageFeatures) -> Iterator[Verdict]:
     else:  # the name is asked first, or another site does the asking
         form = "a sign-in step"
         asks = page.fields <= 2 and bool(page.fields or topic.hints)
+        titled = titled or bool(topic.mention and topic.label and page.fields == 1)
         fits = titled and asks and own <= Chars.INTRODUCTION
     if fits and not describes(features):
         yield _verdict(features, Outcome.LOGIN, "sign_in", form, *topic.evidence())
+
+
+def _is_sign_up(features: PageFeatures) -> bool:
+    """Whether it offers only to make an account, or else to sign in to one."""
+    page, topics = features.page, features.topics
+    asks = page.passwords and topics["register"].headline and topics["member"].hints
+    alone = features.own <= Chars.LONG_NOTICE and features.narrative <= Chars.SHORT_NOTICE
+    return bool(asks) and alone and features.linked <= Chars.NOTICE and page.media <= Pictures.FEW
 
 
 def _little_else(features: PageFeatures) -> bool:
@@ -128,6 +140,9 @@ def _little_else(features: PageFeatures) -> bool:
         or (topic.mention and own <= Chars.FORM_HELP)
         or (own <= _SIGN_IN_TERMS and links <= Links.FEW and topic.size >= own / 2)
     ):
+        return True
+    # The box in a site's header, over a page that is kept for those who use it.
+    if own <= Chars.LINE and features.page.scripts >= Scripts.MANY and is_all_menus(features):
         return True
     named = bool(topic.label or topic.headline or topic.mention)
     return not features.subject and (
@@ -179,27 +194,6 @@ def _bare_challenge(features: PageFeatures) -> Iterator[Verdict]:
         yield challenge("an obfuscated script and nothing else")
 
 
-def _paywall(features: PageFeatures) -> Iterator[Verdict]:
-    topic, meter, markup = (
-        features.topics["paywall"],
-        features.topics["meter"],
-        features.page.markup,
-    )
-    teases = topic.hints and features.subject and _SHORTEST_TEASER <= features.prose <= Chars.TEASER
-    if not (topic.says or meter.says or (teases and _GATE.search(markup))):
-        return
-    signs = [sign for sign, pattern in _PAYWALL_SIGNS.items() if pattern.search(markup)]
-    if not (signs or topic.size or meter.says or features.prose):  # a menu's "Subscribers only"
-        return
-    # Many sites send the whole article along with the notice, so much prose means content.
-    unsaid = Chars.TEASER if teases and signs else Chars.INTRODUCTION
-    room = _PAYWALL_ROOM[len(signs)] if topic.notice else unsaid
-    room += _REPEATED_ROOM[len(signs)] * (len(set(topic.says)) > 1)
-    if features.prose <= room and (signs or not describes(features)):
-        said = topic.evidence() + meter.evidence()
-        yield _verdict(features, Outcome.PAYWALL, "subscription", *said, *signs)
-
-
 def _consent(features: PageFeatures) -> Iterator[Verdict]:
     topic, page = features.topics["consent"], features.page
     rest = features.own - topic.size
@@ -221,38 +215,13 @@ def _consent(features: PageFeatures) -> Iterator[Verdict]:
         and topic.size >= _SHORTEST_CONSENT
         and not page.fields
     )
+    # A link may do for the button, where the title names cookies and the page has no way on.
+    announced = announced or (
+        topic.opens
+        and page.links <= Links.FEW
+        and "cookie" in page.title.lower()
+        and bool(_ACCEPTS.search(page.markup))
+    )
     room = max(topic.size // 2, Chars.LINE) + Chars.SHORT_NOTICE * bool(topic.title)
     if (announced and rest <= room) or (alone and choice):
         yield _verdict(features, Outcome.CONSENT, "consent_page", *topic.evidence())
-
-
-def _shell(features: PageFeatures) -> Iterator[Verdict]:
-    page, around, notice = features.page, features.around, features.topics["scripts"].says
-    # A line or two in <noscript> is an apology. More than that is the content.
-    own = features.own - (features.fallback if features.fallback <= Chars.APOLOGY else 0)
-    waiting = notice or features.topics["loading"].hints or page.empty_mount
-    vacant = page.empty_mount and not (own or around or page.media)
-    if not (page.scripts or notice or vacant) or page.passwords or page.has_form:
-        return
-    if page.empty_mount and not page.filled_mount:
-        room = Chars.APOLOGY if notice else Chars.CAPTION
-        fits = own <= room and around <= _SHELL_MENUS and page.links <= Links.FRONT_PAGE
-    elif own:
-        fits = bool(notice) and own <= _SHELL_TEXT and around <= Chars.SHORT_NOTICE
-        fits = fits and not page.filled_mount
-    else:
-        fits = (bool(waiting) and around <= Chars.SHORT_NOTICE) or _only_scripts(features)
-    if fits and features.hidden <= (Chars.LONG_NOTICE if notice else Chars.NOTICE):
-        why = f'text says "{notice[0]}"' if notice else "scripts, and nothing to read"
-        yield _verdict(features, Outcome.NEEDS_JS, "empty_shell", why)
-
-
-def _only_scripts(features: PageFeatures) -> bool:
-    """Whether a page with no text has nothing else to show either."""
-    page, around = features.page, features.around
-    if (page.fields and not features.fallback) or (features.linked and page.scripts < Scripts.FEW):
-        return False
-    if page.scripts >= Scripts.MANY and not features.linked:
-        return around <= Chars.CAPTION and page.media <= _SHELL_MEDIA and page.links <= _SHELL_LINKS
-    spinners = Pictures.LOGOS if _BUNDLE.search(page.markup) else 0  # else they are the content
-    return around <= Chars.BUTTON and page.media <= spinners and page.links <= Links.STRAY

@@ -6,7 +6,7 @@ from gateway.walls.classifier import Classifier
 from gateway.walls.prescan import Prescan
 from gateway.walls.signatures import Head
 
-_STEP = 8192
+_STEP = 16384
 _BLANK = b"\xef\xbb\xbf \t\r\n"
 
 

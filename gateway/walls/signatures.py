@@ -14,6 +14,7 @@ from gateway.walls.features import PageFeatures
 from gateway.walls.phrases import needle, normal
 from gateway.walls.thresholds import Chars
 
+_FEW_MARKERS = 4  # looking for each of these is quicker than one search for all
 _BARE = 500  # a signature that allows less own text than this needs a bare page
 
 
@@ -61,30 +62,37 @@ class Signatures:
 
     def of_page(self, head: Head, features: PageFeatures, whole: bool) -> Verdict | None:
         page = features.page
-        if features.own > self.max_text:
-            return None
-        markup = page.markup.encode(errors="replace")  # a rendered page may hold a lone surrogate
-        found = self._search.find_matches_as_indexes(markup, overlapping=True)
-        markers = {self._markers[index] for index, _, _ in found}
+        fitting = [one for one in self._of_pages if features.own <= one[0].max_text]
+        markers = self._markers_in(page.markup, [entry for entry, _, _ in fitting])
         bare = features.around <= Chars.SHORT_NOTICE and features.hidden <= Chars.LONGEST_NOTICE
         bare = bare and whole and not page.has_form
         title = normal(page.title)
-        text = normal(" ".join(features.spoken))
-        for entry, titles, texts in self._of_pages:
-            if features.own > entry.max_text or not _fits(entry, head):
+        for entry, titles, texts in fitting:
+            marked = [one.lower() in markers for one in entry.markup]
+            titled = [one in title for one in titles]
+            if (marked and not any(marked)) or (titled and not any(titled)):
                 continue
             # Real pages carry vendors' scripts too: some signatures rest on there being no more.
             if (entry.max_text < _BARE and not bare) or (entry.max_text == 0 and page.empty_mount):
                 continue
-            tests = (
-                ("title says", entry.title, [one in title for one in titles]),
-                ("text says", entry.text, [one in text for one in texts]),
-                ("markup has", entry.markup, [one.lower() in markers for one in entry.markup]),
-            )
-            if all(any(hits) for _, wanted, hits in tests if wanted):
+            said = [one in features.speech for one in texts]
+            if _fits(entry, head) and (not said or any(said)):
+                tests = (
+                    ("title says", entry.title, titled),
+                    ("text says", entry.text, said),
+                    ("markup has", entry.markup, marked),
+                )
                 seen = [f'{how} "{ones[hits.index(True)]}"' for how, ones, hits in tests if ones]
                 return _verdict(entry, head, *seen)
         return None
+
+    def _markers_in(self, markup: str, entries: list[Signature]) -> set[str]:
+        wanted = {marker.lower() for entry in entries for marker in entry.markup}
+        if len(wanted) <= _FEW_MARKERS:
+            return {marker for marker in wanted if marker in markup}
+        encoded = markup.encode(errors="replace")  # a rendered page may hold a lone surrogate
+        found = self._search.find_matches_as_indexes(encoded, overlapping=True)
+        return {self._markers[index] for index, _, _ in found}
 
 
 def _fits(entry: Signature, head: Head) -> bool:

@@ -100,3 +100,10 @@ def test_without_a_browser_auto_says_what_to_install(gateway, origin):
     assert "no browser" in problem["note"] and problem["mend"]
     problem = gateway.api().post("/v1/fetch", json={**asked, "render": "always"}).json()
     assert (problem["outcome"], problem["reason"]) == ("error", "no_browser")
+
+
+async def test_a_page_of_menus_is_rendered_and_then_given_as_it_is(rig, origin):
+    rig.html = '<p><a href="/hours">Opening hours</a></p>' * 5 + "<script></script>" * 9
+    page = await rig.fetch(origin.page("/menus", rig.html), format="text")
+    assert page.rendered
+    assert "Opening hours" in page.text

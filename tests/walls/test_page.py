@@ -12,6 +12,12 @@ from tests.walls.pages import CLASSIFIER, head, judge
 HOSTILE = [
     *("<", "<a", "<a ", '<a b="', "<a b= ", "<div>", "<b><p>", "</x>", "<!--", "<!", ">", "> "),
     *("<script>", "<script></script>", "<svg><title>", "<h1>", "<h1>404</h1>", "<img ", "a."),
+    *(
+        "<main></main>",
+        "<h1>a</h1><p class=paywall>subscribe",
+        "<h2>page not found",
+        "<body class=",
+    ),
     *("&#1", "&", "“", "' ", "<p>access denied ", "<p>loading", '<i class="', "\ufdfa", " "),
 ]
 

@@ -15,7 +15,7 @@ HOP_BY_HOP = ("connection", "content-length", "transfer-encoding", "keep-alive")
 def check(pairs):
     walls, flagged, false, false_walls = (count / total for count, total in rates(pairs).values())
     assert walls >= 0.95
-    assert flagged >= 0.85
+    assert flagged >= 0.92
     assert false <= 0.005
     assert false_walls == 0
 
@@ -33,4 +33,5 @@ def test_through_the_proxy(gateway, origin):
 
 
 def test_whole_pages():
-    check([(case.label, as_fetch(CLASSIFIER, case).outcome.value) for case in load(FOLDER)])
+    cases = [case for folder in (FOLDER, FOLDER.with_name("walls-2")) for case in load(folder)]
+    check([(case.label, as_fetch(CLASSIFIER, case).outcome.value) for case in cases])

@@ -97,6 +97,11 @@ PAGES = {
     "testcookie-challenge": inline("var x = toHex(slowAES.decrypt(c, 2, a, b));"),
     "yandex-captcha": '<form action="/checkcaptcha?key=1"></form>',
     "google-sorry": page("https://google.test/search", '<form id="captcha-form"></form>IP: ::1'),
+    "google-forbidden": page(
+        "Error 403 (Forbidden)!!1",
+        "<p>Your client does not have permission to get URL <code>/search</code></p>"
+        + f"<p>For example, send us this:</p><blockquote>{'aGVsbG8 ' * 600}</blockquote>",
+    ),
     "google-script-check": '<noscript><a href="/httpservice/retry/enablejs">here</a></noscript>',
     "google-consent": page("Innan du går till Google", '<form action="https://consent.google.se">'),
     "yahoo-consent": '<form class="consent-form"><p>Yahoo och dess partner</p></form>',

@@ -1,0 +1,153 @@
+"""The start of an article, then a demand to pay or to sign up for the rest.
+
+Many sites send the whole article along with the demand, or keep the demand ready on every page.
+So each sign that the text is withheld lets the teaser be longer, and none is enough alone.
+"""
+
+import re
+from typing import NamedTuple
+
+from gateway.model.outcome import Outcome
+from gateway.walls.features import Line, PageFeatures
+from gateway.walls.notices import describes, explains, is_dated
+from gateway.walls.page import GATE, H1
+from gateway.walls.thresholds import Chars
+
+# The most prose beside a paywall's notice, and more if it is said twice, by signs in the markup.
+_ROOM, _REPEATED_ROOM = (900, 2800, 4000), (0, 700, 1500)
+LONGEST_TEASER = _ROOM[-1] + _REPEATED_ROOM[-1]
+# The longest teaser that ends at a demand, by points: one for each sign, two if it is in words.
+_LEAD_ROOM = (0, 0, 1500, 2800, 4000)
+_SHORTEST = 100
+_NEAR = 8  # lines between a teaser's last paragraph and the demand
+_AFTER = 900  # prose after the demand that may be offers and other stories; more is the article
+_LETTERS_A_WORD, _SHOWN_SHARE = 6, 0.4
+_FREE = re.compile(r"""isaccessibleforfree\\?"\s*+:\s*+\\?"?(true|false)""")
+_TIER = re.compile(r"""content_tier["']\s++content=["'](locked|free)""")
+_GATE = re.compile(rf"""(?:class|id|data-testid)=(?:["'][^"'<>]{{0,99}}?)?(?:{GATE})""")
+_WORD_COUNT = re.compile(r""""wordcount"\s*+:\s*+"?([0-9]{1,6})""")
+_NOT_TEXT = re.compile("videoobject|audioobject|imagegallery|<video|<audio")
+_DECLARED, _NAMED = "the page declares that it is not free", "an element is named as a paywall"
+_BREAKS_OFF, _SHORTENED = "the text breaks off", "it declares many more words than it shows"
+DEMANDS = ("paywall", "meter", "sign_up")
+_BADGES = 3  # a phrase that a page repeats so often marks other stories
+_TRAILS_OFF = ("...", "…", "[…]", "[...]", "(…)", "(...)")
+
+
+class Withheld(NamedTuple):
+    """What would open the rest of the page, and how that is known."""
+
+    outcome: Outcome
+    evidence: list[str]
+
+
+def withheld_in(features: PageFeatures) -> Withheld | None:
+    if features.prose > LONGEST_TEASER + _AFTER:
+        return None
+    markup = features.page.markup
+    access = {*_FREE.findall(markup), *_TIER.findall(markup)}
+    locked = bool(access & {"false", "locked"})
+    return (
+        _by_notice(features, locked)
+        or _by_ending(features, locked, free=bool(access) and not locked)
+        or (_by_declaration(features) if locked else None)
+    )
+
+
+def _by_notice(features: PageFeatures, locked: bool) -> Withheld | None:
+    """A paywall's notice, anywhere on a page with little prose."""
+    topic, meter = features.topics["paywall"], features.topics["meter"]
+    markup = features.page.markup
+    teases = topic.hints and features.subject and _SHORTEST <= features.prose <= Chars.TEASER
+    if not (topic.says or meter.says or (teases and _GATE.search(markup))):
+        return None
+    signs = [_DECLARED] * locked + [_NAMED] * bool(_GATE.search(markup))
+    if not (signs or topic.size or meter.says or features.prose):  # a menu's "Subscribers only"
+        return None
+    unsaid = Chars.TEASER if teases and signs else Chars.INTRODUCTION
+    room = _ROOM[len(signs)] if topic.notice else unsaid
+    room += _REPEATED_ROOM[len(signs)] * (len(set(topic.says)) > 1)
+    if features.prose <= room and (signs or not describes(features)):
+        return Withheld(Outcome.PAYWALL, topic.evidence() + meter.evidence() + signs)
+    return None
+
+
+def _by_ending(features: PageFeatures, locked: bool, free: bool) -> Withheld | None:
+    """The text under the main heading stops at a demand, whatever else is on the page."""
+    lines = features.lines
+    start = next((n for n, line in enumerate(lines) if line.block.place & H1), None)
+    if start is None or explains(features):
+        return None
+    lead, last, left = 0, start, sum(line.block.size * line.narrates for line in lines[start:])
+    for n, line in enumerate(lines[start + 1 :], start + 1):
+        left -= line.block.size * line.narrates
+        if not _is_demand(line, locked):
+            if line.block.size >= Chars.LINE or _trails_off(line):
+                lead, last = lead + line.block.size, n
+        elif lead >= Chars.LINE and n - last <= _NEAR and left <= _AFTER:
+            if free and not (line.block.gated and line.says(*DEMANDS)):
+                return None
+            return _weigh(features, lines[n : n + _NEAR], lead, lines[last], locked)
+    return None
+
+
+def _is_demand(line: Line, locked: bool) -> bool:
+    if line.block.size > Chars.NOTICE or not line.found:
+        return False
+    if not (line.block.size or line.block.gated or line.hints("offer")):  # another story's link
+        return False
+    offers = (line.block.gated or locked) and not line.narrates and line.hints("offer")
+    return bool(offers or line.hints("paywall") or line.says("meter", "sign_up"))
+
+
+def _trails_off(line: Line) -> bool:
+    return line.block.size >= Chars.BUTTON and line.block.text.endswith(_TRAILS_OFF)
+
+
+def _weigh(
+    features: PageFeatures, demand: list[Line], lead: int, last: Line, locked: bool
+) -> Withheld | None:
+    said = next(filter(None, (line.says(*DEMANDS) for line in demand)), None)
+    gated = any(line.block.gated for line in demand)
+    if said and not (locked or gated) and _is_badge(features, said[0].text):
+        return None
+    signs = {
+        _DECLARED: locked,
+        _NAMED: gated,
+        _BREAKS_OFF: _trails_off(last),
+        _SHORTENED: _is_shortened(features),
+    }
+    evidence = [sign for sign, holds in signs.items() if holds]
+    # A bare offer to subscribe follows whole articles too. "Already a subscriber?" seldom does.
+    pointed = gated or any(line.hints("paywall") for line in demand)
+    points = len(evidence) + (2 if said else pointed)
+    if lead > _LEAD_ROOM[min(points, len(_LEAD_ROOM) - 1)]:
+        return None
+    phrase = said[0].text if said else demand[0].hints("paywall") or demand[0].hints("offer")
+    outcome = Outcome.LOGIN if said and said[0].topic == "sign_up" else Outcome.PAYWALL
+    return Withheld(outcome, [f'after {lead} characters, text says "{phrase}"', *evidence])
+
+
+def _by_declaration(features: PageFeatures) -> Withheld | None:
+    """An article that says that it is not free and is plainly cut. A script adds the demand."""
+    markup, prose = features.page.markup, features.prose
+    if not (_SHORTEST <= prose <= Chars.SITE_FRAME and features.subject):
+        return None
+    paragraphs = [line for line in features.lines if line.block.size >= Chars.PARAGRAPH]
+    if _is_shortened(features):
+        return Withheld(Outcome.PAYWALL, [_DECLARED, _SHORTENED])
+    if [line for line in paragraphs if _trails_off(line)] == paragraphs[-1:]:
+        return Withheld(Outcome.PAYWALL, [_DECLARED, _BREAKS_OFF])
+    short = prose <= Chars.INTRODUCTION and features.own <= Chars.TEASER
+    if short and is_dated(features) and not _NOT_TEXT.search(markup):
+        return Withheld(Outcome.PAYWALL, [_DECLARED, "it shows only a few lines"])
+    return None
+
+
+def _is_shortened(features: PageFeatures) -> bool:
+    count = _WORD_COUNT.search(features.page.markup)
+    return bool(count and features.own < int(count[1]) * _LETTERS_A_WORD * _SHOWN_SHARE)
+
+
+def _is_badge(features: PageFeatures, phrase: str) -> bool:
+    return features.topics["paywall"].says.count(phrase) >= _BADGES

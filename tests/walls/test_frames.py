@@ -1,0 +1,117 @@
+"""What stands in place of content inside a site's usual frame, and real pages that look like it."""
+
+import pytest
+
+from tests.walls.pages import MENU, PARAGRAPH, judge, page
+
+SCRIPTS = '<script src="/part.js"></script>' * 16
+STORIES = "".join(f"<h3>Story {n}</h3><p>{'A line on another story. ' * 4}</p>" for n in range(8))
+HEADING = "<h1>The spring flood</h1>"
+CUT = "<p>When the water had gone down, the farmers found that...</p>"
+GATE = '<div class="article-paywall"><p>Únete. Suscríbete por 1 €</p></div>'
+SIGN_UP = '<form><input type="email"><input name="name"><input type="password"></form>'
+
+
+def data(fields):
+    return f'<script type="application/ld+json">{{"datePublished": "2026", {fields}}}</script>'
+
+
+LOCKED, FREE = (data(f'"isAccessibleForFree": {free}') for free in ("false", "true"))
+
+
+def article(body, head=""):
+    kind = '<meta property="og:type" content="article">'
+    return page("The spring flood | News", kind + head + MENU * 3 + HEADING + body + STORIES)
+
+
+def framed(title, body):
+    return page(title, MENU + body + SCRIPTS)
+
+
+NOT_CONTENT = {
+    "paywall": {
+        "a demand after big menus": article(PARAGRAPH * 7 + "<p>Subscribe to read the rest.</p>"),
+        "a demand that is a link": article(PARAGRAPH * 7 + "<a>Subscribe to keep reading</a>"),
+        "an offer in a paywall": page("Flood", MENU + HEADING + PARAGRAPH * 7 + GATE),
+        "a paywall in a side box": article(PARAGRAPH * 7 + f"<aside>{GATE}</aside>", LOCKED),
+        "a cut and a question": article(PARAGRAPH * 7 + CUT + "<p>Already a subscriber?</p>"),
+        "fewer words than declared": article(PARAGRAPH * 6, LOCKED + data('"wordCount": 1900')),
+        "a few lines, not free": page("Flood", LOCKED + MENU + HEADING + PARAGRAPH * 2),
+    },
+    "login": {
+        "a teaser": article(PARAGRAPH * 7 + "<p>Regístrate gratis para seguir leyendo</p>"),
+        "a post": page("A post", "<p>To see more from Ann on Club, log in.</p>"),
+        "a sign-up form": page(
+            "Sign up | Club", f"<h1>Meet your peers</h1>{SIGN_UP}<p>Already a member? Sign in</p>"
+        ),
+        "only a header's box": page(
+            "A post", '<input type="password">' + "<p><a>Some language</a>" * 45 + SCRIPTS
+        ),
+    },
+    "not_found": {
+        "by its template": '<body class="home error404">'
+        + framed("Duka", "<h1>Ukurasa haupo hapa</h1>" + PARAGRAPH * 3),
+        "on a site of docs": framed(
+            "Page not found | Kettle Docs", "<h1>Page not found</h1>" + STORIES
+        ),
+        "of any thing": page("Blog not found", "<h1>Blog not found</h1><p>The name is free.</p>"),
+        "under a slogan": framed(
+            "Events",
+            "<h1>The best events in town</h1><h1>Sorry! This event no longer exists</h1>"
+            + PARAGRAPH * 3,
+        ),
+        "in Czech": framed("Obchod", "<p>Stránka, kterou hledáte, bohužel neexistuje.</p>"),
+        "in Japanese": framed("ニュース", "<p>指定されたURLは存在しませんでした。</p>"),
+    },
+    "needs_js": {
+        "an empty main": framed("Kettle", "<main><div></div></main>"),
+        "menus alone": framed("Kettle", "<div></div>"),
+        "menus and a wait": framed("Kettle", "<p>Basket</p><p>Loading…</p>"),
+    },
+    "consent": {
+        "a link to accept": page(
+            "Cookies op Krant",
+            "<h1>Welkom bij de Krant</h1><p>De Krant gebruikt cookies voor advertenties.</p>"
+            '<a href="/acceptCookies">Ga door</a>',
+        ),
+    },
+    "error": {
+        "a status": page("525 Origin Handshake Error", "<h1>525 Origin Handshake Error</h1>")
+    },
+}
+CONTENT = {
+    "a whole article, not free": article(PARAGRAPH * 12, LOCKED),
+    "a whole article and an offer": article(PARAGRAPH * 7 + "<p>Subscribe today</p>", LOCKED),
+    "a long article and a spare paywall": article(PARAGRAPH * 14 + GATE),
+    "a free article and a spare paywall": article(PARAGRAPH * 7 + GATE, FREE),
+    "an article that goes on": article(PARAGRAPH * 2 + GATE + PARAGRAPH * 9),
+    "a film, not free": page("Flood", LOCKED + HEADING + "<video></video>" + PARAGRAPH * 2),
+    "badges on other stories": article(PARAGRAPH * 7 + "<p>Subscribers only</p>" * 3),
+    "an account for comments": page("Beer", "<p>Good.</p><p>You must be logged in to comment.</p>"),
+    "a spare notice": framed(
+        "Steel kettle | Shop", "<h1>Steel kettle</h1><p>£9</p><h2>Page not found</h2>"
+    ),
+    "an apology": framed("Shop", "<p>We are sorry, but we have sold all of the red ones.</p>"),
+    "a numbered post": '<body class="postid-404736 node-404">' + framed("Post", PARAGRAPH),
+    "a car": framed("Peugeot 404 | Cars", "<h1>Peugeot 404</h1><p>One owner.</p>"),
+    "news of a search": page(
+        "Missing walker not found | News", "<h1>Missing walker not found</h1>" + PARAGRAPH * 3
+    ),
+    "headlines": framed("News", "<p><a>The river rose through the night again</a>" * 9),
+    "a gallery": framed("Herons", "<main>" + '<img src="/heron.jpg">' * 9 + "</main>"),
+    "text in a side box": framed("Notes", f'<div class="sidebar">{PARAGRAPH * 3}</div>'),
+}
+
+
+@pytest.mark.parametrize(
+    ("outcome", "name"),
+    [(outcome, name) for outcome in NOT_CONTENT for name in NOT_CONTENT[outcome]],
+)
+def test_what_is_not_content(outcome, name):
+    assert judge(NOT_CONTENT[outcome][name]).outcome == outcome
+
+
+@pytest.mark.parametrize("name", CONTENT)
+def test_content(name):
+    verdict = judge(CONTENT[name])
+    assert verdict.outcome == "ok", verdict.evidence
