@@ -115,9 +115,9 @@ def _tells(line: Line) -> bool:
 
 def _has_own_subject(features: PageFeatures, notices: list[Line]) -> bool:
     """A page whose title and heading agree on something else only keeps the notice ready."""
-    title = normal(features.page.title)
+    title, known = normal(features.page.title), {line.block.text for line in notices}
     for line in features.lines:
-        if line.block.place & (H1 | H2) and not any(line is notice for notice in notices):
+        if line.block.place & (H1 | H2) and line.block.text not in known:
             heading = normal(line.block.text)
             named = len(heading.split()) >= _NAME_WORDS or line.block.place & H1
             if named and line.block.size and heading in title:

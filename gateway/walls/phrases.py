@@ -92,19 +92,20 @@ class Phrasebook:
                 for text in expand(";".join(languages.values())):
                     meanings.setdefault(needle(text), []).append(Phrase(topic, kind, text))
         self._meanings = list(meanings.values())
+        self._telling = [tuple(filter(_tells, phrases)) for phrases in self._meanings]
         self._search = AhoCorasick(list(meanings), store_patterns=False)
 
     def find(self, text: str) -> list[Found]:
         """Every phrase in normal `text`, in the order of their ends."""
         found = self._search.find_matches_as_indexes(text, overlapping=True)
-        return list(
-            _joined((one, start, end) for n, start, end in found for one in self._meanings[n])
-        )
+        if not found:
+            return []
+        return list(_joined([(one, a, b) for n, a, b in found for one in self._meanings[n]]))
 
     def topics_stated(self, text: str) -> set[str]:
         """The topics of the statements, and of the longer titles, in normal `text`."""
         found = self._search.find_matches_as_indexes(text, overlapping=True)
-        stated = [(one, a, b) for n, a, b in found for one in self._meanings[n] if _tells(one)]
+        stated = [(one, a, b) for n, a, b in found for one in self._telling[n]]
         return {one.topic for one, _, _ in _joined(stated)}
 
 

@@ -151,6 +151,8 @@ class Prescan:
         text = b"<".join(runs)
         if b">" in text:  # it stood in an attribute, and the tag went on
             text = b"<".join([run.rpartition(b">")[2] for run in runs])
+        if not text:  # a stretch of scripts and styles
+            return
         text = _SPACES.sub(b" ", text.translate(_BLANKS).strip())
         self._runs.append(text)
         self._text += len(text) - text.count(b"<")
