@@ -21,6 +21,7 @@ _DECLARED = (
     'meta[property="og:type"][content="article" i], meta[property="article:published_time"],'
     ' [itemtype$="Article"], [itemtype$="BlogPosting"], [itemprop="articleBody"]'
 )
+_SPAN = re.compile(r' (?:col|row)span="[^"<>]*"')
 _INDEX = 8  # links
 _BESIDE = re.compile(r"side|rail|menu|nav|head|foot|right|left|secondary|more|read", re.IGNORECASE)
 _FLOW = {"p", "h2", "h3", "h4", "pre", "dl", "blockquote"}
@@ -39,7 +40,8 @@ def trim_to_article(tree: LexborHTMLParser, region: LexborNode) -> bool:
     total = length(region)
     if not _SHORTEST <= total <= _LONGEST:
         return False
-    page = f"<html><body>{region.html}</body></html>"
+    # trafilatura would fill in every cell that a span covers, which can be millions.
+    page = _SPAN.sub("", f"<html><body>{region.html}</body></html>")
     found = "".join((trafilatura.extract(page, fast=True) or "").split())
     weights, prose = _weigh(region, found)
     declared = tree.css_first(_DECLARED) is not None
@@ -47,7 +49,8 @@ def trim_to_article(tree: LexborHTMLParser, region: LexborNode) -> bool:
         return False
     _trim_around(region, weights, declared, vouched=region.tag != "body")
     named = [node for node in region.css("div, aside, section, ul, form, p") if _is_clutter(node)]
-    drop([node for node in named if not weights[node.mem_id] and not _is_precious(node)])
+    idle = [node for node in named if not weights[node.mem_id] and not _is_precious(node)]
+    drop([node for node in idle if not _is_statement(node, vouched=False)])
     return True
 
 
@@ -104,13 +107,16 @@ def _is_index(node: LexborNode) -> bool:
 def _is_statement(node: LexborNode, vouched: bool) -> bool:
     """Whether it says something of its own, however briefly, and is no list of other pages."""
     names = f"{node.id} {node.attrs.get('class')} {node.attrs.get('role')}".lower()
-    if _is_clutter(node) or node.tag in ("header", "footer", "form"):
-        return False
+    size = length(node)
+    if _NOTICE.search(names) and size < _SHORTEST and len(node.css("a")) < 3:
+        return True
     links = sum(map(length, node.css(f"a[href]:not([{NAMED}] *)")))
-    if links > length(node) / 3:
+    if _is_clutter(node) or links > size / 3:
         return False
-    told = _NOTICE.search(names) or node.css_first(f"[role=alert], [{NAMED}]")
-    return vouched or bool(told or (length(node) < _SHORTEST and _PRICE.search(node.text())))
+    if _NOTICE.search(names) or node.css_first(f"[{NAMED}]"):
+        return True
+    priced = size < _SHORTEST and _PRICE.search(node.text())
+    return bool(priced) or (vouched and node.tag not in ("footer", "form"))
 
 
 def _is_precious(node: LexborNode) -> bool:

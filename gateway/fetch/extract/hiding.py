@@ -20,7 +20,7 @@ _LENGTH = re.compile(rf"({_NUMBER})([a-z%]*)")
 _PIXELS = {"": 1, "px": 1, "pt": 1.33, "em": 16, "rem": 16, "ch": 8, "ex": 8, "cm": 38, "mm": 3.8}
 _PIXELS |= {"in": 96, "pc": 16, "vw": 12.8, "vh": 10}
 _FONT_SIZE = re.compile(rf"(?:^|\s)(0|{_NUMBER}[a-z%]+)(?:[\s/]|$)")
-_FUNCTION = re.compile(r"([a-z3]+)\(([^()]*)\)")
+_FUNCTION = re.compile(r"\b([a-z3]+)\(([^()]*)\)")
 _CLIPPED_AWAY = re.compile(
     r"inset\(\s*(?:[5-9]\d|100)%\s*\)|circle\(\s*0[a-z%]*[\s)]|polygon\([0px%,\s]*\)"
 )

@@ -132,6 +132,36 @@ def _edge(node: LexborNode, side: str) -> str:
     return ""
 
 
+def write_values(body: LexborNode) -> None:
+    """Write out what fields hold, and the numbers of lists that do not just count up."""
+    for field in body.css("input[value]:is(:not([type]), [type=text], [type=number], [type=date])"):
+        if value := one_line(field.attrs.get("value") or ""):
+            field.replace_with(f" [{value[: 2 * _SHORT]}] ")
+    for option in body.css("select option[selected]"):
+        option.insert_child(" (selected)")
+    for option in body.css("select option:not(:last-child)"):
+        option.insert_child(";")
+    for gauge in body.css("progress[value]:empty, meter[value]:empty"):
+        gauge.replace_with(one_line(f"{gauge.attrs['value']} of {gauge.attrs.get('max') or 1}"))
+    for numbered in reversed(body.css("ol:is([reversed], :has(> li[value]))")):
+        items = [item for item in numbered.iter() if item.tag == "li"]
+        step = -1 if "reversed" in numbered.attrs else 1
+        number = _integer(numbered, "start", len(items) if step < 0 else 1)
+        bullets = numbered.parser.create_node("ul")
+        for item in items:
+            number = _integer(item, "value", number)
+            if item.first_child:
+                item.first_child.insert_before(f"({number}) ")
+            bullets.insert_child(item)
+            number += step
+        numbered.replace_with(bullets)
+
+
+def _integer(node: LexborNode, name: str, otherwise: int) -> int:
+    given = re.fullmatch(r"\s*(-?[0-9]{1,9})\s*", node.attrs.get(name) or "")
+    return int(given[1]) if given else otherwise
+
+
 def name_icons(body: LexborNode) -> None:
     """Put each icon's label in its place, and in a cell its name if it has no label."""
     controls = {node.mem_id for node in body.css(":is(a, button) :is(svg, [role=img])")}

@@ -12,7 +12,7 @@ from gateway.fetch.extract.embedded import attach_roots, name_frames, name_missi
 from gateway.fetch.extract.formulas import write_formulas
 from gateway.fetch.extract.forwarding import STUB, refresh_address, script_address
 from gateway.fetch.extract.links import absolute, is_on_page, one_line, with_links
-from gateway.fetch.extract.marks import mark_type, name_icons
+from gateway.fetch.extract.marks import mark_type, name_icons, write_values
 from gateway.fetch.extract.regions import drop, length, main_region, place_streamed
 from gateway.fetch.extract.styles import Styles
 from gateway.fetch.extract.unseen import drop_unseen
@@ -75,6 +75,7 @@ def _as_seen(tree: LexborHTMLParser, body: LexborNode, scripted: bool) -> int:
     hidden = drop_unseen(body, styles, scripted=scripted)
     mark_type(body, styles)
     name_icons(body)
+    write_values(body)
     drop(body.css("svg, canvas"))
     return hidden
 

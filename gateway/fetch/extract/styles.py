@@ -120,12 +120,15 @@ class Styles:
 
     def _select(self, selector: str, scope: LexborNode | None, root: LexborNode) -> list[int]:
         found: list[int] = []
-        if self._visits < 0:
+        simple = scope is None and _SIMPLE.fullmatch(selector)
+        searches = selector.count("~") + selector.count(":has(")  # each may scan many others
+        cost = 0 if simple else self._elements * (1 + self._elements // 200) ** min(searches, 3)
+        if cost > self._visits:
             self.partial = True
-        elif scope is None and _SIMPLE.fullmatch(selector):
+        elif simple:
             found = self._named.get(selector if selector[0] in ".#" else selector.lower(), [])
         elif selector and "::" not in selector:
-            self._visits -= self._elements * (1 + 20 * selector.count(":has("))
+            self._visits -= cost
             with suppress(SelectolaxError):
                 found = [node.mem_id for node in (scope or root).css(selector)]
         self._visits -= _PER_MATCH * len(found)

@@ -7,7 +7,7 @@ from gateway.fetch.extract.regions import length
 _PARTS = {"thead", "tbody", "tfoot", "tr", "td", "th", "caption"}
 _BLOCKS = "p, div, ul, ol, li, dl, dt, dd, br, h1, h2, h3, h4, h5, h6, blockquote"
 _SHORT_CELL = 200  # characters
-_WIDEST = 50  # columns that one cell may span
+_WIDEST = 50  # columns in which spans count
 _BREAK = LexborHTMLParser("<p></p>")
 _Rows = list[list[LexborNode]]
 
@@ -129,9 +129,11 @@ def _spread(table: LexborNode, rows: _Rows) -> None:
                 elif row[0].parent:
                     row[0].parent.insert_child(filler)
                 column, spare = column + 1, spare - 1
-            if cell is None or spare <= 0:
+            if cell is None:
                 break
             across, down = min(_span(cell, "colspan"), _WIDEST), _span(cell, "rowspan")
+            if spare <= 0 or column > _WIDEST:
+                continue
             text = " ".join(cell.text(separator=" ").split()) if across * down > 1 else ""
             text = text if len(text) < _SHORT_CELL / 2 else ""
             # A cell across the whole row is a caption, and is said once.

@@ -29,7 +29,6 @@ _LABELLED = {"a", "button", "label", "legend", "caption", "th", "td", "h1", "h2"
 _PLAIN = {"p", "span", "font", "div", "small"}
 _LABEL = 50  # characters, without spaces
 _CONTENT = 300  # characters; less that is hidden is never taken for the page's content
-_ARTICLE = "h1, h2 ~ p ~ p ~ p"
 _NONE: Style = {}
 
 
@@ -80,7 +79,7 @@ class _Survey:
         bare = self._total - sum(sizes) < (200 if self._scripted else 20) and sum(sizes) > _CONTENT
         for (node, ink), size in zip(waiting, sizes, strict=True):
             most = size > max(self._total / 2, _CONTENT)
-            if bare or (self._scripted and (most or node.css_first(_ARTICLE))):
+            if bare or (self._scripted and (most or _is_article(node))):
                 self._walk(node, ink)  # it is the content, waiting for a script
             else:
                 self.unseen.append(node)
@@ -204,6 +203,10 @@ class _Survey:
             return False
         asks = before.text().strip().endswith(("?", "\uff1f"))
         return asks or bool(_FOLDED.search(_names(before)) or before.css_first(_CONTROL))
+
+
+def _is_article(node: LexborNode) -> bool:
+    return bool(node.css_first("h1") or (node.css_first("h2") and len(node.css("p")) > 2))
 
 
 def _names(node: LexborNode) -> str:

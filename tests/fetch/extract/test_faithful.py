@@ -57,6 +57,10 @@ SAID = [
     ("<object data=/a.pdf></object>", "[Embedded file not included: https://a.test/a.pdf]"),
     ("<turbo-frame src=/r loading=lazy></turbo-frame>", "[Section not included: https://a.test/r]"),
     ("<img src=data:, alt=5>12 votes", "5 12 votes"),
+    ("<ol reversed><li>Pear<li>Plum</ol>", "(2) Pear - (1) Plum"),
+    ("<ol><li>Pear<li value=9>Plum</ol>", "(9) Plum"),
+    ("Total <input readonly value=41><input type=hidden value=7> kg", "Total [41] kg"),
+    ("<select><option>1<option selected>2<option>3</select>", "1; 2 (selected); 3"),
     ("Rated <span role=img aria-label='4 of 5'></span>", "Rated 4 of 5"),
     ("<svg><text>Sales</text><text>41</text></svg>", "Sales 41"),
 ]
@@ -77,6 +81,9 @@ def test_short_statements_beside_an_article_are_kept():
     assert "Batch 41" in text and "Out of stock" in text
     assert "Sign up" not in text and "Ferry" not in text
     text = read(f"{story}<div class=notice>Batch 41</div><div>£24.00, sold out</div>").text
+    assert "Batch 41" in text and "sold out" in text
+    linked = "<div class='promo recall'><a href=/r>Batch 41</a></div><form>£24, sold out</form>"
+    text = read(f"<main>{story}{linked}</main>").text
     assert "Batch 41" in text and "sold out" in text
 
 
