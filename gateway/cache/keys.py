@@ -74,6 +74,8 @@ def why_not_shared(call: Call, policy: Policy) -> str | None:
         return "It is more than a plain GET."
     if any(name in headers for name in _FOR_THE_SITE):
         return "It asks for a range, or sets a condition that only the site can judge."
+    if "text/event-stream" in headers.get("Accept", "").lower():
+        return "It asks for an event stream."
     if any(call.target.host in secret.hosts for secret in policy.settings.secrets):
         return "The policy has a secret for this host."
     signed = "Signature" in headers or _SIGNED_QUERY.search(call.target.query)

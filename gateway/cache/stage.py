@@ -29,6 +29,7 @@ from gateway.util.ttl_cache import TTLCache
 
 _SAFE = frozenset({"GET", "HEAD", "OPTIONS", "TRACE"})
 _REDIRECT_SECONDS = 0.2
+_MOST_LEADERS = 2  # that reach the site while a request waits; the first may just have given up
 
 
 class CacheStage(Stage):
@@ -78,7 +79,7 @@ class CacheStage(Stage):
             return explanation.say("cache", "skip", "It is off.", policy.where("cache", "enabled"))
         if call.method != "GET" or call.kind is Kind.TUNNEL:
             return explanation.say("cache", "skip", "Only a GET that can be seen is cached.")
-        if why := keys.why_not_shared(call, policy):
+        if why := self._why_not_shared(call):
             return explanation.say("cache", "skip", why)
         detail = "A copy is shared for as long as the site allows. A hit takes no turn of the pace."
         return explanation.say("cache", "pass", detail)
@@ -91,10 +92,12 @@ class CacheStage(Stage):
             self._storage.drop(use.address, use.slot)
 
     def _key(self, call: Call) -> Key | None:
-        policy = self._policy.current
-        if self._signed_in.get(call.target.origin, 0) or keys.why_not_shared(call, policy):
-            return None
-        return keys.key_of(call, policy)
+        return None if self._why_not_shared(call) else keys.key_of(call, self._policy.current)
+
+    def _why_not_shared(self, call: Call) -> str | None:
+        if self._signed_in.get(call.target.origin, 0):
+            return "The site was sent NTLM or Negotiate, which sign a connection in."
+        return keys.why_not_shared(call, self._policy.current)
 
     async def _write_through(self, call: Call, rest: Rest) -> Reply:
         """What a request may have changed is forgotten (RFC 9111 §4.4)."""
@@ -122,7 +125,7 @@ class CacheStage(Stage):
         """A hit, perhaps after waiting for another's request; or else an entry to validate."""
         if "no-cache" in wishes:
             return None
-        wait, waited = self._policy.settings.cache.wait, False
+        wait, waited, sent = self._policy.settings.cache.wait, False, 0
         deadline = self._clock.steady() + call.rules.max_wait + wait
         while True:
             slot = self._storage.find(address, key)
@@ -134,12 +137,15 @@ class CacheStage(Stage):
                     return self._hit(call, entry, CacheUse(address, slot, age), waited)
             if "only-if-cached" in wishes:
                 return None
+            if sent >= _MOST_LEADERS:  # or those who wait would go in single file
+                self._flights.stop_sharing(address)
             hopeless = not freshness.satisfies(wishes, 0, entry.lifetime if entry else math.inf)
             left = deadline - self._clock.steady()
             if hopeless or left <= 0 or not (leader := self._leader(address, key)):
                 return entry
             await call.trace.queued(self._flights.follow(leader, min(wait, left)))
             waited = True
+            sent += bool(leader.call.transfer.attempts_sent)
 
     def _leader(self, address: str, key: Key) -> Flight | None:
         for flight in self._flights.to[address] if self._flights.worth_waiting(address) else ():
