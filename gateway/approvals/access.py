@@ -62,7 +62,7 @@ class AccessRequests:
         key = (policy.digest, call.method, target.origin, paths, sorted(obstacles))
         details = {
             "agent_says": visible(self.preview.text(" ".join(reason.split()))),
-            "covers": _in_words(call, paths, beneath),
+            "covers": f"{_in_words(call, paths, beneath)}, with any query or body",
             "rule": ", ".join(dict.fromkeys(each["rule"] for each in obstacles.values())),
             "rule_id": f"{policy.digest}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}",
             "exception": {"origin": target.origin, "host": target.host, "paths": paths},

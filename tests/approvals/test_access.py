@@ -203,6 +203,7 @@ async def test_by_mcp_and_the_command_line(gateway, site):
         shown = gateway.cli("approvals", "show", ticket).stdout
         for fact in ("shopper wants", "on /cart alone", "`Disallow: /cart`", r"To \x1b[2Jbuy"):
             assert fact in shown
+        assert "with any query or body" in shown
         assert (
             "may send GET"
             in gateway.cli("approvals", "approve", ticket, "--allow-for", "1h").stdout
