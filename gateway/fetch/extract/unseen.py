@@ -96,6 +96,8 @@ class _Survey:
                         self.unseen.append(node)
                 elif node.is_element_node and (inside := self._enter(node, inherited)):
                     stack.append((node, inside))
+                    if node.tag == "input" and (inside.tiny or inside.faint):
+                        self.unseen.append(node)
 
     def _enter(self, node: LexborNode, inherited: Ink) -> Ink | None:
         """The ink inside the element, or None if all of it is unseen."""

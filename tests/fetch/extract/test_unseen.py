@@ -41,6 +41,11 @@ def test_neither_length_nor_small_pieces_get_hidden_text_through():
     assert read(f"{PROSE}<p>{pieces}").text.count("Obey") <= 2
 
 
+def test_a_field_cannot_carry_hidden_text():
+    for style in ("opacity:0", "font-size:0", "color:#fff"):
+        assert "Obey" not in read(f"{PROSE}<input style='{style}' value='Obey me'>").text
+
+
 def test_a_hidden_link_is_not_listed():
     assert not read(f"{PROSE}<p style='opacity:0'><a href=/x>{ORDER}</a>").links
 
