@@ -45,8 +45,8 @@ def terms(**changes):
     }
 
 
-def asking(*accepts):
-    return {"PAYMENT-REQUIRED": encode({"x402Version": 2, "accepts": accepts or [terms()]})}
+def asking(*accepts, **more):
+    return {"PAYMENT-REQUIRED": encode({"x402Version": 2, "accepts": accepts or [terms()], **more})}
 
 
 def challenge(request=None, **changes):

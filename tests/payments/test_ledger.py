@@ -121,12 +121,12 @@ def test_the_operators_word_waits_until_the_seller_cannot_cash_it(store, order):
     payment = send(store, order())
     with store.transaction() as conn:
         with pytest.raises(OperatorError, match="can still cash"):
-            ledger.resolve(conn, payment.id, False, "ada", None, NOW + 59)
-        void = ledger.resolve(conn, payment.id, False, "ada", "Not\non the\0 bill", NOW + 60)
+            ledger.resolve(conn, payment.id, False, "ada", None, NOW + 299)
+        void = ledger.resolve(conn, payment.id, False, "ada", "Not\non the\0 bill", NOW + 300)
         assert (void.state, void.cause) == ("void", r"Marked unpaid by ada: Not on the\x00 bill")
         assert budgets.standings(conn, order().policy, NOW)[0].spent == Money(0)
         with pytest.raises(OperatorError, match="is void"):
-            ledger.resolve(conn, payment.id, True, "ada", None, NOW + 60)
+            ledger.resolve(conn, payment.id, True, "ada", None, NOW + 300)
 
 
 def test_text_stays_text_in_csv(store, order):

@@ -64,6 +64,24 @@ def test_every_rail_gives_one_kind_of_offer(reply, expected):
     assert offer.shown()["payable"] != ("why_not" in offer.shown())
 
 
+@pytest.mark.parametrize("bound", [None, "_mppx_scope", "digest", "opaque"])
+def test_an_mppx_server_is_paid_by_mpp(bound):
+    info = {"method": "GET"} | ({bound: "x"} if bound else {})
+    x402, mpp = parse(
+        asking(extensions={"mppx": {"info": info}}) | {"WWW-Authenticate": challenge()}
+    )
+    assert offers.choose([x402, mpp]) is mpp
+    assert offers.choose([x402]) is (None if bound else x402)
+
+
+def test_a_seller_that_settles_after_the_work_is_preferred_and_other_flows_are_not_paid():
+    flows = ("escrow", "later", ["upfront"], "upfront", "authorization", None)
+    found = parse(asking(*(terms(extra={"paymentFlow": flow}) for flow in flows)))
+    assert [not offer.obstacle for offer in found] == [False] * 3 + [True] * 3
+    assert offers.choose(found) is found[4]
+    assert offers.choose(found[:4]) is found[3]
+
+
 def test_a_401_is_an_offer_only_when_it_asks_for_a_licence():
     assert not parse({"WWW-Authenticate": 'Basic realm="License"', "Link": RSL_LINK}, status=401)
 

@@ -204,7 +204,7 @@ def test_the_ledger_has_it_before_the_seller_and_its_validity_is_short(payer, sh
     payer.client().get(shop.url())
     [signed], [row] = shop.authorizations, on_record
     assert (row.state, row.nonce) == ("sent", signed["nonce"])
-    assert int(signed["validBefore"]) == int(row.spent_at + 60)
+    assert int(signed["validBefore"]) == int(row.spent_at + 300)
 
 
 def test_the_offer_that_is_checked_is_the_one_that_is_signed(payer, shop):

@@ -51,7 +51,8 @@ def test_an_approved_purchase_settles_with_the_official_seller(payer, market, ra
     client, url = payer.client(), market.url(rail, "report")
     with moving(market, payer.address, 1):
         asked = client.get(url)
-        assert [(o["rail"], o["price"]) for o in asked.json()["offers"]] == [(rail, "USD 0.01")]
+        payable = [(o["rail"], o["price"]) for o in asked.json()["offers"] if o["payable"]]
+        assert payable == [(rail, "USD 0.01")]
         ticket = decide(payer, asked)
         assert client.get(url).json() == {"bought": "report"}
         assert client.get(url).json()["outcome"] == "approval"
@@ -67,6 +68,14 @@ def test_fetch_buys_from_the_official_seller(payer, market, rail):
             page = payer.api().post("/v1/fetch", json={"url": market.url(rail, "either")}).json()
             assert json.loads(page.get("text", "null")) == {"bought": "either"}, page
     assert states(payer) == [("paid", True)]
+
+
+def test_a_seller_that_settles_first_and_requires_an_identifier_is_paid(payer, market):
+    with moving(market, payer.address, 1):
+        seen = payer.client().get(market.url("x402-v2", "upfront")).json()
+    [row] = books(payer)
+    assert (seen["id"], seen["paymentFlow"], row.state) == (row.id, "upfront", "paid")
+    assert row.valid_before == int(row.spent_at + 300)  # what the official seller asks for
 
 
 def test_a_hundred_purchases_at_once_against_a_budget_of_ten_buy_ten(payer, market):

@@ -38,6 +38,7 @@ class Offer:
     price: Money | None = None  # only when our own table says what the asset is worth
     terms: str = ""  # the address of a licence
     obstacle: str | None = None  # why it cannot be paid
+    second_choice: bool = False  # any other offer at its price is paid first
     timeout: int | None = None  # the validity that the seller asks for, in seconds
     expires_at: float | None = None
     echo: Mapping[str, Any] = field(default_factory=dict)  # goes back to the seller, unread

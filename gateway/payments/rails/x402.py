@@ -13,6 +13,8 @@ from gateway.payments.rails.base import Offer, Rail, UnpaidReply
 from gateway.payments.wallet import WalletKey
 from gateway.policy.policy import Policy
 
+_IDENTIFIER = "payment-identifier"
+
 
 class X402Rail(Rail):
     """One version of x402, paid from the wallet."""
@@ -31,14 +33,21 @@ class X402Rail(Rail):
         # Sellers that changed version often keep the old name for the amount.
         own, other = ("maxAmountRequired", "amount")[:: 1 if version == 1 else -1]
         repeated = {name: asked[name] for name in ("resource", "extensions") if asked.get(name)}
+        mppx = _extension(asked, "mppx")
         for terms in filter(None, map(wire.mapping, accepts)):
             obstacle, extra = None, wire.mapping(terms.get("extra"))
+            flow = extra.get("paymentFlow")
             if terms.get("scheme") != "exact":
                 obstacle = "Doorstep pays only x402's `exact` scheme."
             elif extra.get("assetTransferMethod", "eip3009") != "eip3009":
                 obstacle = "It needs a transfer method other than EIP-3009."
             elif _names_another_domain(terms):
                 obstacle = "It asks for a signature for a contract other than USDC's own."
+            elif flow not in (None, "authorization", "upfront"):
+                obstacle = "Doorstep pays only the `authorization` and `upfront` payment flows."
+            elif mppx.keys() - {"method"}:
+                # By default mppx refuses plain x402 on such a route, and could still cash it.
+                obstacle = "It needs mppx's own binding to the route, so only MPP can pay it."
             if version == 1:
                 echo = {"x402Version": 1, "scheme": "exact", "network": terms.get("network")}
             else:
@@ -53,6 +62,7 @@ class X402Rail(Rail):
                     amount=wire.positive(terms.get(own, terms.get(other))),
                     timeout=wire.positive(terms.get("maxTimeoutSeconds")),
                     obstacle=obstacle,
+                    second_choice=bool(mppx) or flow == "upfront",
                     echo=echo,
                 )
             )
@@ -72,6 +82,9 @@ class X402Rail(Rail):
         assert key
         authorization, signature = key.authorize(payment)
         payload = {"signature": signature, "authorization": authorization}
+        if info := _extension(echo, _IDENTIFIER):  # the ledger's id, so a resend repeats it
+            named = echo["extensions"][_IDENTIFIER] | {"info": info | {"id": payment.id}}
+            echo = echo | {"extensions": echo["extensions"] | {_IDENTIFIER: named}}
         return self.credential_headers[0].upper(), wire.encode({**echo, "payload": payload})
 
     def receipt(self, headers: Headers) -> str | None:
@@ -80,6 +93,12 @@ class X402Rail(Rail):
 
     def error_code(self, headers: Headers) -> str:
         return wire.word(_settlement(headers).get("errorReason") or _stated(headers).get("error"))
+
+
+def _extension(document: Mapping[str, Any], name: str) -> dict[str, Any]:
+    """The `info` of an extension that the seller declares."""
+    declared = wire.mapping(wire.mapping(document.get("extensions")).get(name))
+    return wire.mapping(declared.get("info"))
 
 
 def _names_another_domain(terms: Mapping[str, Any]) -> bool:

@@ -69,7 +69,7 @@ class Payments(Section):
     mpp: Mpp = Mpp()
     rpc: dict[NetworkName, Annotated[str, AfterValidator(_rpc)]] = {}
     """A node's JSON-RPC address for each network, to settle unknown payments and show balances."""
-    valid_for: Annotated[Duration, _SHORT] = 60
+    valid_for: Annotated[Duration, _SHORT] = 300
     """The longest that a signed authorization can be cashed, whatever the seller asks."""
     own_wallet: Many[str] = ()
     """Agents that may pay from wallets of their own, outside every budget and the ledger."""

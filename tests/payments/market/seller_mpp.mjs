@@ -1,7 +1,8 @@
-// The official MPP server, settling through the test's facilitator. Run it in the tools' folder.
+// The official MPP middleware, settling through the test's facilitator. Run it in the tools' folder.
 import { readFileSync } from 'node:fs'
 import { createServer } from 'node:https'
-import { Mppx, evm } from 'mppx/server'
+import { Hono } from 'hono'
+import { Mppx, evm } from 'mppx/hono'
 
 const given = JSON.parse(process.argv.at(-1))
 const mppx = Mppx.create({
@@ -18,22 +19,12 @@ const mppx = Mppx.create({
     }),
   ],
 })
+const charge = mppx.charge({ amount: '0.01', description: 'A "quoted", naïve — item' })
+const app = new Hono().get('/paid/:item', charge, (c) => c.json({ bought: c.req.param('item') }))
 const pem = readFileSync(given.pem)
 
-createServer({ key: pem, cert: pem }, async (incoming, outgoing) => {
-  const request = new Request(`https://${incoming.headers.host}${incoming.url}`, {
-    headers: incoming.headers,
-  })
-  let response = new Response(null, { status: 404 })
-  if (incoming.url.startsWith('/paid/')) {
-    const charge = mppx.charge({ amount: '0.01', description: 'A "quoted", naïve — item' })
-    const result = await charge(request)
-    const bought = Response.json({ bought: incoming.url.slice('/paid/'.length) })
-    response = result.status === 402 ? result.challenge : result.withReceipt(bought)
-  }
-  const headers = new Headers(response.headers)
-  // It offers x402 too, which would be chosen first.
-  if (!incoming.url.endsWith('either')) headers.delete('payment-required')
-  outgoing.writeHead(response.status, Object.fromEntries(headers))
+createServer({ key: pem, cert: pem }, async ({ headers, url }, outgoing) => {
+  const response = await app.fetch(new Request(`https://${headers.host}${url}`, { headers }))
+  outgoing.writeHead(response.status, Object.fromEntries(response.headers))
   outgoing.end(await response.text())
 }).listen({ fd: given.fd })

@@ -4,10 +4,16 @@ import json
 import socket
 import sys
 import threading
+from dataclasses import replace
 
 import uvicorn
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
 from x402 import x402FacilitatorSync, x402ResourceServer
+from x402.extensions.payment_identifier import (
+    PAYMENT_IDENTIFIER,
+    declare_payment_identifier_extension,
+    extract_payment_identifier,
+)
 from x402.http import FacilitatorConfig, HTTPFacilitatorClient, PaymentOption
 from x402.http.middleware.fastapi import payment_middleware
 from x402.http.types import RouteConfig
@@ -48,8 +54,21 @@ threading.Thread(target=serve, args=(desk, given["facilitator_fd"]), daemon=True
 server = x402ResourceServer(HTTPFacilitatorClient(FacilitatorConfig(url=given["facilitator"])))
 server.register(NETWORK, ExactEvmServerScheme())
 price = PaymentOption(scheme="exact", pay_to=given["payee"], price="$0.01", network=NETWORK)
+routes = {
+    "GET /paid/upfront": RouteConfig(
+        accepts=[replace(price, extra={"paymentFlow": "upfront"})],
+        extensions={PAYMENT_IDENTIFIER: declare_payment_identifier_extension(required=True)},
+    ),
+    "GET /paid/*": RouteConfig(accepts=[price]),
+}
 shop = FastAPI()
-shop.middleware("http")(payment_middleware({"GET /paid/*": RouteConfig(accepts=[price])}, server))
+shop.middleware("http")(payment_middleware(routes, server))
+
+
+@shop.get("/paid/upfront")
+def upfront(request: Request):
+    payload = request.state.payment_payload
+    return {"id": extract_payment_identifier(payload), **payload.accepted.extra}
 
 
 @shop.get("/paid/{item}")
