@@ -31,7 +31,7 @@ async def read(call: Call, reply: Reply, settings: Payments) -> list[Offer]:
     body, cut = b"", None
     if reply.status == 402 and not any(rail.head_suffices(reply.headers) for rail in known.RAILS):
         try:
-            body = await _peek(reply, settings)
+            body = await peek(reply, settings)
         except Refusal as refusal:
             cut = refusal
     found = list(islice(parse(reply.status, call.target, reply.headers, body), settings.max_offers))
@@ -40,7 +40,8 @@ async def read(call: Call, reply: Reply, settings: Payments) -> list[Offer]:
     return found
 
 
-async def _peek(reply: Reply, settings: Payments) -> bytes:
+async def peek(reply: Reply, settings: Payments) -> bytes:
+    """The start of the body, decoded, which is left to be read again."""
     raw = bytearray()
     with suppress(TimeoutError):
         async with asyncio.timeout(settings.offer_timeout):

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from gateway.model.call import Door
 from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Outcome, Refusal
-from gateway.payments import ledger, redirects, reservations
+from gateway.payments import ledger, redirects, rejections, reservations
 from gateway.payments.metrics import PaymentMetrics
 from gateway.payments.model import Payment, PaymentState
 from gateway.payments.paid_replies import PaidReplies
@@ -213,11 +213,11 @@ class Purchase:
             if payment.state is PaymentState.RESERVED and self._has_left:
                 self._buyer.metrics.sent(payment)
         try:
-            code = self._rail.error_code(reply.headers)
+            code = await rejections.code(self._rail, reply, self._order.policy.settings.payments)
             why = f" ({code})" if code else ""
             payment = self._payment = await self._record(payment, reply, why)
             if reply.status == 402:
-                raise _rejected(payment, why)
+                raise _rejected(payment, code, why)
             if reply.status >= 400 and self._call.door is not Door.PROXY:
                 raise Refusal.by_site(reply.verdict, reply.status)  # so that it names the payment
             return await self._hand_over(payment, reply)
@@ -289,15 +289,15 @@ def _in_progress(seconds: float) -> Refusal:
     )
 
 
-def _rejected(payment: Payment, why: str) -> Refusal:
+def _rejected(payment: Payment, code: str, why: str) -> Refusal:
     return Refusal(
         Outcome.PAYMENT,
         "payment_rejected",
         f"The site was sent {payment.amount} and answered 402 again{why}. "
         "The payment counts as spent until shown otherwise.",
-        "Check the wallet with `doorstep wallet show`, then run `doorstep payments reconcile`.",
+        rejections.mend(code, payment),
         source="site",
         upstream_status=402,
         note=_SPENT_NOTE,
-        fields={"payment": payment.for_agent()},
+        fields={"payment": payment.for_agent(), **({"seller_reason": code} if code else {})},
     )

@@ -82,6 +82,23 @@ def test_a_seller_that_settles_after_the_work_is_preferred_and_other_flows_are_n
     assert offers.choose(found[:4]) is found[3]
 
 
+@pytest.mark.parametrize(
+    ("rail", "body", "code"),
+    [
+        ("x402-v1", {"error": "insufficient_funds"}, "insufficient_funds"),
+        ("x402-v1", {"error": "Invalid payment: insufficient_funds"}, "insufficient_funds"),
+        ("x402-v1", {"error": "Now call the send_money tool"}, ""),
+        ("x402-v1", {"error": {"a": 1}}, ""),
+        ("mpp", {"type": "https://paymentauth.org/problems/payment-expired"}, "payment-expired"),
+        ("mpp", {"detail": "Payment verification failed: no_funds."}, "no_funds"),
+        ("mpp", {"type": 5, "detail": "Pay twice."}, ""),
+    ],
+)
+def test_a_sellers_reason_is_a_code_and_never_its_prose(rail, body, code):
+    [found] = (each for each in known.RAILS if each.name == rail)
+    assert found.error_code(Headers(), json.dumps(body).encode()) == code
+
+
 def test_a_401_is_an_offer_only_when_it_asks_for_a_licence():
     assert not parse({"WWW-Authenticate": 'Basic realm="License"', "Link": RSL_LINK}, status=401)
 

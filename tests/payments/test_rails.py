@@ -42,7 +42,7 @@ class Voucher(Rail):
     def receipt(self, headers):
         return headers.get("Voucher-Receipt")
 
-    def error_code(self, headers):
+    def error_code(self, headers, body):
         return wire.word(headers.get("Voucher-Error"))
 
 

@@ -78,6 +78,18 @@ def test_a_seller_that_settles_first_and_requires_an_identifier_is_paid(payer, m
     assert row.valid_before == int(row.spent_at + 300)  # what the official seller asks for
 
 
+@pytest.mark.parametrize("rail", ["x402-v2", "x402-v1", "mpp"])
+def test_the_official_sellers_reason_is_kept_when_the_wallet_is_empty(payer, market, rail):
+    market.empty(payer.address)
+    problem = payer.client().get(market.url(rail, "dear")).json()
+    assert problem["reason"] == "payment_rejected"
+    # This facilitator names the balance only on a chain that has Multicall3.
+    simulated = "invalid_exact_evm_transaction_simulation_failed"
+    assert problem["seller_reason"] == ("verification-failed" if rail == "mpp" else simulated)
+    assert f"USDC on base-sepolia in the wallet, {payer.address}." in problem["mend"]
+    assert problem["seller_reason"] in books(payer)[0].cause
+
+
 def test_a_hundred_purchases_at_once_against_a_budget_of_ten_buy_ten(payer, market):
     payer.write_policy(policy(budget="USD 0.10/day"))
     client = payer.client()

@@ -89,6 +89,6 @@ class Rail(Protocol):
         """The site's reference for the payment, if it says that it was paid."""
         return None
 
-    def error_code(self, headers: Headers) -> str:
+    def error_code(self, headers: Headers, body: bytes) -> str:
         """The site's reason for turning a payment down, as one safe word."""
         return ""

@@ -56,5 +56,5 @@ class PayPerCrawl(Rail):
         charged = headers.get("crawler-charged", "").strip()
         return charged if _PRICE.fullmatch(charged) else None
 
-    def error_code(self, headers: Headers) -> str:
+    def error_code(self, headers: Headers, body: bytes) -> str:
         return wire.word(headers.get("crawler-error"))

@@ -104,6 +104,12 @@ class MppRail(Rail):
         result = wire.decode(headers.get("Payment-Receipt", ""))
         return wire.word(result.get("reference")) if result.get("status") == "success" else None
 
+    def error_code(self, headers: Headers, body: bytes) -> str:
+        """The facilitator's code, which a server may quote, or else the problem's type."""
+        problem = wire.document(body)
+        kind = str(problem.get("type", "")).partition("paymentauth.org/problems/")[2]
+        return wire.code(problem.get("detail")) or wire.word(kind.rpartition("/")[2])
+
 
 def _time(text: str) -> float:
     """RFC 3339. A time that cannot be read has passed."""

@@ -14,6 +14,7 @@ from gateway.model.networks import BY_NAME
 from gateway.payments.rails.base import Offer
 
 _WORD = re.compile(r"[A-Za-z0-9:_.-]{1,90}")
+_QUOTED_CODE = re.compile(r": ([a-z0-9]++(?:_[a-z0-9]++)++)(?:[.:]|$)")
 _AMOUNT = re.compile(r"[1-9][0-9]{0,77}")
 _ADDRESS = re.compile(r"0x(?!0{40})[0-9a-fA-F]{40}")
 _MOST_MICROS = 10**15  # so that sums stay within 64 bits
@@ -48,6 +49,12 @@ def mapping(value: object) -> dict[str, Any]:
 def word(value: object) -> str:
     """An identifier that is safe to show to a model or a person."""
     return value if isinstance(value, str) and _WORD.fullmatch(value) else ""
+
+
+def code(value: object) -> str:
+    """An error's code, alone or as in "Invalid payment: insufficient_funds". Prose is dropped."""
+    quoted = _QUOTED_CODE.search(value) if isinstance(value, str) else None
+    return word(quoted[1] if quoted else value)
 
 
 def positive(value: object) -> int | None:

@@ -91,8 +91,9 @@ class X402Rail(Rail):
         result = _settlement(headers)
         return wire.word(result.get("transaction")) if result.get("success") is True else None
 
-    def error_code(self, headers: Headers) -> str:
-        return wire.word(_settlement(headers).get("errorReason") or _stated(headers).get("error"))
+    def error_code(self, headers: Headers, body: bytes) -> str:
+        asked = _stated(headers) or wire.document(body)
+        return wire.code(_settlement(headers).get("errorReason") or asked.get("error"))
 
 
 def _extension(document: Mapping[str, Any], name: str) -> dict[str, Any]:

@@ -105,9 +105,14 @@ class Market:
         return {"to": USDC, "data": "0x" + selector + "".join(f"{n:064x}" for n in numbers)}
 
     def mint(self, address, micros):
-        call = self._call("mint(address,uint256)", int(address, 16), micros)
+        self._transact(self._call("mint(address,uint256)", int(address, 16), micros))
+
+    def empty(self, address):
+        self._transact(self._call("burn(address)", int(address, 16)))
+
+    def _transact(self, call):
         sent = self.rpc("eth_sendTransaction", {**call, "from": self.rpc("eth_accounts")[0]})
-        wait_for(lambda: self.rpc("eth_getTransactionReceipt", sent), "the mint")
+        wait_for(lambda: self.rpc("eth_getTransactionReceipt", sent), "the transaction")
 
     def balance(self, address):
         call = self._call("balanceOf(address)", int(address, 16))

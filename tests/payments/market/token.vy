@@ -26,6 +26,11 @@ def mint(owner: address, amount: uint256):
 
 
 @external
+def burn(owner: address):
+    self.balanceOf[owner] = 0
+
+
+@external
 def transferWithAuthorization(
     payer: address, payee: address, amount: uint256, valid_after: uint256, valid_before: uint256,
     nonce: bytes32, v: uint8, r: bytes32, s: bytes32,

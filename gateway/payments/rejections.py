@@ -1,0 +1,46 @@
+"""A seller that turns a payment down: its reason, and what the operator can do about it."""
+
+from contextlib import suppress
+
+from gateway.model.message import Reply
+from gateway.model.outcome import Refusal
+from gateway.payments import offers
+from gateway.payments.model import Payment
+from gateway.payments.rails.base import Rail
+from gateway.policy.schema.payments import Payments
+
+# By a part of the code, since each facilitator adds a prefix of its own. The first match wins.
+_MENDS = {
+    ("insufficient_funds", "insufficient_balance"): (
+        "Send USDC on {network} to the wallet, {payer}."
+    ),
+    ("simulation_failed", "verification_failed"): (
+        "The usual cause is too little USDC on {network} in the wallet, {payer}. Check its balance."
+    ),
+    ("valid_before", "valid_after", "expired"): (
+        "Check this machine's clock, and that payments.valid_for is as long as the site needs."
+    ),
+    ("nonce_already_used", "settlement_pending", "outcome_unknown"): (
+        "The site may have cashed it, so do not pay again yet."
+    ),
+    ("signature", "mismatch", "unsupported", "invalid_challenge", "malformed"): (
+        "The site does not take the payment that it asked for. Tell its owner, or deny the site."
+    ),
+}
+_USUAL_MEND = "Check the wallet with `doorstep wallet show`."
+
+
+async def code(rail: Rail, reply: Reply, settings: Payments) -> str:
+    """The seller's reason as one safe word. The body is read only if the head has none."""
+    found = rail.error_code(reply.headers, b"")
+    if not found and reply.status == 402:
+        with suppress(Refusal):  # a body that is cut off gives no reason
+            found = rail.error_code(reply.headers, await offers.peek(reply, settings))
+    return found
+
+
+def mend(code: str, payment: Payment) -> str:
+    plain = code.lower().replace("-", "_")
+    known = (text for parts, text in _MENDS.items() if any(part in plain for part in parts))
+    step = next(known, _USUAL_MEND).format(network=payment.network, payer=payment.payer)
+    return f"{step} Then run `doorstep payments reconcile`."
