@@ -24,6 +24,7 @@ from gateway.store.tables.payments import payments
 TOPIC = "payments"
 LEASE = 30  # seconds for which a payment stays held after its gateway was last heard from
 MAX_NOTE = 1000
+MOST_REFUSALS = 3  # in a row, before a site is no longer paid unasked
 _c = payments.c
 _COLUMNS = [_c[field.name] for field in fields(Payment) if field.name != "amount"]
 _FREE = {"holder": None, "held_until": None}
@@ -100,13 +101,22 @@ def record(conn: sa.Connection, event: str, payment_id: str) -> Payment:
 
 
 def answered(
-    conn: sa.Connection, payment_id: str, receipt: str | None, cause: str, redirect_key: str | None
+    conn: sa.Connection,
+    payment_id: str,
+    status: int,
+    receipt: str | None,
+    cause: str,
+    redirect_key: str | None,
 ) -> Payment:
     """What the seller's reply showed. Without a receipt it shows nothing."""
     lock(conn, TOPIC)
     payment = get(conn, payment_id)
+    row = payments.update().where(_c.id == payment.id)
+    # A site is right to refuse a resent authorization that it has already cashed.
+    if status < 400 or (status == 402 and payment.state is PaymentState.SENT):
+        conn.execute(row.values(refused=status == 402))
     if redirect_key:
-        conn.execute(payments.update().where(_c.id == payment.id).values(redirect_key=redirect_key))
+        conn.execute(row.values(redirect_key=redirect_key))
     if receipt is not None and PaymentState.PAID in NEXT[payment.state]:
         return change(
             conn, payment, PaymentState.PAID, receipt=receipt, cause="The site gave a receipt."
@@ -114,6 +124,13 @@ def answered(
     if payment.state is PaymentState.SENT:
         return change(conn, payment, PaymentState.UNKNOWN, cause=cause)
     return payment
+
+
+def keeps_refusing(conn: sa.Connection, site: str) -> Payment | None:
+    """The site's last payment, if it has refused too many in a row that still count as spent."""
+    query = sa.select(_c.id, _c.refused).where(_c.site == site, _c.refused.is_not(None), COUNTED)
+    last = conn.execute(query.order_by(_c.spent_at.desc()).limit(MOST_REFUSALS)).all()
+    return get(conn, last[0].id) if sum(row.refused for row in last) == MOST_REFUSALS else None
 
 
 def redirected(conn: sa.Connection, here: str, there: str) -> None:

@@ -248,7 +248,7 @@ class Purchase:
         cause = f"The site answered {reply.status}{why} with no receipt."
         try:
             return await self._buyer.store.write(
-                ledger.answered, payment.id, receipt, cause, leads_to
+                ledger.answered, payment.id, reply.status, receipt, cause, leads_to
             )
         except StoreUnavailable:  # it is on record as sent, and what it bought must not be lost
             return payment

@@ -90,7 +90,8 @@ def reserve(
     grants = call.caller.grants
     limits += [budgets.BudgetLimit("grant", each.id, each.budget) for each in grants if each.budget]
     standings = [budgets.standing(conn, limit, now) for limit in limits]
-    ask = _ask(order, standings, earlier, redirected)
+    refused = ledger.keeps_refusing(conn, call.target.site)
+    ask = _ask(order, standings, earlier, redirected, refused)
     ticket = tickets.current(conn, ask, now)
     if ticket and ticket.state is TicketState.DENIED:  # whatever the policy and the budget now say
         return Reservation(ticket=ticket, earlier=earlier or redirected)
@@ -100,14 +101,14 @@ def reserve(
         conn.execute(payments.update().where(_c.id == earlier.id).values(hold))
         return Reservation(earlier)
     _check_limits(order, standings, earlier)
-    must_ask = earlier or redirected or order.price > settings.payments.ask_above
+    must_ask = earlier or redirected or refused or order.price > settings.payments.ask_above
     if must_ask and not ticket:
         if order.view is None:
             tickets.check_room(conn, call.caller.agent, settings.approvals, now)
             return Reservation()
         ticket = tickets.obtain(conn, ask, settings.approvals, now)
     elif not must_ask and ticket and ticket.state is TicketState.PENDING:
-        tickets.withdraw(conn, ticket.id, "The price is now within payments.ask_above.", now)
+        tickets.withdraw(conn, ticket.id, "It can now be paid without an approval.", now)
         ticket = None
     if ticket and ticket.state is not TicketState.APPROVED:
         return Reservation(ticket=ticket, earlier=earlier or redirected)
@@ -129,6 +130,8 @@ def commit(
         raise lapsed("The site's offer")
     if payment.approval_id and not tickets.consume(conn, payment.approval_id, now):
         raise lapsed("The approval")
+    if not payment.approval_id and ledger.keeps_refusing(conn, payment.site):
+        raise lapsed("Leave to pay this site unasked")
     longest = order.policy.settings.payments.valid_for
     valid_for = min(longest, max(offer.timeout or longest, SHORTEST_VALIDITY))
     valid_before = int(now + valid_for) if payment.nonce else None
@@ -191,6 +194,7 @@ def _ask(
     standings: Sequence[budgets.BudgetUsage],
     earlier: Payment | None,
     redirected: Payment | None,
+    refused: Payment | None,
 ) -> ApprovalRequest:
     offer, warning, occasion = order.offer, None, ""
     if earlier:
@@ -200,11 +204,16 @@ def _ask(
     elif redirected:
         warning = f"{redirected.amount} ({redirected.id}) bought only a redirect to this address."
         occasion = "redirect"
+    elif refused:
+        warning = (
+            f"This site refused its last {ledger.MOST_REFUSALS} payments, which count as spent. "
+            f"The last was {refused.id}: {refused.cause}"
+        )
     ask = ApprovalRequest.of(
         TicketKind.PAYMENT,
         order.call,
         (order.body_digest, offer.network, offer.asset, offer.payee, offer.amount, occasion),
-        f"pay {order.price} to {order.call.target.host}{' again' if warning else ''}",
+        f"pay {order.price} to {order.call.target.host}{' again' if occasion else ''}",
         amount=str(order.price),
         micros=order.price.micros,
         rail=offer.rail.name,

@@ -69,6 +69,18 @@ def test_reservations_from_many_threads_never_overspend(store, order):
     assert [call.exception().reason for call in calls if call.exception()] == ["over_budget"] * 13
 
 
+def test_queued_payments_stop_once_a_site_keeps_refusing_and_void_ones_are_forgiven(store, order):
+    *first, (queued, waiting) = [(o, reserve(store, o).payment) for o in (order() for _ in "1234")]
+    with store.transaction() as conn:
+        for each, payment in first:
+            reservations.commit(conn, each, payment.id, NOW)
+            ledger.answered(conn, payment.id, 402, None, "refused", None)
+        with pytest.raises(Refusal, match="unasked"):
+            reservations.commit(conn, queued, waiting.id, NOW)
+        ledger.conclude(conn, payment.id, False, "expired unused")
+        assert reservations.commit(conn, queued, waiting.id, NOW)[0].state == "sent"
+
+
 def test_a_patterns_budget_is_shown_for_each_agent_that_has_paid(store, order):
     send(store, order())
     family = parse_policy("agents: {'def*': {budget: USD 1/day}}")
