@@ -39,14 +39,18 @@ class BudgetUsage:
 
     limit: BudgetLimit
     spent: Money
+    approved: Money | None = None  # and not yet spent; counted only for a person who decides
 
     @property
     def left(self) -> Money:
-        return Money(max(0, self.limit.amount.micros - self.spent.micros))
+        taken = self.spent.micros + (self.approved.micros if self.approved else 0)
+        return Money(max(0, self.limit.amount.micros - taken))
 
     def for_operator(self) -> dict[str, Any]:
         limit = self.limit
         amounts = {"limit": limit.amount, "spent": self.spent, "left": self.left}
+        if self.approved is not None:
+            amounts["approved"] = self.approved
         return {
             "scope": limit.scope,
             "name": limit.name,

@@ -14,7 +14,7 @@ from gateway.approvals.text import visible
 from gateway.model.call import Call, Door
 from gateway.model.money import Money
 from gateway.model.outcome import Outcome, Refusal
-from gateway.payments import budgets, ledger, paid_replies
+from gateway.payments import budgets, ledger, paid_replies, promises
 from gateway.payments.ledger import key_of
 from gateway.payments.model import Payment, PaymentState
 from gateway.payments.rails.base import Offer
@@ -106,6 +106,9 @@ def reserve(
         if order.view is None:
             tickets.check_room(conn, call.caller.agent, settings.approvals, now)
             return Reservation()
+        promised = promises.outstanding(conn, now)
+        shown = [promises.counted(each, promised) for each in standings]
+        ask = _ask(order, shown, earlier, redirected, refused)
         ticket = tickets.obtain(conn, ask, settings.approvals, now)
     elif not must_ask and ticket and ticket.state is TicketState.PENDING:
         tickets.withdraw(conn, ticket.id, "It can now be paid without an approval.", now)

@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 import sqlalchemy as sa
 
+from gateway.approvals import tickets
 from gateway.home import Home
 from gateway.model.call import Call, Door, new_id
 from gateway.model.caller import Caller
@@ -79,6 +80,25 @@ def test_queued_payments_stop_once_a_site_keeps_refusing_and_void_ones_are_forgi
             reservations.commit(conn, queued, waiting.id, NOW)
         ledger.conclude(conn, payment.id, False, "expired unused")
         assert reservations.commit(conn, queued, waiting.id, NOW)[0].state == "sent"
+
+
+def test_a_ticket_counts_what_is_approved_once_until_it_is_spent_or_expires(store, order):
+    careful = parse_policy(json.dumps(policy(budget="USD 0.05/day", ask_above=None)))
+
+    def left(now=NOW):
+        return reserve(store, replace(order(), policy=careful), now).ticket.details["budget_left"]
+
+    bought, forgotten = (replace(order(), policy=careful) for _ in range(2))
+    for each in (bought, forgotten):
+        ticket = reserve(store, each).ticket
+        with store.transaction() as conn:
+            tickets.decide(conn, ticket.id, True, "ada", None, careful.settings.approvals, NOW)
+    assert left() == "USD 0.03"
+    payment = reserve(store, bought).payment
+    assert left() == "USD 0.03"
+    with store.transaction() as conn:
+        reservations.commit(conn, bought, payment.id, NOW)
+    assert (left(), left(NOW + 3600)) == ("USD 0.03", "USD 0.04")
 
 
 def test_a_patterns_budget_is_shown_for_each_agent_that_has_paid(store, order):

@@ -45,6 +45,22 @@ def test_a_payment_arrives_live_and_one_click_buys_it(page, gateway, origin):
     expect(page.get_by_role("row").filter(has_text="/report")).to_contain_text("paid")
 
 
+def test_a_payment_that_no_longer_fits_cannot_be_approved(page, gateway, origin):
+    client = gateway.client()
+    asked = [client.get(priced(origin, path, 3_000_000)).json() for path in ("/a", "/b")]
+    first, second = (page.locator("#" + each["approval_id"]) for each in asked)
+    expect(second.get_by_role("button", name="Approve")).to_be_visible()
+    first.get_by_role("button", name="Approve").click()
+    expect(second).to_contain_text("USD 3.00 is approved and not yet spent")
+    expect(second).to_contain_text("does not fit the budget")
+    expect(second.get_by_role("button", name="Approve")).to_have_count(0)
+
+    gateway.operator.post(f"/api/approvals/{asked[0]['approval_id']}/revoke", json={})
+    expect(second.get_by_role("button", name="Approve")).to_be_visible()
+    second.get_by_role("button", name="Deny").click()
+    expect(second).to_contain_text("denied")
+
+
 def test_the_keyboard_denies_with_a_reason_that_survives_updates(page, gateway, origin):
     client, url = gateway.client(), origin.page("/form")
     card = page.locator("#" + client.post(url, data={"password": "hunter2"}).json()["approval_id"])

@@ -14,7 +14,7 @@ from gateway.doors.console.backend import Backend
 from gateway.doors.console.replies import body_of, query_of
 from gateway.model.validation import Strict
 from gateway.operations.operator import Operator, approvals, payments
-from gateway.payments import budgets
+from gateway.payments import budgets, promises
 from gateway.policy.policy import Policy
 from gateway.policy.schema.values import Duration
 
@@ -33,15 +33,21 @@ class _RevealBody(Strict):
 
 
 def _page(conn: sa.Connection, by: Operator, policy: Policy, most_closed: int) -> dict[str, Any]:
+    promised = promises.outstanding(conn, by.now)
+
     @cache
     def standing(limit: budgets.BudgetLimit) -> dict[str, Any]:
-        return budgets.standing(conn, limit, by.now).for_operator()
+        return promises.counted(budgets.standing(conn, limit, by.now), promised).for_operator()
 
     def card(ticket: Ticket) -> dict[str, Any]:
         if ticket.kind is not TicketKind.PAYMENT:
             return ticket.for_operator()
         limits = payments.limits_of(ticket, policy)
-        return ticket.for_operator() | {"budgets": list(map(standing, limits))}
+        cap = policy.settings.payments.max_payment
+        return ticket.for_operator() | {
+            "budgets": list(map(standing, limits)),
+            "max_payment_micros": None if cap is None else cap.micros,
+        }
 
     pending, closed = approvals.listing(conn, by, most_closed)
     return {

@@ -6,35 +6,48 @@ import { bar, budgetLimit, budgetName, code, facts } from "../parts.js";
 import { requestView } from "./view.js";
 
 function budget(each, price) {
-  const { left_micros: left, spent_micros: spent, limit_micros: limit } = each;
+  const { left_micros: left, spent_micros: spent, approved_micros: approved, limit_micros: limit } = each;
   const after = price > left ? h("span.text-bad", "not enough") : `${money(left - price)} after this`;
   return h("div.budget-line",
     h("p",
       h("span", budgetName(each), ": ", h("strong", money(left)), ` left of ${budgetLimit(each)}`),
       h("span.muted", after)),
-    bar(`${money(spent)} spent`, [spent / limit, "good"], [price / limit, "ask"]));
+    bar(`${money(spent)} spent`, [(spent + approved) / limit, "good"], [price / limit, "ask"]),
+    approved > 0 && h("p.muted", `${money(approved)} is approved and not yet spent.`));
 }
 
-function body(ticket) {
+// Why an approval could not be used. None lifts a limit.
+function obstacle({ budgets, details, max_payment_micros: cap }) {
+  if (!budgets.some(({ scope }) => scope === "overall")) return "No budget is set, so this cannot be paid.";
+  if (cap !== null && details.micros > cap) return `This is above payments.max_payment, ${money(cap)}.`;
+  return budgets.some((each) => details.micros > each.left_micros) &&
+    "This does not fit the budget. Raise it, or wait for it to free up.";
+}
+
+function body(ticket, { decide }) {
   const { details } = ticket;
-  const budgets = h("div");
+  const [budgets, unfit] = [h("div"), h("div")];
+  const primary = h("button.button.primary", { onclick: decide("approve") }, `Approve ${money(details.micros)}`);
   const node = h("div",
     requestView(ticket, [
       ["Paid to", code(details.payee)],
       ["By", [details.rail, details.network].filter(Boolean).join(" on ")],
     ]),
     budgets,
+    unfit,
     details.warning && h("p.notice.bad", foreign(details.warning)));
-  const update = (now) =>
-    show(budgets, now.budgets, (all) => facts([["Budget", all.some(({ scope }) => scope === "overall")
-      ? all.map((each) => budget(each, details.micros))
-      : "None is set, so this cannot be paid."]]));
-  return { node, update };
+  const update = (now) => {
+    const why = obstacle(now);
+    show(budgets, now.budgets, (all) =>
+      facts([["Budget", all.length > 0 && all.map((each) => budget(each, details.micros))]]));
+    show(unfit, why, (text) => h("p.notice.bad", text));
+    primary.hidden = Boolean(why);
+  };
+  return { node, primary, update };
 }
 
 export default {
   label: "Payment",
   icon: "M3 6h18v12H3zM3 10h18M7 14.500h3",
-  approve: ({ details }) => `Approve ${money(details.micros)}`,
   body,
 };
