@@ -43,7 +43,8 @@ from gateway.pacing.stages import KindStage, PaceStage, RobotsPaceStage
 from gateway.payments.metrics import PaymentMetrics
 from gateway.payments.paid_replies import PaidReplies
 from gateway.payments.purchase import Buyer
-from gateway.payments.stage import CredentialStage, PaymentStage
+from gateway.payments.redirects import PaidRedirects
+from gateway.payments.stage import CredentialStage, PaidRedirectsStage, PaymentStage
 from gateway.payments.wallet import Wallet
 from gateway.pipeline.open_calls import OpenCalls
 from gateway.pipeline.runner import Pipeline
@@ -125,6 +126,7 @@ class Parts:
             policy, clock, tasks, metrics, self.cached, flights, self.admission.confirm
         )
         self.validators = ValidatorsStage()
+        self.paid_redirects = PaidRedirectsStage(PaidRedirects(store))
         self.payment = PaymentStage(self.buyer, Wallet(home), preview)
         self.classify = ClassifyStage(policy, tasks, metrics)
         self.mask = MaskStage(self.secrets.vault, metrics)

@@ -24,7 +24,7 @@ class PaymentStage(Stage):
 
     def __init__(self, buyer: Buyer, wallet: Wallet, preview: RequestPreview) -> None:
         self._buyer, self._wallet, self._preview = buyer, wallet, preview
-        self._policy, self._redirects = buyer.policy, PaidRedirects(buyer.store)
+        self._policy = buyer.policy
 
     async def handle(self, call: Call, rest: Rest) -> Reply:
         settings = self._policy.settings
@@ -37,9 +37,6 @@ class PaymentStage(Stage):
         # An agent that sent a licence token of its own needs to see why it was turned down.
         if reply.status == 402 or (reply.status == 401 and "Authorization" not in call.headers):
             reply = await self._answer(call, reply, rest)
-        if 300 <= reply.status < 400:
-            with reply:
-                await self._redirects.extend(call, reply)
         return reply
 
     async def explain(self, call: Call, explanation: Explanation) -> None:
@@ -107,6 +104,20 @@ class PaymentStage(Stage):
             call, self._policy.current, offer, offer.price, digest, key, nonce, url, view
         )
         return await self._buyer.buy(order, rest)
+
+
+class PaidRedirectsStage(Stage):
+    """Follows where a paid redirect leads. It stands before the cache, whose hits lead on too."""
+
+    def __init__(self, redirects: PaidRedirects) -> None:
+        self._redirects = redirects
+
+    async def handle(self, call: Call, rest: Rest) -> Reply:
+        reply = await rest(call)
+        if 300 <= reply.status < 400 and not _loaded_by_a_page(call):
+            with reply:
+                await self._redirects.extend(call, reply)
+        return reply
 
 
 class CredentialStage(Stage):

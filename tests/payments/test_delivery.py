@@ -243,6 +243,15 @@ def test_a_paid_redirect_that_leads_back_by_free_ones_is_paid_once(payer, shop):
     assert states(payer) == [("paid", False), ("paid", True)]
 
 
+def test_a_paid_redirect_that_leads_on_by_a_cached_one_is_paid_once(payer, shop):
+    shop.serve = lambda _: web.Response(status=302, headers={**RECEIPT, "Location": "/thanks"})
+    onward = {"Location": "/next", "Cache-Control": "max-age=600"}
+    payer.client().get(shop.origin.page("/thanks", status=301, headers=onward))
+    response = payer.client(follow_redirects=True).get(shop.url("/item"))
+    assert "hit" in response.history[1].headers["Cache-Status"]
+    assert len(shop.credentials) == 1
+
+
 @pytest.mark.parametrize("chunked", [False, True])
 def test_a_body_is_sent_again_whole_after_an_early_402(payer, origin, chunked):
     body = os.urandom(3_000_000)
