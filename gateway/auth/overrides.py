@@ -1,7 +1,6 @@
 """A POST that the site reads as a DELETE must not pass under the rules for a POST."""
 
 import asyncio
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -11,14 +10,12 @@ from gateway.model.call import Call
 from gateway.model.outcome import Outcome, Refusal
 from gateway.model.overrides import UNKNOWN, FieldScanner
 from gateway.model.rules import Rules
-from gateway.model.target import Target
 from gateway.net.codings import ACCEPTED, CodingError, Decoder
 from gateway.policy.policy import Policy
 
 _MOST_READINGS = 8
 _READ_AHEAD = 64 * 1024  # a longer body is judged as it streams, and cut off before its override
 _STREAM_WAIT = 0.1  # seconds, for a chunked body, whose client may be waiting for the site
-_BEFORE_PATH = re.compile(r"^(?:[a-z]+://[^/]*)?/?", re.IGNORECASE)
 
 
 def judge(call: Call, policy: Policy) -> None:
@@ -73,8 +70,7 @@ def _other_limits(
 ) -> Iterator[Rules]:
     """The `ask` and `deny` rules, apart from the request's own, that those readings fall under."""
     own = call.target
-    others = (_BEFORE_PATH.sub("/", path, count=1) for path in paths)
-    for target in (own, *(Target.of(own.scheme, own.host, own.port, each) for each in others)):
+    for target in (own, *map(call.target_at, paths)):
         for method in {call.method, *methods, *(policy.methods if UNKNOWN in methods else ())}:
             if (method, target.paths) == (call.method, own.paths):
                 continue  # an exception may have loosened these, and only these

@@ -7,8 +7,10 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from urllib.parse import parse_qsl
 
 from gateway.evidence.claim import SAFE, Claim, Probe, Sample
+from gateway.evidence.outline import outline
 from gateway.model.content import Content, content_of
 from gateway.model.message import Headers, Reply, Request
 
@@ -43,11 +45,39 @@ def _body(*patterns: bytes) -> Test:
     compiled = [re.compile(pattern) for pattern in patterns]
 
     async def test(sample: Sample) -> bool:
-        # A Go module's files are often served with no type.
-        if sample.type and content_of(sample.request.target, sample.reply) is not Content.DATA:
-            return False
-        start = await sample.start()
+        start = await _data(sample)
         return all(pattern.search(start) for pattern in compiled)
+
+    return test
+
+
+def _json(marks: dict[bytes, bytes], only: set[bytes] | None = None) -> Test:
+    """An object with these members at its top level, whose values start so.
+
+    Sites repeat a query in their replies, so a member that the query names shows nothing.
+    """
+
+    async def test(sample: Sample) -> bool:
+        asked = parse_qsl(sample.request.target.query.lower(), keep_blank_values=True)
+        if any(name.decode().lower() in key for key, _ in asked for name in marks):
+            return False
+        found = outline(await _data(sample))
+        marked = all(name in found and found[name].startswith(v) for name, v in marks.items())
+        return marked and (only is None or found.keys() <= only)
+
+    return test
+
+
+async def _data(sample: Sample) -> bytes:
+    # A Go module's files are often served with no type.
+    if sample.type and content_of(sample.request.target, sample.reply) is not Content.DATA:
+        return b""
+    return await sample.start()
+
+
+def _all(*tests: Test) -> Test:
+    async def test(sample: Sample) -> bool:
+        return all([await each(sample) for each in tests])
 
     return test
 
@@ -93,9 +123,10 @@ _OCI = _head(
     r"|content-type: application/vnd\.(?:oci|docker)\."
 )
 _GRPC = _head(r"content-type: application/grpc|grpc-status:")
-_JSON_RPC = _body(rb'"jsonrpc"\s*:\s*"2\.0"')
-_CARD = _body(rb'"skills"\s*:', rb'"capabilities"\s*:')
+_JSON_RPC = _json({b"jsonrpc": b'"2.0"'}, only={b"jsonrpc", b"id", b"result", b"error"})
+_CARD = _json({b"skills": b"[", b"capabilities": b"{"})
 _GZIP = _body(rb"\A\x1f\x8b")
+_SESSION = "Mcp-Session-Id"
 _NAMED_MCP = re.compile(r"//mcp\.|/mcp(?:/|$)")
 
 
@@ -109,12 +140,11 @@ async def _answer_to_post(sample: Sample) -> bool:
 
 async def _mcp(sample: Sample) -> bool:
     target, status = sample.request.target, sample.reply.status
-    if "Mcp-Session-Id" in sample.reply.headers:
+    stream = "event-stream" in sample.type
+    if _SESSION in sample.reply.headers and (stream or _SESSION not in sample.request.headers):
         return True
     # To a GET, an endpoint answers with a stream or 405. So do others, but not under this name.
-    if _NAMED_MCP.search(target.origin + target.path) and (
-        status in (401, 405) or "event-stream" in sample.type
-    ):
+    if _NAMED_MCP.search(target.origin + target.path) and (status in (401, 405) or stream):
         return True
     return await _JSON_RPC(sample)
 
@@ -132,7 +162,7 @@ async def _ask_oci(request: Request, scope: str, probe: Probe) -> bool:
 
 async def _ask_mcp(request: Request, scope: str, probe: Probe) -> bool:
     headers = Headers(request.headers)
-    headers.popall("Mcp-Session-Id", None)  # or the probe would take the session's one stream
+    headers.popall(_SESSION, None)  # or the probe would take the session's one stream
     return await _mcp(await probe(request.target.raw, headers))
 
 
@@ -154,6 +184,9 @@ async def _ask_grpc(request: Request, scope: str, probe: Probe) -> bool:
 _VERSION = r"[0-9][^/]*"
 _PYTHON, _NPM, _CARGO = "a Python package index", "an npm registry", "a Cargo registry"
 _GO, _HUB = "a Go module proxy", "a model hub"
+_GO_MOD = (  # comments and other directives may come first
+    rb"\A(?:\s*+(?://.*+|[a-z]++ \([^)]*+\)|(?:go|toolchain|require|replace) .*+))*+\s*+module\s"
+)
 _A2A_REST = r"(?:/v1)?/(?:message:(?:send|stream)|tasks/[^/]+:(?:cancel|subscribe))"
 PROTOCOLS = (
     Protocol(
@@ -185,30 +218,38 @@ PROTOCOLS = (
         _NPM,
         _any(
             _head(r"content-type: application/vnd\.npm\."),
-            _body(rb'"(?:dist-tags|versions)"\s*:\s*\{', rb'"tarball"\s*:'),
+            _all(
+                _any(_json({b"dist-tags": b"{"}), _json({b"versions": b"{"})),
+                _body(rb'"tarball"\s*:'),
+            ),
         ),
         header=r"accept: .*application/vnd\.npm\.|user-agent: (?:p?npm|yarn|bun)/",
     ),
     Protocol(_CARGO, _GZIP, rf"\.crate|/[0-9]+\.[0-9]+\.{_VERSION}/download"),
     Protocol(
         _CARGO,
-        _any(_body(rb'\A\s*\{[^{}]*"dl"\s*:\s*"http'), _body(rb'"vers"\s*:', rb'"cksum"\s*:')),
+        _any(
+            _json({b"dl": b'"http'}),
+            _json({b"vers": b'"', b"cksum": b'"'}),
+        ),
         header=r"user-agent: cargo[ /]",
     ),
     Protocol(
         _GO,
-        _body(rb'\APK|\A\s*\{[^{}]*"Version"\s*:|(?m:^module\s)|\A(?:v[0-9]\S*+\n?)++\Z'),
+        _any(_body(rb"\APK|\A(?:v[0-9]\S*+\n?)++\Z|" + _GO_MOD), _json({b"Version": b'"v'})),
         r"/@v/(?:list|[^/]+\.(?:info|mod|zip))|/@latest",
     ),
     Protocol(
         _GO,
-        _any(_body(rb"go\.sum database tree"), _head("content-type: application/octet-stream")),
+        _any(
+            _body(rb"(?m)^go\.sum database tree$"), _head("content-type: application/octet-stream")
+        ),
         r"/sumdb/[^/]+/(?:supported|latest|lookup/.+|tile/[0-9]+/[0-9]+/[0-9x/.p]+)",
     ),
     Protocol(_HUB, _head("x-repo-commit:"), r"/resolve(?:-cache)?/[^/]+/.+"),
     Protocol(
         _HUB,
-        _body(rb'"(?:siblings|modelId|oid|casUrl)"\s*:'),
+        _any(*(_json({name: b""}) for name in (b"siblings", b"modelId", b"oid", b"casUrl"))),
         r"^/api/(?:models|datasets|spaces)/.+",
     ),
     Protocol("gRPC", _GRPC, header="content-type: application/grpc", ask=_ask_grpc, endpoint=True),

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from gateway.evidence.assets import GivenPages, is_usable
+from gateway.evidence.assets import GivenPages
 from gateway.evidence.claim import SAFE, Claim, Sample
 from gateway.evidence.credential import CredentialClaim, credential_headers, in_query
 from gateway.evidence.memory import EvidenceMemory
@@ -27,6 +27,7 @@ from gateway.pipeline.stage import Rest, Stage
 from gateway.util.clock import Clock
 
 _SECRET = "the policy has a secret for it"
+_FRAMES = ("document", "iframe", "frame")
 _CONDITIONS = ("if-none-match", "if-modified-since")
 
 
@@ -51,19 +52,26 @@ class EvidenceStage(Stage):
     async def handle(self, call: Call, rest: Rest) -> Reply:
         decision = call.decision
         if decision.kind is Kind.ASSET:
-            if self._pages.covers(call):
+            if not self._pages.covers(call):
+                why = "it claims to be an asset, but no page that it was given could send it"
+            elif self._pages.is_invited(call) or not await self._robots_hinder(call):
                 return await self._asset(call, rest)
+            else:
+                why = "it is a write by another site's page, which no preflight let in"
             decision.kind = Kind.PAGE
-            call.trace.note("kind", "it claims to be an asset, but of no page that it was given")
+            call.trace.note("kind", why)
         if decision.kind is not Kind.PAGE:
             call.trace.note("kind", f"the rule at {call.rules.sources.get('kind')}")
         elif self._has_secret(call):
             _as_program(call, _SECRET)
         elif not (decision.navigation or call.stored) and (claims := _claims(call.request)):
             return await self._claimed(call, rest, claims)
-        reply = await rest(call)
-        if decision.navigation or (decision.kind is Kind.API and "Sec-Fetch-Dest" in call.headers):
-            self._pages.note_page(call, reply)
+        on_api = decision.kind is Kind.API and call.headers.get("Sec-Fetch-Dest") in _FRAMES
+        if not (decision.navigation or on_api):
+            return await rest(call)
+        known = call.caller.session or call.method != "GET" or self._pages.has_origin(call)
+        reply = await rest(call if known else _in_full(call))
+        self._pages.note_page(call, reply)
         return reply
 
     async def explain(self, call: Call, explanation: Explanation) -> None:
@@ -85,7 +93,7 @@ class EvidenceStage(Stage):
         with await rest(call) as reply:
             if call.decision.false_asset:
                 call.trace.note("kind", "it claims to be an asset, but the reply is a page")
-            elif is_usable(call, reply):
+            elif await self._pages.can_use(call, reply):
                 self._pages.note_asset(call, reply)
             else:
                 await self._as_page(call, "it claims to be an asset, but no page could use it")
@@ -154,12 +162,9 @@ class EvidenceStage(Stage):
         return False
 
     async def _trial(self, call: Call, rest: Rest, claims: list[Claim], claim: Claim) -> Reply:
-        """Send a safe request to see what comes: in full, since a 304 shows nothing."""
+        """Send a safe request to see what comes."""
         _as_program(call, f"it is sent to learn whether {claim.evidence}")
-        headers = Headers(
-            item for item in call.headers.items() if item[0].lower() not in _CONDITIONS
-        )
-        trial, found, excused = call.with_headers(headers), False, False
+        trial, found, excused = _in_full(call), False, False
         if claim.by_reply and await self._robots_hinder(call):
             trial.caller = replace(call.caller, may_pay=False)  # it might never be delivered
         try:
@@ -204,6 +209,12 @@ def _claims(request: Request) -> list[Claim]:
     if (keys := credential_headers(names)) or ("?" in raw and in_query(raw)):
         claims.insert(0, CredentialClaim(request, keys))
     return claims
+
+
+def _in_full(call: Call) -> Call:
+    """Without its conditions, since a 304 shows nothing."""
+    kept = (item for item in call.headers.items() if item[0].lower() not in _CONDITIONS)
+    return call.with_headers(Headers(kept))
 
 
 def _delivers(reply: Reply) -> bool:

@@ -1,9 +1,10 @@
 """One request on its way along the chain: what was asked, what is decided, and what to log."""
 
 import os
+import re
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from ipaddress import IPv4Address, IPv6Address
 from operator import attrgetter
@@ -21,6 +22,7 @@ AddPayment = Callable[[Headers], Awaitable[Sequence[str]]]
 
 T = TypeVar("T")
 _UNJUDGED = Rules()
+_BEFORE_PATH = re.compile(r"^(?:[a-z]+://[^/]*)?/?", re.IGNORECASE)
 
 
 class Door(StrEnum):
@@ -200,6 +202,18 @@ class Call:
         """The other methods, and the other paths, that the site may read the request as."""
         methods, paths = overrides(self.request.headers, self.request.target.query)
         return (methods | self.decision.body_methods) - {self.request.method}, paths
+
+    def target_at(self, override: str) -> Target:
+        """The address that a path override stands for."""
+        own = self.request.target
+        return Target.of(own.scheme, own.host, own.port, _BEFORE_PATH.sub("/", override, count=1))
+
+    def withheld(self, refusal: Refusal) -> Refusal:
+        """Says so if the site has already answered, since the request may have had its effect."""
+        if not (status := self.transfer.status):
+            return refusal
+        said = f"The request reached the site, which answered {status}; only the reply is withheld."
+        return replace(refusal, detail=f"{refusal.detail} {said}", upstream_status=status)
 
     def refuse(self, refusal: Refusal, *, enforce: bool = True) -> None:
         """Refuse on the policy's behalf. Under `mode: report`, only remember it."""

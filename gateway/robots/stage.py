@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 from gateway.model.call import Call
-from gateway.model.message import Reply
+from gateway.model.message import Headers, Reply, Request
 from gateway.model.outcome import Outcome, Refusal
 from gateway.model.rules import Kind
 from gateway.pipeline.explanation import Explanation
@@ -29,6 +29,8 @@ class RobotsStage(Stage):
         if call.stored:
             return await rest(call)
         applies = _applies(call)
+        for path in call.overrides()[1]:
+            await call.trace.queued(self._check_override(call, path))
         if applies and call.kind is Kind.PAGE:
             await call.trace.queued(self._check(call))
         elif applies and call.kind is Kind.ASSET:  # a doubtful one is paced as a page
@@ -98,6 +100,19 @@ class RobotsStage(Stage):
         elif ruling.allowed:
             self._count(call, "allowed")
 
+    async def _check_override(self, call: Call, path: str) -> None:
+        """The site may serve this path instead, and no evidence or exception was about it."""
+        target = call.target_at(path)
+        other = Call(call.caller, call.door, Request.of(call.method, target, Headers()))
+        other.decision.rules = self._policy.current.rules(call.caller.agent, call.method, target)
+        if target.raw != call.target.raw and other.rules.kind is Kind.PAGE and _applies(other):
+            try:
+                await self._check(other)
+            except Refusal as refusal:
+                said = "A header of the request overrides its path with one that is refused."
+                raise replace(refusal, detail=f"{said} {refusal.detail}") from None
+            call.decision.waived = call.decision.waived or other.decision.waived
+
     def _review(self, call: Call, reply: Reply) -> None:
         """Read the reply's usage signals, and refuse a purpose that they rule out."""
         stated = signals.in_headers(reply.headers)
@@ -132,7 +147,9 @@ class RobotsStage(Stage):
             lead = "If the site permits this request"
             mend = narrowest(self._policy.current, call, "robots", "report", lead)
             refusal = replace(refusal, mend=mend)
-        call.refuse(refusal, enforce=call.rules.robots == "enforce")
+        enforce = call.rules.robots == "enforce"
+        delivered = not enforce or call.rules.report_only
+        call.refuse(refusal if delivered else call.withheld(refusal), enforce=enforce)
 
     def _disallowed(self, call: Call, ruling: Ruling) -> Refusal:
         assert ruling.rule

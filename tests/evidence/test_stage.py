@@ -361,3 +361,42 @@ async def test_a_page_on_an_api_host_has_assets_too(world):
     await gateway.get("https://app.test/", headers=NAVIGATION)
     headers = ASSET | {"Sec-Fetch-Site": "cross-site", "Referer": "https://app.test/"}
     assert (await gateway.get("/a.png", headers=headers)).call.kind == "asset"
+
+
+RPC = {"jsonrpc": "2.0", "id": 1, "result": {}}
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "page"),
+    [
+        ("/search", MCP, data({"params": RPC, "hits": [1]})),
+        ("/search", MCP, data({"jsonrpc": "2.0", "hits": [1]})),
+        ("/search?json%72pc=2.0", MCP, data(RPC)),
+        ("/search", {"Mcp-Session-Id": "1"}, data(**{"Mcp-Session-Id": "1"})),
+        ("/search", NPM, data({"params": PACKUMENT})),
+        ("/search?versions[tarball]=1", NPM, data({"versions": {"tarball": "1"}})),
+        ("/search", {"User-Agent": "cargo/1"}, data({"params": {"vers": "1", "cksum": "0"}})),
+        ("/api/models/a", {}, data({"params": {"oid": "1"}})),
+        ("/api/models/a", {}, data({'a"oid': "1"})),
+        ("/.well-known/agent.json", {}, data({"params": {"skills": [], "capabilities": {}}})),
+        ("/a/@v/list", {}, Page(type="text/plain", body="You asked for\nmodule a")),
+    ],
+)
+@on_fake_clock
+async def test_a_site_that_repeats_the_request_shows_no_protocol(world, path, headers, page):
+    world.robots(CLOSED)
+    world.pages["*"] = page
+    assert (await (await world.gateway()).get(path, headers=headers)).said == REFUSED
+
+
+@pytest.mark.parametrize("path", ["/open", "/robots.txt", "/download", "/a/info/refs"])
+@on_fake_clock
+async def test_robots_judges_a_path_override_whatever_the_kind(world, path):
+    world.robots("User-agent: *\nDisallow: /private")
+    world.pages["*"] = REFS
+    gateway = await world.gateway("sites: {match: a.test, paths: /download, kind: api}")
+    assert (await gateway.get(path, headers={"X-Original-URL": "/other"})).said == 200
+    sent = len(world.seen)
+    for name in ("X-Original-URL", "X_Rewrite_URL"):
+        assert (await gateway.get(path, headers={name: "/x/../private"})).said == REFUSED
+    assert len(world.seen) == sent
