@@ -7,14 +7,17 @@ import threading
 import pytest
 import uvicorn
 from mcp.server.mcpserver import MCPServer
+from playwright.sync_api import sync_playwright
 
 from tests.evidence import servers
 from tests.evidence.servers import KEY, NAMES
 from tests.harness import TOOLS, wait_for
 from tests.harness.origin import unique_host
+from tests.pacing.browsing import chromium
 
 CLOSED = "User-agent: *\nDisallow: /\nCrawl-delay: 10"
 BIN = TOOLS / "programs" / "bin"
+JS = "text/javascript"
 clients = pytest.mark.clients
 
 
@@ -170,3 +173,28 @@ def test_a_page_of_the_commands_own_server_has_assets(paced, origin):
     script = f"! curl -fs {claim} && curl -fs {local} && curl -fs {claim}"
     paced.write_policy({"sites": {"match": "127.0.0.1", "access": "allow"}}, "60-local.yaml")
     paced.cli("run", "--local", origin.plain_port, "--", "sh", "-c", script)
+
+
+SCRIPT = """async other => {
+    const json = {method: "POST", body: "{}", headers: {"Content-Type": "application/json"}};
+    const worker = new Promise(done => new Worker("/worker.js").onmessage = e => done(e.data));
+    const calls = [fetch("/data"), fetch("/data", json), fetch(other), fetch(other, json)];
+    return [await worker, ...(await Promise.all(calls)).map(reply => reply.status)];
+}"""
+
+
+@clients
+def test_the_scripts_of_an_agents_own_chromium_get_their_data(paced, origin):
+    other = unique_host()
+    cors = {"Access-Control-Allow-Origin": "*", "Access-Control-Allow-Headers": "*"}
+    for host in (origin.host, other):
+        origin.robots("User-agent: *\nDisallow: /\nAllow: /$", host)
+    origin.page("/")
+    origin.page("/data", "{}", type="application/json")
+    origin.page("/shared", "{}", type="application/json", headers=cors, host=other)
+    origin.page("/worker.js", "fetch('/data').then(r => postMessage(r.status))", type=JS)
+    with sync_playwright() as playwright, chromium(playwright, paced) as browser:
+        page = browser.new_page()
+        for scheme in ("https", "http"):
+            page.goto(origin.url("/", scheme=scheme))
+            assert page.evaluate(SCRIPT, origin.url("/shared", other, scheme)) == [200] * 5
