@@ -1,4 +1,4 @@
-"""The second format."""
+"""Remember which payments a site refused."""
 
 import sqlalchemy as sa
 from alembic import op
