@@ -128,7 +128,8 @@ def _access_rules(call: Call, policy: Policy) -> Iterator[Obstacle]:
         lifted.add(choice.key)
         verb = "denies" if choice.value == "deny" else "asks a person about"
         says = f"The policy {verb} {allowances.covers(policy, choice.key)}."
-        yield {"lift": choice.key, "rule": visible(str(choice.place)), "says": says}
+        lift = policy.stored_key(choice.key)
+        yield {"lift": lift, "rule": visible(str(choice.place)), "says": says}
 
 
 def _in_words(call: Call, paths: list[str], beneath: bool) -> str:

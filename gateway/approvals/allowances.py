@@ -24,7 +24,7 @@ _NAMED = 4
 
 def rule_id(policy: Policy, rules: Rules) -> str:
     """Names one rule of one policy. After an edit its place may hold another, so the id changes."""
-    return ".".join(map(str, (policy.digest, *rules.access_key)))
+    return ".".join(map(str, (policy.digest, *policy.stored_key(rules.access_key))))
 
 
 def covers(policy: Policy, key: Key) -> str:

@@ -55,7 +55,7 @@ class ExceptionAnswer:
     principal: str
     scope: ExceptionScope
     host: str
-    lifts: frozenset[Key | str]  # `access` keys, and the reasons of refusals by robots.txt
+    lifts: frozenset[Key | str]  # stored `access` keys, and the reasons of robots.txt's refusals
     policy: str  # its digest
     until: float
 
@@ -89,7 +89,8 @@ class Exceptions:
             if each.scope.covers(call.method, target)
             and not any(denial.outranks(each.scope, target) for denial in denials)
         ]
-        lifts = frozenset(lift for each in found for lift in each.lifts)
+        stored = (lift for each in found for lift in each.lifts)
+        lifts = frozenset(it if isinstance(it, str) else policy.key_of(it) for it in stored)
         return Excepted(tuple(each.id for each in found), lifts) if found else None
 
     def apply(self, call: Call, policy: Policy) -> None:

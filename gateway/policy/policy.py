@@ -21,6 +21,7 @@ from gateway.policy.schema.rules import Agent, AgentRule
 from gateway.policy.table import HostRules, RuleEntry, RuleTable, choices_of
 from gateway.policy.view import HostView, Reading
 
+_FIRST_STORED = 5  # the store's number for the home's first site rule, since format 0001
 _CACHED = 16384
 # These are not in the shipped file: an operator who copied them from it would override the
 # shipped rules' kinds, and could never shorten a list that appends.
@@ -40,8 +41,10 @@ class Policy:
         built_in = {k: RuleChoice(v, ("defaults", k), origin) for k, v in _BUILT_IN.items()}
         self._defaults = built_in | choices_of(settings.defaults, ("defaults",), places)
         self._shipped, self._operator = RuleTable(shipped=True), {EVERY_AGENT: RuleTable()}
+        self._shipped_rules = 0  # those of the default file, which come first
         for n, rule in enumerate(settings.sites):
             place = places["sites", n]
+            self._shipped_rules += place.shipped and place.file != INDEXES_FILE
             if place.shipped and (settings.learn_indexes or place.file != INDEXES_FILE):
                 self._shipped.add(rule, ("sites", n), places)
             for name in () if place.shipped else rule.agents or [EVERY_AGENT]:
@@ -108,6 +111,13 @@ class Policy:
             case ("agents", str(agent), "sites", int(index), _):
                 return self.settings.agents[agent].sites[index]
         return None
+
+    def stored_key(self, key: Key) -> Key:
+        """`key` as the store holds it: an upgrade that ships more rules must not renumber it."""
+        return _shifted(key, _FIRST_STORED - self._shipped_rules)
+
+    def key_of(self, stored: Key) -> Key:
+        return _shifted(stored, self._shipped_rules - _FIRST_STORED)
 
     def secrets_for(self, agent: str, host: str) -> list[int]:
         """The positions in `settings.secrets` of those that this agent has for `host`."""
@@ -207,3 +217,10 @@ def _whole(hosts: tuple[HostRules, ...]) -> list[RuleEntry]:
 
 def _partial(hosts: tuple[HostRules, ...]) -> list[HostRules]:
     return [rules for rules in hosts if rules.by_folder]
+
+
+def _shifted(key: Key, by: int) -> Key:
+    match key:
+        case ("sites", int(index), name):
+            return ("sites", index + by, name)
+    return key
