@@ -98,7 +98,7 @@ def test_mcp(run):
 @pytest.mark.parametrize(
     "install",
     [
-        f"{BIN}/pip --isolated install --disable-pip-version-check --no-cache-dir --no-compile",
+        f"{sys.executable} -m pip --isolated install --disable-pip-version-check --no-cache-dir",
         f"{BIN}/uv pip install --no-config --no-cache --python {BIN}/python",
     ],
     ids=["pip", "uv"],
