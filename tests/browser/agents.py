@@ -116,5 +116,14 @@ class Person:
         at = {"x": x, "y": y, "button": "left", "clickCount": 1}
         self.send({"type": "mousePressed", **at}, {"type": "mouseReleased", **at})
 
+    def sign_in(self):
+        """At the club's form."""
+        self.sees(lambda view: view["path"] == "/login" and view["frame"])
+        for y, text in ((120, USER), (170, PASSWORD)):
+            self.click(100, y)
+            self.send({"type": "text", "text": text})
+        self.click(100, 270)
+        self.sees(lambda view: view["path"] == "/members")
+
     def decide(self, ticket, verb):
         self._operator.post(f"/api/approvals/{ticket['id']}/{verb}").raise_for_status()

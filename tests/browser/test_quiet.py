@@ -104,12 +104,7 @@ def test_nor_does_a_persons_login_or_a_render(fenced, asked, origin):
     club(origin)
     agent = Agent(fenced, "visited")
     ticket, person = agent.do("handover", url=origin.url("/login")), Person(fenced, agent.id)
-    person.sees(lambda view: view["path"] == "/login" and view["frame"])
-    for y, text in ((120, USER), (170, PASSWORD)):
-        person.click(100, y)
-        person.send({"type": "text", "text": text})
-    person.click(100, 270)
-    person.sees(lambda view: view["path"] == "/members")
+    person.sign_in()
     person.decide(ticket, "approve")
     assert agent.wait(ticket)["state"] == "approved"
 

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tests.browser.agents import PASSWORD, PATIENT, USER, Agent, Person, club
+from tests.browser.agents import PATIENT, Agent, Person, club
 from tests.doors.mcp.test_mcp import over_http
 
 
@@ -19,12 +19,7 @@ def test_actions_fetch_mcp_and_the_live_view_reach_the_holder(make_gateway, post
     assert agent.refused("snapshot")["reason"] == "session_locked"
     assert agent.api.post("/cdp/operator", json={"session": agent.id}).status_code == 404
     person = Person(other, agent.id)
-    person.sees(lambda view: view["path"] == "/login" and view["frame"])
-    for y, text in ((120, USER), (170, PASSWORD)):
-        person.click(100, y)
-        person.send({"type": "text", "text": text})
-    person.click(100, 270)
-    person.sees(lambda view: view["path"] == "/members")
+    person.sign_in()
     person.decide(ticket, "approve")
     assert agent.wait({"approval_id": ticket["id"]})["state"] == "approved"
 
