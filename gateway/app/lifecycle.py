@@ -53,6 +53,7 @@ class Lifecycle:
         g = self._g
         g.traces.start()
         await follow_changes(g)
+        await attempt(g.decisions.recover)
         await self._trail.start()
         await g.keys.start()
         await g.signing.announce()
@@ -99,6 +100,7 @@ class Lifecycle:
             (5, g.upstream.sweep),
             (5, g.cached.tidy),
             (ledger.LEASE / 3, g.buyer.upkeep),
+            (30, g.decisions.recover),
             (30, g.inbox.sweep),
             (30, g.paid_replies.tidy),
             (30, g.fetch.tidy),
@@ -136,7 +138,7 @@ class Lifecycle:
             g.cached.stop,
             g.pacer.save,
             g.pacer.backoff.tend,
-            g.decisions.flush,
+            g.decisions.stop,
             g.peer_usage.flush,
             g.secrets.refresher.finish,
             self._trail.flush,
@@ -154,12 +156,16 @@ class Lifecycle:
 async def repeat(seconds: float, work: Hook) -> None:
     while True:
         await asyncio.sleep(seconds)
-        try:
-            await work()
-        except StoreUnavailable as error:  # reported once, by the readiness check
-            log.debug("Background work waits for the store: %s", error.cause)
-        except Exception as error:
-            if short := exhausted(error):
-                log.warning("Background work is put off. %s %s", short.detail, short.mend)
-            else:
-                log.exception("Background work failed")
+        await attempt(work)
+
+
+async def attempt(work: Hook) -> None:
+    try:
+        await work()
+    except StoreUnavailable as error:  # reported once, by the readiness check
+        log.debug("Background work waits for the store: %s", error.cause)
+    except Exception as error:
+        if short := exhausted(error):
+            log.warning("Background work is put off. %s %s", short.detail, short.mend)
+        else:
+            log.exception("Background work failed")

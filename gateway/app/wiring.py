@@ -48,6 +48,7 @@ from gateway.model.shares import Shares
 from gateway.net.ca import CertificateAuthority
 from gateway.net.upstream import Upstream
 from gateway.observe.decisions import DecisionLog
+from gateway.observe.journal import Journal
 from gateway.observe.metrics import TrafficMetrics
 from gateway.observe.traces import TraceExport
 from gateway.pacing.loops import LoopStage
@@ -184,8 +185,8 @@ class Parts:
         self.dial = DialStage(policy, upstream)
         self.probe = ProbeStage()
         self.traces = TraceExport(metrics)
-        redact = self.redact_line
-        self.decisions = DecisionLog(policy, store, clock, metrics, redact, self.traces)
+        redact, journal = self.redact_line, Journal(home.state / "journal")
+        self.decisions = DecisionLog(policy, store, clock, metrics, redact, self.traces, journal)
         for_issuers = Pipeline(chains.issuers(self), [self.decisions.record], self.open_calls)
         self.resend = ResendStage(Issuers(upstream, clock, tasks, for_issuers).complete)
         self.facts = Facts(store, clock, home.operator_secret)

@@ -4,9 +4,9 @@ import asyncio
 import json
 import re
 from collections.abc import Callable
+from contextlib import closing
 from functools import lru_cache
 from itertools import chain
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -15,6 +15,7 @@ from gateway.model.call import Call, Result
 from gateway.model.outcome import Outcome
 from gateway.model.rules import Kind
 from gateway.observe import totals
+from gateway.observe.journal import Journal, Row
 from gateway.observe.search import newest_id
 from gateway.observe.traces import TraceExport
 from gateway.policy.mends import split_mend
@@ -25,7 +26,6 @@ from gateway.store.tables.decisions import decisions
 from gateway.util.clock import Clock
 from gateway.util.metrics import Metrics
 
-Row = dict[str, Any]
 _MAX_WAITING = 20_000
 _MAX_TEXT = 1000
 _PRUNE_BATCH = 5000
@@ -48,9 +48,10 @@ class DecisionLog:
         metrics: Metrics,
         redact: Callable[[str], str],
         traces: TraceExport,
+        journal: Journal,
     ) -> None:
         self._policy, self._store, self._clock = policy, store, clock
-        self._redact, self._traces = redact, traces
+        self._redact, self._traces, self._journal = redact, traces, journal
         self._waiting: list[Row] = []
         self._notes = lru_cache(maxsize=64)(self._encode)  # most requests have the same ones
         self._names = lru_cache(maxsize=1024)(self._clean)  # of sites and methods
@@ -109,6 +110,7 @@ class DecisionLog:
                 "signals": self._notes(tuple(sorted(signals.items()))) if signals else None,
             }
         )
+        self._journal.append(self._waiting[-1])
         if self._traces.on:
             self._traces.record(call, self._waiting[-1])
 
@@ -116,18 +118,33 @@ class DecisionLog:
         async with self._flushing:
             self._notes.cache_clear()
             self._names.cache_clear()
-            batch = self._waiting[:]
-            if not batch:
-                return
-            try:
-                await self._store.write(_insert, batch)
-            except StoreUnavailable:
-                raise  # the batch waits for the store to come back
-            except Exception:
-                self._dropped.inc(len(batch))
-                del self._waiting[: len(batch)]
-                raise
+            with self._journal.storing():
+                if batch := self._waiting[:]:
+                    await self._store_batch(batch)
+
+    async def _store_batch(self, batch: list[Row]) -> None:
+        try:
+            await self._store.write(_insert, batch)
+        except StoreUnavailable:
+            raise  # the batch waits for the store to come back
+        except Exception:
+            self._dropped.inc(len(batch))
             del self._waiting[: len(batch)]
+            raise
+        del self._waiting[: len(batch)]
+
+    async def recover(self) -> None:
+        """Store what a gateway on this home had recorded and not stored when it ended."""
+        self._journal.open()
+        with closing(self._journal.left_behind()) as files:
+            for rows in filter(None, files):
+                await self._store.write(_insert_missing, rows)
+
+    async def stop(self) -> None:
+        try:
+            await self.flush()
+        finally:
+            self._journal.close(all_stored=not self._waiting)
 
     async def prune(self) -> None:
         limits = self._policy.settings.log
@@ -192,6 +209,15 @@ def _insert(conn: sa.Connection, rows: list[Row]) -> None:
             f"INSERT INTO {decisions.name} ({names}) VALUES {values}",
             tuple(chain.from_iterable(row.values() for row in some)),
         )
+
+
+def _insert_missing(conn: sa.Connection, rows: list[Row]) -> None:
+    lock(conn, "decisions")
+    times = [row["at"] for row in rows]
+    known = sa.select(decisions.c.at, decisions.c.request_id)
+    stored = set(conn.execute(known.where(decisions.c.at.between(min(times), max(times)))))
+    if missing := [row for row in rows if (row["at"], row["request_id"]) not in stored]:
+        _insert(conn, missing)
 
 
 def _prune(conn: sa.Connection, before: float, max_rows: int) -> bool:
