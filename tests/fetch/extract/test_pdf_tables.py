@@ -88,3 +88,28 @@ def test_a_formulas_signs_are_no_table():
 def test_a_justified_note_under_a_table_does_not_set_its_columns():
     note = grid([("one",) * 9], range(20, 263, 27), 244)
     assert lines(grid(ROWS) + note) == [*MARKED, " ".join(["one"] * 9)]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        (("Out", "In"), ("12", ""), ("", "12")),
+        (("Fee", "12"), ("Tax", ""), ("", "15.00"), ("Paid", "3")),
+        (("Fee", "12"), ("Tax", "3"), ("", "EUR 15")),
+        (("Allowed", "Forbidden"), ("Cats", "Dogs"), ("", "Goats")),
+    ],
+)
+def test_a_blank_is_marked_in_two_columns(rows):
+    assert lines(grid(rows, (20, 120))) == [f"| {left} | {right} |" for left, right in rows]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        (("1.", "Moor at"), ("", "Hull"), ("2.", "Pay")),
+        (("Berth", "A place to"), ("", "moor"), ("Dues", "A fee")),
+        (("Founded", "in the year"), ("", "1990")),
+    ],
+)
+def test_a_list_whose_items_run_on_is_no_table(rows):
+    assert lines(grid(rows, (20, 120))) == [" ".join(row).strip() for row in rows]

@@ -65,7 +65,7 @@ def test_a_table_may_be_drawn_column_by_column():
 
 def test_a_figure_goes_into_the_gap_that_was_left_for_it():
     page = at(120, 300, "8-9-22") + at(20, 200, "Thanks") + at(20, 300, "A1") + at(220, 300, "B2")
-    assert lines(page) == ["Thanks", "A1 8-9-22 B2"]
+    assert lines(page) == ["A1 8-9-22 B2", "Thanks"]
 
 
 def test_a_charts_scale_stays_out_of_the_prose_beside_it():

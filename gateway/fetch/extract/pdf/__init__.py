@@ -16,6 +16,7 @@ from gateway.fetch.extract.links import one_line, with_links
 from gateway.fetch.extract.pdf.canvas import Canvas
 from gateway.fetch.extract.pdf.cells import Row, rows_of
 from gateway.fetch.extract.pdf.fonts import GAP, Fonts
+from gateway.fetch.extract.pdf.order import in_reading_order
 from gateway.fetch.extract.pdf.strays import gathered
 from gateway.fetch.extract.pdf.tables import mark_columns
 from gateway.fetch.extract.pdf.unseen import is_pictured, unseen
@@ -25,7 +26,10 @@ from gateway.util.invisible import without_invisible
 _UNMAPPED = "[Text not readable: its font does not say which letters it draws]"
 _GAPS = re.compile(rf"{GAP}(?:\s*{GAP}){{2,}}")  # fewer are signs or bullets
 _PRIVATE = re.compile("[\ue000-\uf8ff](?: ?[\ue000-\uf8ff]){3,}")  # fewer are bullets or icons
-_DAMAGE = (PyPdfError, LookupError, TypeError, ValueError, AttributeError)
+_LOST = "[This page is damaged and not included]"
+_PARTLY_LOST = "[Part of this page is damaged and not included]"
+_WRONG = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, AssertionError)
+_DAMAGE = (PyPdfError, NotImplementedError, RecursionError, *_WRONG)
 _MOST_FILES = 50
 _NOTES = ("/FreeText", "/Text", "/Highlight", "/StrikeOut", "/Caret")
 _STAMPS = ("/Stamp", "/Watermark")
@@ -42,13 +46,13 @@ def read_pdf(job: Job, body: bytes) -> Document:
         if _inherited(reader.root_object, "/NeedsRendering") == BooleanObject(True):
             detail = "The PDF is an XFA form. Its pages hold only a notice for other viewers."
             raise Unreadable("unsupported_type", detail, "Download it through the proxy.")
-        pages, hidden, fonts = [], 0, Fonts()
-        for page in reader.pages:
-            text, more = _seen_text(page, fonts)
-            pages.append(f"{text}\n\n{_filled_in(page)}".strip())
-            hidden += more
+        fonts = Fonts()
+        read = [_page_text(page, fonts) for page in reader.pages]
     except FileNotDecryptedError:
         raise Unreadable("encrypted_pdf", "The PDF needs a password.") from None
+    pages, hidden = [text for text, _ in read], sum(more for _, more in read)
+    if _LOST in pages and set(pages) <= {_LOST, ""}:
+        raise Unreadable("unreadable", "The PDF is damaged, and none of its text can be read.")
     if hidden and not any(pages):
         raise Unreadable("empty", "All the text of the PDF is hidden from people.")
     if not any(pages):
@@ -62,23 +66,45 @@ def read_pdf(job: Job, body: bytes) -> Document:
         f"[Page {n}]\n\n{text or '[No text on this page]'}" for n, text in enumerate(pages, 1)
     )
     document = Document("\n\n".join(marked) if len(pages) > 1 else pages[0], "text")
+    count = _inherited(reader.root_object["/Pages"], "/Count")
+    if isinstance(count, int) and count > len(pages):
+        document.text += f"\n\n[Only {len(pages)} of the PDF's {count} pages were found]"
     with suppress(*_DAMAGE):  # a broken list of them
         for file in itertools.islice(reader.attachment_list, _MOST_FILES):
             document.text += f"\n\n[Attached file not included: {one_line(file.name)[:80]}]"
     with_links(document, _links(reader), job)
     document.hidden_chars = hidden
-    document.title = one_line(str(reader.metadata.title or "")) if reader.metadata else ""
+    with suppress(*_DAMAGE):
+        _describe(document, reader)
+    return document
+
+
+def _describe(document: Document, reader: PdfReader) -> None:
     if stated := reader.metadata:
+        document.title = one_line(str(stated.title or ""))
         document.meta["author"] = one_line(str(stated.author or "")) or None
         for name, key in (("published", "creation_date"), ("modified", "modification_date")):
             with suppress(ValueError, TypeError, AttributeError):  # absent, or not a date
                 document.meta[name] = getattr(stated, key).isoformat()
-    return document
+
+
+def _page_text(page: PageObject, fonts: Fonts) -> tuple[str, int]:
+    text, hidden, typed = _LOST, 0, _PARTLY_LOST
+    with suppress(*_DAMAGE):
+        text, hidden = _seen_text(page, fonts)
+    with suppress(*_DAMAGE):
+        typed = _filled_in(page)
+    text = f"{text}\n\n{typed}".strip()
+    if text and not text.replace(_LOST, "").replace(_PARTLY_LOST, "").strip():
+        return _LOST, hidden
+    return text, hidden
 
 
 def _seen_text(page: PageObject, fonts: Fonts) -> tuple[str, int]:
     """The text that a reader sees, and how many characters more the page holds."""
-    stamps = [note for note in _annotations(page) if note.get("/Subtype") in _STAMPS]
+    stamps = []
+    with suppress(*_DAMAGE):  # it is marked when the notes are read
+        stamps = [note for note in _annotations(page) if note.get("/Subtype") in _STAMPS]
     canvas = Canvas(page, fonts, stamps)
     lost, rules = unseen(canvas), canvas.rules()
 
@@ -90,9 +116,10 @@ def _seen_text(page: PageObject, fonts: Fonts) -> tuple[str, int]:
 
     seen = rows([run for number, run in enumerate(canvas.runs) if number not in lost])
     hidden = max(0, length(rows(canvas.runs)) - length(seen)) if lost else 0
-    text = _PRIVATE.sub(lambda run: GAP * len(run[0]), mark_columns(seen)).strip()
+    text = mark_columns(in_reading_order(seen))
+    text = _PRIVATE.sub(lambda run: GAP * len(run[0]), text).strip()
     if canvas.damaged:
-        text += "\n[Part of this page is damaged and not included]"
+        text += f"\n{_PARTLY_LOST}"
     if text.replace(GAP, "").strip() and is_pictured(canvas):
         text += "\n[Picture not included: any text in it is not read]"
     return text, hidden
@@ -106,10 +133,11 @@ def _annotations(page: PageObject) -> Iterator[Any]:
 
 
 def _links(reader: PdfReader) -> Iterator[tuple[str, str]]:
-    for note in itertools.chain.from_iterable(map(_annotations, reader.pages)):
-        action = _inherited(note, "/A")
-        if isinstance(action, dict) and isinstance(address := _inherited(action, "/URI"), str):
-            yield without_invisible(address).strip().encode(errors="replace").decode(), ""
+    for page in reader.pages:
+        with suppress(*_DAMAGE):
+            for note in _annotations(page):
+                if isinstance(address := _inherited(_inherited(note, "/A"), "/URI"), str):
+                    yield without_invisible(address).strip().encode(errors="replace").decode(), ""
 
 
 def _filled_in(page: PageObject) -> str:

@@ -8,8 +8,8 @@ from operator import add
 from typing import Any, NamedTuple
 
 from pdfminer.utils import MATRIX_IDENTITY, Matrix, apply_matrix_pt
-from pypdf import PageObject
-from pypdf.errors import PyPdfError
+from pypdf import PageObject, apply_configuration
+from pypdf.errors import LimitReachedError, PyPdfError
 from pypdf.generic import ContentStream
 
 from gateway.fetch.extract.document import Unreadable
@@ -93,8 +93,10 @@ class Canvas:
         self.strings: list[String] = []
         self.runs: list[Run] = []  # one for each string
         self.damaged = False  # whether a part of it could not be read
-        if "/Contents" in page and isinstance(page["/Contents"], dict | list):
-            self._paint(page["/Contents"])
+        content: Any = "/Contents" in page and page["/Contents"]
+        if isinstance(content, dict | list):
+            self._paint(content)
+        self.damaged |= content is None  # the object that it names is not in the file
         self._layers = []
         for stamp in stamps:
             with suppress(*_WRONG):
@@ -118,7 +120,12 @@ class Canvas:
         if id(content) in self._parsed:
             self._repeats[id(content) in self._worded] += len(self._parsed[id(content)])
         else:
-            self._parsed[id(content)] = ContentStream(content, self._file, "bytes").operations
+            try:  # pypdf would salvage a part of a broken stream, and not say so
+                with apply_configuration(zlib_maximum_recovery_input_length=0):
+                    stream = ContentStream(content, self._file, "bytes")
+            except LimitReachedError:
+                stream, self.damaged = ContentStream(content, self._file, "bytes"), True
+            self._parsed[id(content)] = stream.operations
         for operands, operator in self._parsed[id(content)]:
             follow = self._write if operator in _WRITES else self._follow
             try:

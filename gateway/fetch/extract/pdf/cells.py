@@ -32,6 +32,7 @@ class Row(NamedTuple):
     cells: list[Cell]
     height: float
     size: float
+    turn: int
 
 
 Rule = tuple[float, float, float]  # a thin line's place, and where it starts and ends
@@ -56,7 +57,7 @@ def rows_of(lines: list[Line], rules: dict[int, Rules]) -> Iterator[Row]:
         if leftward:
             cells = [Cell(text, -right, -left, up) for text, left, right, up in reversed(cells)]
         main = max(words[:2], key=lambda word: word.size)
-        yield Row([" ".join(cell.text for cell in cells)], cells, main.height, main.size)
+        yield Row([" ".join(cell.text for cell in cells)], cells, main.height, main.size, turn)
 
 
 def _parted(words: list[Word], rules: list[Rule]) -> Iterator[list[Word]]:

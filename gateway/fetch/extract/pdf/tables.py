@@ -10,6 +10,9 @@ from itertools import pairwise
 from gateway.fetch.extract.pdf.cells import Cell, Row
 
 _WORD = re.compile(r"\w")
+_FIGURE = re.compile(r"(?:[A-Z]{3} )?\W*\d[\d\W]*(?:[^\W\d]{1,3})?")  # with its currency or unit
+_LABEL = re.compile(r"[^\W\d]{2}(?![.)])")  # not a bullet, or the number of an item
+_PITCH = 3  # ems between two rows; the number of a page lies lower
 _LEVEL = 0.7  # ems within which two baselines are of one row
 _APART = 4  # ems between the lines of two tables
 _TALLEST = 8  # lines of one row
@@ -35,7 +38,7 @@ def _rows(lines: list[Row]) -> list[Row]:
         if beside and sum(len(part.lines) for part in parts) <= _TALLEST * _WIDEST:
             cells = _stacked([cell for part in parts for cell in part.cells])
             said = [each for part in parts for each in part.lines]
-            rows[-beside:] = [Row(said, cells, parts[0].height, line.size)]
+            rows[-beside:] = [Row(said, cells, parts[0].height, line.size, line.turn)]
         else:
             rows.append(line)
     return rows
@@ -89,16 +92,19 @@ def _as_table(block: list[Row]) -> list[str] | None:
     worded = any(_WORD.search(cell.text) for row in block for cell in row.cells)
     if not worded or all(map(_is_justified, block)):  # a formula's brackets, or prose
         return None
-    if sum(len(row.cells) > 1 for row in block) < 2 or not (columns := _columns(block)):
+    if not (columns := _columns(block)):
         return None
     places = [_places(row, columns) for row in block]
     places = _under_headings(places, len(columns))
     used = sorted({n for row in places for n in row})
     grid = [row for row in places if len(row) > 1]
-    if len(used) < 3 or len(grid) < max(2, sum(len(row.cells) > 1 for row in block) * 0.7):
+    if len(grid) < max(1, sum(len(row.cells) > 1 for row in block) * 0.7):
         return None
-    indented = any(row[:1] > used[:1] for row in places[:-1])  # the last may be the page's number
-    blank = indented or any(len(row) < len(used) for row in grid)
+    if len(used) < 3 or len(grid) < 2:
+        blank = _has_lone_value(block, places)
+    else:  # the last may be the page's number
+        indented = any(row[:1] > used[:1] for row in places[:-1])
+        blank = indented or any(len(row) < len(used) for row in grid)
     sizes = sorted(len(cell.text) for row in block for cell in row.cells)
     if not blank or max(map(len, grid)) < len(used) - 1 or sizes[len(sizes) // 2] > _PROSE:
         return None
@@ -113,6 +119,20 @@ def _as_table(block: list[Row]) -> list[str] | None:
         else:
             written += row.lines
     return written
+
+
+def _has_lone_value(block: list[Row], places: list[list[int]]) -> bool:
+    """Whether a value has nothing at its left, and does not just run on as a list's item does."""
+    rows = [row.cells for row, own in zip(block, places, strict=True) if own]
+    lone = [
+        row.cells[0].text
+        for (above, row), own in zip(pairwise(block), places[1:], strict=True)
+        if len(own) == 1 and own[0] and above.height - row.height < _PITCH * row.size
+    ]
+    labels = [bool(_LABEL.search(cells[0].text)) for cells in rows if len(cells) > 1]
+    if any(map(_FIGURE.fullmatch, lone)):
+        return any(labels) and sum(bool(_FIGURE.fullmatch(cells[-1].text)) for cells in rows) > 1
+    return bool(lone) and len(labels) > 1 and all(labels) and all(x[:1].isupper() for x in lone)
 
 
 def _is_justified(row: Row) -> bool:

@@ -1,7 +1,7 @@
 """Where a PDF's glyphs lie (ISO 32000-1, 9.4.4), and the words and lines that they make.
 
-A file says where to draw each glyph, and need not say where a word ends. Lines keep the file's
-order, which follows the columns of a paper.
+A file says where to draw each glyph, and need not say where a word ends. Lines come in the
+file's order.
 """
 
 import math
