@@ -142,7 +142,7 @@ def test_a_slow_site_ends_at_the_time_limit(gateway, raw_origin, sent):
 
 def test_the_proxy_answers_while_a_page_is_extracted(gateway, origin):
     gateway.write_policy({"fetch": {"worker_time": "1s"}})
-    url, answers = origin.page("/slow", "<div><b>a" * 400_000), []
+    url, answers = origin.page("/slow", "<p>a<br>b" * 400_000), []
     slow = threading.Thread(target=lambda: answers.append(fetch(gateway, url)))
     ok(fetch(gateway, origin.page("/first", ARTICLE)))  # so that a worker is waiting
     children = psutil.Process(gateway.process.pid).children()

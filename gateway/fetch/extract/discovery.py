@@ -167,7 +167,7 @@ def _addresses(job: Job, references: Iterable[str]) -> list[str]:
 
 
 def _page_links(html: str, job: Job, query: Query) -> Found:
-    tree = parse(html)
+    tree, _ = parse(html)
     base = tree.css_first("base[href]")
     start = (base and absolute(job.url, base.attrs.get("href") or "")) or job.url
     by_relation: dict[str, list[str]] = {}

@@ -26,9 +26,9 @@ _KINDS |= dict.fromkeys(_PLAYERS, "Video")
 _ELSEWHERE = f"{', '.join(_KINDS)}, include-fragment[src], turbo-frame[src], [hx-trigger][hx-get]"
 
 
-def attach_roots(body: LexborNode, depth: int = 0) -> None:
-    """Lay out declarative shadow roots and `srcdoc` frames as a browser draws them."""
-    for root in reversed(body.css(_ROOTS)):
+def attach_roots(body: LexborNode, depth: int = 0) -> bool:
+    """Lay out declarative shadow roots and `srcdoc` frames as a browser draws them, if any."""
+    for root in reversed(roots := body.css(_ROOTS)):
         if depth == _DEEPEST:
             raise Unreadable("too_deep", "The page is nested too deeply to be read in full.")
         if root.tag == "iframe":
@@ -39,12 +39,12 @@ def attach_roots(body: LexborNode, depth: int = 0) -> None:
         elif host := root.parent:
             inside = _parsed((root.html or "").partition(">")[2].removesuffix("</template>"), depth)
             root.decompose()
-            _fill_slots(inside, host)
-            host.insert_child(inside)
+            _put_in(inside, host)
+    return bool(roots)
 
 
 def _parsed(html: str, depth: int) -> LexborNode:
-    inside = parse(f"<body><doorstep-root>{html}").css_first("doorstep-root")
+    inside = parse(f"<body><doorstep-root>{html}")[0].css_first("doorstep-root")
     assert inside
     for sheet in inside.css("style"):
         sheet.attrs[SCOPED] = ""
@@ -54,19 +54,27 @@ def _parsed(html: str, depth: int) -> LexborNode:
     return inside
 
 
-def _fill_slots(inside: LexborNode, host: LexborNode) -> None:
-    children, given = list(host.iter(include_text=True)), dict[str, list[LexborNode]]()
-    for child in children:
-        name = child.attrs.get("slot") if child.is_element_node else ""
-        given.setdefault(name or "", []).append(child)
-    for slot in inside.css("slot"):
+def _put_in(inside: LexborNode, host: LexborNode) -> None:
+    """Give `host` a shadow root, with its children in the root's slots."""
+    given: dict[str, list[LexborNode]] = {}
+    for child in host.iter(include_text=True):
+        own = child.attributes
+        if child.tag == "template" and own.keys() & {"shadowrootmode", "shadowroot"}:
+            child.decompose()  # a host has only one
+        else:
+            given.setdefault(own.get("slot") or "", []).append(child)
+    host.insert_child(inside)  # a copy
+    assert host.last_child
+    for slot in host.last_child.css("slot"):
         nodes = given.pop(slot.attrs.get("name") or "", [])
         if any(node.is_element_node or (node.text_content or "").strip() for node in nodes):
             drop(list(slot.iter(include_text=True)))
             for node in nodes:
-                slot.insert_child(node)  # a copy
+                slot.insert_child(node, move=True)
+        else:
+            drop(nodes)
         slot.unwrap(delete_empty=True)
-    drop(children)
+    drop([node for nodes in given.values() for node in nodes])
 
 
 def name_missing(body: LexborNode, base: str) -> bool:

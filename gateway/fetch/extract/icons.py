@@ -99,6 +99,6 @@ def _label(node: LexborNode, alone: bool) -> str:
 
 def _lettering(drawing: LexborNode) -> str:
     """The words in a chart or a diagram. In a `<switch>`, text only stands in for what precedes."""
-    parts = outermost(drawing, drawing.css("text:not(switch > * ~ *), foreignObject"))
+    parts = outermost(drawing, drawing.css("text:not(switch > * + *), foreignObject"))
     said = (each.text(separator="" if each.tag == "text" else " ") for each in parts)
     return " ".join(" ".join(said).split())

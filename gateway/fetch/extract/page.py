@@ -20,6 +20,7 @@ from gateway.fetch.extract.nodes import drop, length
 from gateway.fetch.extract.omissions import forget_places, write_names
 from gateway.fetch.extract.parsing import parse
 from gateway.fetch.extract.regions import is_brief, main_region, place_streamed
+from gateway.fetch.extract.shape import Shape, measure
 from gateway.fetch.extract.styles import Styles
 from gateway.fetch.extract.tables import build_tables
 from gateway.fetch.extract.unseen import drop_unseen
@@ -42,7 +43,7 @@ _PERMALINKS = {"", "¶", "#", "§", "🔗", "\u200b", "\uf0c1"}
 
 
 def read_page(job: Job, html: str) -> Document:
-    tree = parse(html)
+    tree, shape = parse(html)
     document = Document("", job.format, title=_title(tree), html=html)
     document.scripted = tree.css_first("script") is not None
     base_tag = tree.css_first("base[href]")
@@ -50,10 +51,10 @@ def read_page(job: Job, html: str) -> Document:
     document.meta = read_meta(tree, base)
     refresh, scripts = _refresh(tree), [_code(node) for node in tree.css(_SCRIPTS)]
     if tree.body is None:  # a frameset
-        tree = LexborHTMLParser(name_frames(tree, base))
+        tree, shape = parse(name_frames(tree, base))
     body = tree.body
     assert body
-    document.hidden_chars = _as_seen(tree, body, document.scripted)
+    document.hidden_chars = _as_seen(tree, shape, body, document.scripted)
     wordless = _is_wordless(body)
     document.brief = is_brief(body, STUB)
     if document.brief and (onward := refresh or script_address(scripts)) is not None:
@@ -86,12 +87,12 @@ def read_page(job: Job, html: str) -> Document:
     return document
 
 
-def _as_seen(tree: LexborHTMLParser, body: LexborNode, scripted: bool) -> int:
+def _as_seen(tree: LexborHTMLParser, shape: Shape, body: LexborNode, scripted: bool) -> int:
     """Make the tree say what a visitor sees. Returns how many hidden characters went."""
-    attach_roots(body)
-    place_streamed(body)
+    if attach_roots(body) | place_streamed(body):
+        shape = measure(tree)
     write_formulas(body)
-    styles = Styles(tree)
+    styles = Styles(tree, shape)
     drop(body.css(f"{_NEVER_TEXT}, {_NOT_DRAWN}"))
     for node in body.css("iframe"):
         drop(list(node.iter(include_text=True)))

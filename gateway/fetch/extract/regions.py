@@ -35,8 +35,8 @@ _NAMED_CHROME = re.compile(
 )
 
 
-def place_streamed(body: LexborNode) -> None:
-    """React sends late parts of a page as hidden blocks, for a script to put in place."""
+def place_streamed(body: LexborNode) -> bool:
+    """Put in place the late parts that React sends as hidden blocks, if there are any."""
     parts = {(part.id or "")[2:]: part for part in body.css(_PART)}
     slots = body.css(f":is({_SLOT}):not({_PART} *)") if parts else []
     for slot in slots:
@@ -49,6 +49,7 @@ def place_streamed(body: LexborNode) -> None:
         slot.insert_before(part)  # a copy
         part.decompose()
         slots += slot.prev.css(_SLOT) if slot.prev else []
+    return bool(slots)
 
 
 def _stand_ins(slot: LexborNode) -> list[LexborNode]:

@@ -37,7 +37,7 @@ def headings(document: Document) -> list[Heading]:
     if document.format == "html":
         found = _in_markup(document.text)
     elif document.format == "text" and document.html:
-        found = _in_plain(document.text, parse(document.html))
+        found = _in_plain(document.text, parse(document.html)[0])
     elif document.format in ("markdown", "text"):
         found = _in_markdown(document.text)
     else:
@@ -152,7 +152,7 @@ def is_for_scripts(fragment: str, document: Document) -> bool:
 
 def _of_element(name: str, document: Document, found: list[Heading]) -> int | None:
     """Extraction keeps no ids, so look in the text for the words that follow the element."""
-    tree = parse(document.html)
+    tree, _ = parse(document.html)
     tree.strip_tags(["script", "style", "template"])
     names = (name, f"user-content-{name}")  # as GitHub writes them
     pieces: list[str] = []

@@ -7,11 +7,13 @@ with a regular expression, and only those that name the page's own classes are r
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import cache
 from operator import itemgetter
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from gateway.fetch.extract.matching import Matcher
+from gateway.fetch.extract.shape import Shape
 
 Style = dict[str, str]
 SCOPED = "data-shadow-style"  # marks a sheet that holds only inside its parent
@@ -61,10 +63,7 @@ _UNPAINTED_TEXT = (
 )
 UNSTYLED: Style = {}
 _PICTURED = {"background-image": (False, "url()")}
-_FEW = 20  # elements, which are quicker to search in turn than the whole page
 SCREEN = 1280  # pixels
-_MOST_VISITS = 20_000_000  # of elements by selectors, so that time stays linear in the page
-_PER_MATCH = 50  # visits that cost as much as styling one element
 
 
 class Styles:
@@ -73,22 +72,18 @@ class Styles:
     Elements that match the same rules share one `Style`.
     """
 
-    def __init__(self, tree: LexborHTMLParser) -> None:
+    def __init__(self, tree: LexborHTMLParser, shape: Shape) -> None:
         self.partial = tree.css_first('link[rel~="stylesheet" i]') is not None
         self.opened: set[int] = set()  # elements that pointing, ticking or focusing restyles
         self.draws_signs = False  # whether any style has a `before` or an `after`
         self._rules: list[tuple[int, _Declared]] = []  # with their specificity
         self._matched: dict[int, list[int]] = defaultdict(list)
         self._variables: dict[str, set[str]] = defaultdict(set)
-        self._named: dict[str, list[LexborNode]] = defaultdict(list)
-        self._inline: dict[str, list[LexborNode]] = defaultdict(list)
-        self._visits, self._elements = _MOST_VISITS, 0
-        root = tree.root
-        assert root
-        self._index(root)
+        self._matcher = Matcher(tree, shape)
         for sheet in tree.css("style:not(noscript *)"):
             if _on_screen(sheet.attrs.get("media") or ""):
-                self._apply(sheet.text(), sheet.parent if SCOPED in sheet.attrs else None, root)
+                self._apply(sheet.text(), sheet.parent if SCOPED in sheet.attrs else None)
+        self.partial |= self._matcher.skipped
         for node in tree.css("[bgcolor], [background], font[color], body[text]"):
             given = node.attributes
             legacy = {"color": given.get("color") or given.get("text")}
@@ -99,7 +94,10 @@ class Styles:
             said = (f"{name}:{node.attrs[name]}" for name in _PRESENTED if name in node.attrs)
             self._add([node], self._declared(";".join(said)), -1)
         self._add(tree.css(_UNPAINTED_TEXT), {"font-size": (False, "0")}, -1)
-        for text, nodes in self._inline.items():
+        inline = defaultdict(list)
+        for node in tree.css("[style]"):
+            inline[node.attrs["style"] or ""].append(node)
+        for text, nodes in inline.items():
             self._add(nodes, self._declared(_plain(text)), 10**9)
         cascade = cache(self._cascade)
         self.by_element = {key: cascade(*rules) for key, rules in self._matched.items()}
@@ -109,25 +107,13 @@ class Styles:
 
     def classed(self, fits: Callable[[str], object]) -> set[int]:
         """The elements that have a class that fits."""
-        found = (name for name in self._named if name[0] == "." and fits(name[1:]))
-        return {node.mem_id for name in found for node in self._named[name]}
+        named = self._matcher.named
+        found = (name for name in named if name[0] == "." and fits(name[1:]))
+        return {node.mem_id for name in found for node in named[name]}
 
-    def _index(self, root: LexborNode) -> None:
-        self._elements = len(root.css("*"))
-        classes = defaultdict(list)
-        for node in root.css("[class]"):
-            classes[node.attrs["class"] or ""].append(node)
-        for node in root.css("[id]"):
-            self._named[f"#{node.id}"].append(node)
-        for node in root.css("[style]"):
-            self._inline[node.attrs["style"] or ""].append(node)
-        for names, nodes in classes.items():
-            for name in names.split():
-                self._named[f".{name}"] += nodes
-
-    def _apply(self, css: str, scope: LexborNode | None, root: LexborNode) -> None:
+    def _apply(self, css: str, scope: LexborNode | None) -> None:
         self.partial |= "@import" in css
-        on_page = self._named.__contains__
+        on_page, select = self._matcher.named.__contains__, self._matcher.select
         for selectors, block in _rules(css):
             declared = None
             plain = not _INTRICATE.search(selectors)
@@ -144,7 +130,7 @@ class Styles:
                 weight += 100 * (selector.count("[") + bare.count(":")) + len(_TYPE.findall(bare))
                 if _ACTED_ON.search(bare) or "[open]" in selector:
                     if declared.keys() & (_SLIDING if _SWITCHED.search(bare) else _OPENING):
-                        found = self._select(_ACTED_ON.sub("", selector), names, scope, root)
+                        found = select(_ACTED_ON.sub("", selector), names, scope)
                         self.opened.update(node.mem_id for node in found)
                     continue
                 if drawn := _DRAWN.search(selector):
@@ -152,30 +138,7 @@ class Styles:
                         continue
                     selector = selector[: drawn.start()]
                     self.draws_signs |= given is not _PICTURED
-                self._add(self._select(selector, names, scope, root), given, weight)
-
-    def _select(
-        self, selector: str, names: list[str], scope: LexborNode | None, root: LexborNode
-    ) -> list[LexborNode]:
-        found: list[LexborNode] = []
-        simple = scope is None and names == [selector]
-        searches = selector.count("~") + selector.count(":has(")  # each may scan many others
-        cost = 0 if simple else self._elements * (1 + self._elements // 200) ** min(searches, 3)
-        if cost > self._visits:
-            self.partial = True
-        elif simple:
-            found = self._named[selector]
-        elif selector and "::" not in selector:
-            self._visits -= cost
-            tops = [scope or root]
-            if names and not scope and "+" not in selector and "~" not in selector:
-                # Whatever it matches lies within an element of each name.
-                rarest = min(map(self._named.__getitem__, names), key=len)
-                tops = rarest if len(rarest) <= _FEW else tops
-            with suppress(SelectolaxError):
-                found = [node for top in tops for node in top.css(selector)]
-        self._visits -= _PER_MATCH * len(found)
-        return found
+                self._add(select(selector, names, scope), given, weight)
 
     def _declared(self, block: str) -> _Declared:
         declared: _Declared = {}

@@ -77,6 +77,7 @@ class _Survey:
         self._waiting: list[tuple[LexborNode, Ink]] = []  # hidden as a script might undo
         self._labels: Counter[int] = Counter()
         self._sizes: dict[int, int] = {}
+        self._folds: dict[int, bool] = {}
         self._closed = {node.mem_id for node in body.css("[hidden]")}
         self._for_readers = styles.classed(_READERS_CLASSES.__contains__)
         self._marked = self._closed.union(self._for_readers, styles.by_element)
@@ -246,14 +247,14 @@ class _Survey:
 
     def _is_folded(self, node: LexborNode, how: Hiding) -> bool:
         """Whether a visitor would open it with a click: a tab, an answer, the rest of a text."""
-        if node.id in self._targets or _FOLDED.search(_names(node)):
+        if node.id in self._targets or self._is_named_fold(node):
             return True
         if how is Hiding.CLEAR:
             return False
         if node.tag in ("dd", "nav", "option") or node.css_first("pre"):
             return True
         parent = node.parent
-        if parent and parent.tag != "body" and _FOLDED.search(_names(parent)):
+        if parent and parent.tag != "body" and self._is_named_fold(parent):
             return True
         before, after = _beside(node, forward=False), _beside(node, forward=True)
         if after and after.mem_id in self._controls:
@@ -265,7 +266,12 @@ class _Survey:
         if length(before) > 200:
             return False
         asks = before.text().strip().endswith(("?", "\uff1f"))
-        return asks or bool(_FOLDED.search(_names(before)) or before.css_first(_CONTROL))
+        return asks or self._is_named_fold(before) or bool(before.css_first(_CONTROL))
+
+    def _is_named_fold(self, node: LexborNode) -> bool:
+        if node.mem_id not in self._folds:  # each of its children may ask
+            self._folds[node.mem_id] = bool(_FOLDED.search(_names(node)))
+        return self._folds[node.mem_id]
 
 
 def _linked(ink: Ink) -> Ink:

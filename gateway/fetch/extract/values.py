@@ -57,9 +57,9 @@ def _write_numbers(numbered: LexborNode) -> None:
         number = _integer(item, "value", number)
         if item.first_child:
             item.first_child.insert_before(f"({numeral(number, numbered.attrs.get('type'))}) ")
-        bullets.insert_child(item)
+        bullets.insert_child(item, move=True)
         number += step
-    numbered.replace_with(bullets)
+    numbered.replace_with(bullets, move=True)
 
 
 def _integer(node: LexborNode, name: str, otherwise: int) -> int:

@@ -2,13 +2,16 @@
 
 import json
 
+import pytest
 from lxml import etree
 
-from gateway.fetch.extract import meta
-from gateway.fetch.extract.document import Media
+from gateway.fetch.extract import matching, meta, parsing, unseen
+from gateway.fetch.extract.document import Media, Unreadable
+from gateway.fetch.extract.embedded import attach_roots
 from gateway.fetch.extract.office import docx as word
 from gateway.fetch.extract.office.cells import shown
 from gateway.fetch.extract.office.numbering import _levels
+from gateway.fetch.extract.values import write_values
 from tests.fetch.extract import test_extract, test_focus
 from tests.fetch.extract.files import docx, run
 
@@ -44,3 +47,81 @@ def test_a_list_has_nine_levels_at_most():
 
 def test_a_format_cannot_swell_each_cell():
     assert len(shown(1, "0" + "$" * 9000)) < 300
+
+
+NESTS = ("<table><tr><td>a", "<ul><li>a", "<div>a", "<span>a", "<b>1", "<svg>", "<nav>a")
+STREAMED = "<div hidden id=S:{}>a<template id=P:{}></template></div>"
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        *(opening * 4000 for opening in NESTS),
+        "<div>" * 1000 + "<p>a" * 3000,
+        f"<div><template shadowrootmode=open>{'<div>' * 4000}</template></div>",
+        "a<template id=P:0></template>" + "".join(STREAMED.format(n, n + 1) for n in range(4000)),
+    ],
+    ids=[*NESTS, "wide", "shadow", "streamed"],
+)
+def test_a_page_that_is_mostly_too_deep_is_refused(html):
+    with pytest.raises(Unreadable, match=r"Over 2,500 .* more than 1,000 deep") as caught:
+        test_extract.read(html)
+    assert caught.value.reason == "too_deep"
+
+
+@pytest.mark.parametrize(("opening", "times"), [("<div>a ", 3000), ("<table><tr><td>a ", 500)])
+def test_a_page_within_the_limit_is_read_in_full(opening, times):
+    assert test_extract.read(opening * times).text.count("a") == times
+
+
+@pytest.mark.parametrize("level", ["<div>", "<div>" + "<br>" * 30], ids=["steep", "gentle"])
+def test_a_long_deep_page_is_refused_before_it_is_parsed_whole(monkeypatch, level):
+    sizes, real = [], parsing._parse
+    monkeypatch.setattr(parsing, "_parse", lambda html: sizes.append(len(html)) or real(html))
+    with pytest.raises(Unreadable, match="deep"):
+        test_extract.read(level * 50_000)
+    assert sum(sizes) < 250_000
+
+
+@pytest.mark.parametrize("row", ["<div><p>a</div>", "<tr><td><font>a<td><div>b", "<li><a name=a>b"])
+def test_a_long_flat_page_is_not_taken_for_a_deep_one(row):
+    assert parsing.parse(f"<table><tr><td><ul>{row * 30_000}")[1].depth < 12
+
+
+def test_open_tags_cannot_be_made_again_in_every_paragraph():
+    opened = "".join(f"<b id={n}>" for n in range(300))
+    with pytest.raises(Unreadable, match="too many tags open"):
+        test_extract.read(f"<p>{opened}{'<p>a' * 300}")
+
+
+@pytest.mark.parametrize(
+    ("opening", "step"),
+    [
+        ("<ol reversed><li>", write_values),
+        ("<div><template shadowrootmode=open><slot></slot></template>", attach_roots),
+    ],
+    ids=["lists", "slots"],
+)
+def test_what_is_nested_is_not_copied_at_each_level(opening, step):
+    tree, _ = parsing.parse(f"{opening * 3}<p>Tea")
+    inmost = tree.css_first("p").mem_id
+    step(tree.body)
+    assert [node.mem_id for node in tree.css("p")] == [inmost]
+
+
+@pytest.mark.parametrize(
+    ("selector", "around"),
+    [("i~p", ""), ("p:nth-child(2)", ""), ("p:last-of-type", ""), ("i p", "<div>" * 900)],
+    ids=["siblings", "counted", "typed", "ancestors"],
+)
+def test_a_selector_pays_for_the_elements_that_it_passes(monkeypatch, selector, around):
+    monkeypatch.setattr(matching, "_MOST_VISITS", 100_000)
+    searches = counted(monkeypatch, matching.Matcher, "_search")
+    test_extract.read(f"<style>{f'{selector}{{color:red}}' * 50}</style>{around}{'<p>a' * 2000}")
+    assert 0 < len(searches) <= 2
+
+
+def test_a_parent_is_named_once_for_all_its_hidden_children(monkeypatch):
+    calls = counted(monkeypatch, unseen, "_names")
+    test_extract.read(f"<div class='{'a ' * 500}'>Tea{'<i hidden>a</i>' * 100}")
+    assert len(calls) <= 101

@@ -1,0 +1,67 @@
+"""The elements that a page's own selectors match, within an allowance for the page."""
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+
+from gateway.fetch.extract.shape import Shape
+
+_AMONG_SIBLINGS = re.compile(r"~(?!=)|:nth-|-of-type")
+_FEW = 20  # elements, which are quicker to search in turn than the whole page
+_MOST_VISITS = 20_000_000  # of elements by selectors, so that time stays linear in the page
+_PER_MATCH = 50  # visits that cost as much as styling one element
+_WIDE, _TALL = 100, 64  # siblings and levels, which cost about as much to pass as one visit
+
+
+class Matcher:
+    """One page's elements by their names, and what is left of its allowance for searches."""
+
+    def __init__(self, tree: LexborHTMLParser, shape: Shape) -> None:
+        self.named: dict[str, list[LexborNode]] = defaultdict(list)  # by `.class` and `#id`
+        self.skipped = False  # whether a selector would have cost too much
+        self._tree, self._shape, self._visits = tree, shape, _MOST_VISITS
+        classes = defaultdict(list)
+        for node in tree.css("[class]"):
+            classes[node.attrs["class"] or ""].append(node)
+        for node in tree.css("[id]"):
+            self.named[f"#{node.id}"].append(node)
+        for names, nodes in classes.items():
+            for name in names.split():
+                self.named[f".{name}"] += nodes
+
+    def select(self, selector: str, names: list[str], scope: LexborNode | None) -> list[LexborNode]:
+        """`names` are the classes and ids that the selector cannot match without."""
+        found: list[LexborNode] = []
+        simple = scope is None and names == [selector]
+        cost = 0 if simple else self._cost(selector)
+        if cost > self._visits:
+            self.skipped = True
+        elif simple:
+            found = self.named[selector]
+        elif selector and "::" not in selector:
+            self._visits -= cost
+            with suppress(SelectolaxError):
+                found = self._search(selector, names, scope)
+        self._visits -= _PER_MATCH * len(found)
+        return found
+
+    def _search(
+        self, selector: str, names: list[str], scope: LexborNode | None
+    ) -> list[LexborNode]:
+        if names and not scope and "+" not in selector and "~" not in selector:
+            # Whatever it matches lies within an element of each name.
+            rarest = min(map(self.named.__getitem__, names), key=len)
+            if len(rarest) <= _FEW:
+                return [node for top in rarest for node in top.css(selector)]
+        return (scope or self._tree).css(selector)
+
+    def _cost(self, selector: str) -> int:
+        """Each element is visited, and from each the search may go up, down or along."""
+        elements, depth, width = self._shape
+        along = len(_AMONG_SIBLINGS.findall(selector))
+        up_or_down = (" " in selector) + selector.count(":has(")
+        sideways: int = (1 + width // _WIDE) ** min(along, 3)
+        upright: int = (1 + depth // _TALL) ** min(up_or_down, 3)
+        return elements * sideways * upright
