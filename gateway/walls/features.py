@@ -36,7 +36,7 @@ _QUOTED = 40  # letters of a post that its title repeats
 _WAITING_WORDS = 4  # "Loading your jobs…"
 _ADDRESSED = ("challenge", "queue", "rate", "blocked", "region")
 _IN_BANNERS = ("consent", "accept", "challenge", "blocked")
-_ASKS_FOR_ACCOUNT = ("sign_in", "paywall", "pay_to_read", "read_if_paid")
+_ASKS_FOR_ACCOUNT = ("sign_in", "paywall", "pay_to_read", "join_to_read", "the_rest")
 # In any language, a short <noscript> that names it asks for it.
 _PLEA = (Phrase("scripts", "says", "javascript"), 0, 0)
 _WORD = re.compile(r"\w")

@@ -1,9 +1,10 @@
 """The phrase lists in data/phrases/, and the one search that finds them all.
 
 A file is a topic. Its `says` are statements to the visitor, and so is one of its `subjects`
-with one of its `predicates` soon after. Its `titles` count as a whole title or heading, and its
-`labels` as that and with support. Its `words` are labels that are telling anywhere on a bare page.
-Its `hints` are the support: they mean nothing alone.
+with one of its `predicates` soon after, or one of `one` with one of `other` in either order. Its
+`titles` count as a whole title or heading, and its `labels` as that and with support. Its `words`
+are labels that are telling anywhere on a bare page. Its `hints` are the support: they mean nothing
+alone.
 """
 
 import itertools
@@ -14,11 +15,15 @@ from array import array
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
+from string import Template
 from typing import NamedTuple
 
 from ahocorasick_rs import AhoCorasick
 
 _GAP = 60  # the most characters between a subject and its predicate
+_FOLLOWS = {"predicates": "subjects", "one": "other", "other": "one"}
+_PARTS = {*_FOLLOWS, *_FOLLOWS.values()}
 _TELLING_HINTS = ("paywall", "absent", "fault", "reserved")
 _ALREADY_NORMAL = re.compile("(?!.*can not)[a-z0-9]++(?: [a-z0-9]++)*+")
 _CHOICE = re.compile(r"\(([^()]*)\)")
@@ -86,11 +91,19 @@ def expand(entries: str) -> Iterator[str]:
             yield from (" ".join("".join(one).split()) for one in itertools.product(*choices))
 
 
+def _lists(file: Traversable) -> dict[str, str]:
+    tables = tomllib.loads(file.read_text("utf-8"))
+    return {name: ";".join(languages.values()) for name, languages in tables.items()}
+
+
 def _shipped() -> Iterator[Phrase]:
-    for file in sorted((files(__package__) / "data" / "phrases").iterdir(), key=str):
+    data = files(__package__) / "data"
+    shared = _lists(data / "words.toml")
+    for file in sorted((data / "phrases").iterdir(), key=str):
         topic = file.name.removesuffix(".toml")
-        for kind, languages in tomllib.loads(file.read_text("utf-8")).items():
-            yield from (Phrase(topic, kind, text) for text in expand(";".join(languages.values())))
+        for kind, entries in _lists(file).items():
+            texts = expand(Template(entries).substitute(shared))
+            yield from (Phrase(topic, kind, text) for text in texts)
 
 
 class Phrasebook:
@@ -128,24 +141,24 @@ class Phrasebook:
 def _tells(phrase: Phrase) -> bool:
     if phrase.kind == "titles":  # one word, such as "forbidden", is too common to mean anything
         return " " in phrase.text or not phrase.text.isascii()
-    return phrase.kind in ("says", "subjects", "predicates") or phrase.topic in _TELLING_HINTS
+    return phrase.kind == "says" or phrase.kind in _PARTS or phrase.topic in _TELLING_HINTS
 
 
 def _joined(found: Iterable[Found]) -> Iterator[Found]:
     """Makes one statement of a subject and what is soon said of it."""
-    subjects: dict[str, Found] = {}
+    begun: dict[tuple[str, str], Found] = {}
     for one in found:
         (topic, kind, text), start, end = one
-        if kind == "subjects":
-            known = subjects.get(topic)  # "your access to this site" starts at "your"
-            joins = known is not None and start - known[2] <= 3
-            subjects[topic] = (one[0], min(known[1], start), end) if known and joins else one
-        elif kind != "predicates":
+        if kind not in _PARTS:
             yield one
-        elif topic in subjects:
-            subject, since, until = subjects[topic]
+            continue
+        if first := begun.get((topic, _FOLLOWS.get(kind, ""))):
+            subject, since, until = first
             if -1 <= start - until <= _GAP:
                 yield Phrase(topic, "says", f"{subject.text} … {text}"), since, end
+        known = begun.get((topic, kind))  # "your access to this site" starts at "your"
+        joins = known and start - known[2] <= 3
+        begun[topic, kind] = (one[0], min(known[1], start), end) if known and joins else one
 
 
 @cache

@@ -69,7 +69,7 @@ class Prescan:
         self._brackets = self._uncounted = 0  # the latter is of bytes
         self._above = self._first_under = 0  # the text, and the runs, before the main heading
         self._heading_at = 0
-        self._heading = self._article = self._doubt = False
+        self._heading = self._doubt = False
 
     def add(self, piece: bytes) -> bool:
         """Take the next piece of the decompressed body. True once it is plainly content."""
@@ -95,8 +95,9 @@ class Prescan:
         if self._prose >= _ENOUGH_PROSE:
             if not self._has_gate():
                 return False
-        elif self._article and self._text - self._above < _UNDER_HEADING:
-            return True
+        elif not self._heading or self._text - self._above < _UNDER_HEADING:
+            if self.body.find(_ARTICLE, 0, self._heading_at or _USUAL_START) >= 0:
+                return True
         under = self._runs[self._first_under :]
         if any(map(_prose_in, under)):
             self._doubt = not self._stated(under).isdisjoint(_WITHHOLDING)
@@ -170,7 +171,6 @@ class Prescan:
                     visible = []
                     if any(body.find(mark, 0, at) >= 0 for mark in _PAPER_MARKS):
                         self._at_least = max(self._at_least, LONGEST_ABSTRACT)
-                    self._article = body.find(_ARTICLE, 0, at) >= 0
                     self._heading, self._heading_at = True, at
                     self._above, self._first_under = self._text, len(self._runs)
                 self._headline(at, stop)

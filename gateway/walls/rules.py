@@ -40,7 +40,7 @@ _PROOF_OF_WORK = (_HASHES, _SETS_COOKIE, _NAMES_WORK)
 _RELOADS = re.compile(r"location\.reload\(|location(?:\.href)?\s*+=\s*+(?:\w++\.)?location\b")
 _RELOADS_SOON = re.compile(r"""http-equiv=["']?refresh["']?\s++content=["']?[0-5]["'\s>]""")
 _HEADED_BY_STATUS = re.compile(
-    r"(?i)(?:(?:(?:\w{1,8} )?http(?: error|[ -]status)?|error):? "
+    r"(?i)(?:(?:(?:\w{1,8} )?http(?: error|[ -]status|状态)?|error):? "
     r"|(?=5.{0,60} error$))([45][0-5][0-9])\b"
 )
 _ACCEPTS = re.compile(r"<(?:a|form|button|input) [^<>]{0,300}?(?:accept(?!-charset)|agree)")

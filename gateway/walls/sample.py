@@ -19,7 +19,7 @@ class Sample:
         self._room = limit  # for encoded bytes too, since they can decode to nothing
         self._type = head.headers.get("content-type")
         self._prescan = Prescan(self._type, classifier.max_text)
-        self._whole = False
+        self.whole = False
         self._clear: bool | None = None  # it needs no full reading
         # With neither a type nor a length it may be a stream, and is held only if it is markup.
         self._may_stream = not self._type and "content-length" not in head.headers
@@ -36,7 +36,7 @@ class Sample:
     async def add(self, data: bytes) -> None:
         """Take the next bytes as the site sent them, or b"" at the end."""
         if not data:
-            self._whole, self.wants_more = self._decoder.complete, False
+            self.whole, self.wants_more = self._decoder.complete, False
             return
         self._room -= len(data)
         self._decoder.push(data)
@@ -63,4 +63,4 @@ class Sample:
         if self._is_clear():
             return self._classifier.of_head(self._head)
         text = decode_html(bytes(self._prescan.body), self._type)
-        return self._classifier.of_page(self._head, text, self._whole)
+        return self._classifier.of_page(self._head, text, self.whole)

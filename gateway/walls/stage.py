@@ -23,8 +23,9 @@ from gateway.walls.sample import Sample
 from gateway.walls.signatures import Head
 
 _UNTYPED = 65536
-# With no stated length these may be streams, which must not wait.
 _MAY_BE_A_NOTICE = ("application/json", "text/plain")
+# With no stated length those may be streams, which must not wait. A notice comes with its head.
+_WITH_THE_HEAD = 0.01  # seconds
 
 
 class ClassifyStage(Stage):
@@ -57,8 +58,11 @@ class ClassifyStage(Stage):
         if self._loading and not self._loading.done():
             await asyncio.shield(self._loading)
         settings = self._policy.settings.walls
-        sample = Sample(classifier, head, settings.hold_size)
-        await _hold(reply, sample, settings.hold_time)
+        may_stream = "content-length" not in head.headers and media_type(head) in _MAY_BE_A_NOTICE
+        sample = Sample(classifier, head, LONGEST_NOTICE if may_stream else settings.hold_size)
+        await _hold(reply, sample, _WITH_THE_HEAD if may_stream else settings.hold_time)
+        if may_stream and not sample.whole:
+            return self._counted(target, classifier.of_head(head))
         if quick := sample.quick_verdict():
             return self._counted(target, quick)
         async with self._threads:
@@ -128,7 +132,7 @@ def _is_held(call: Call, head: Head) -> bool:
     if not (kind := media_type(head)):  # a browser would take this for a page
         return _is_within(head.headers.get("content-length", "0"), _UNTYPED)
     if kind in _MAY_BE_A_NOTICE and call.kind is Kind.PAGE and head.status == 200:
-        return _is_within(head.headers.get("content-length", ""), LONGEST_NOTICE)
+        return _is_within(head.headers.get("content-length", "0"), LONGEST_NOTICE)
     return kind.startswith(HTML)
 
 

@@ -13,7 +13,7 @@ from gateway.walls.features import Line, PageFeatures
 from gateway.walls.headlines import read_headline
 from gateway.walls.notices import describes, explains, is_dated
 from gateway.walls.page import GATE, H1, H2
-from gateway.walls.phrases import normal, phrasebook
+from gateway.walls.phrases import Found, normal, phrasebook
 from gateway.walls.thresholds import Chars
 
 # The most prose beside a paywall's notice, and more if it is said twice, by signs in the markup.
@@ -22,6 +22,7 @@ LONGEST_TEASER = _ROOM[-1] + _REPEATED_ROOM[-1]
 # The longest teaser that ends at a demand, by points: one for each sign, two if it is in words.
 _LEAD_ROOM = (0, 0, 1500, 2800, 4000)
 _UNCUT_LEAD = 1500  # at most, if nothing says or shows that the text was cut
+_LOOSE_LEAD = 2200  # whole articles of 3,000 characters end in a loosely worded demand too
 _SHORTEST = 100
 _NEAR = 8  # lines between a teaser's last paragraph and the demand
 _BUTTONS = 2
@@ -36,7 +37,7 @@ _NOT_TEXT = re.compile("videoobject|audioobject|imagegallery|<video|<audio")
 _DECLARED, _NAMED = "the page declares that it is not free", "an element is named as a paywall"
 _BREAKS_OFF, _SHORTENED = "the text breaks off", "it declares many more words than it shows"
 _FEW_LINES = "it shows only a few lines"
-_FIRM, _LOOSE = ("paywall", "meter", "sign_up"), ("pay_to_read", "read_if_paid")
+_FIRM, _LOOSE = ("paywall", "meter", "sign_up"), ("pay_to_read", "join_to_read")
 DEMANDS = (*_FIRM, *_LOOSE)
 _BADGES = 3  # a phrase that a page repeats so often marks other stories
 _TRAILS_OFF = ("...", "…", "[…]", "[...]", "(…)", "(...)")
@@ -85,7 +86,7 @@ def first_heading(lines: list[Line]) -> int:
 
 def _may_withhold(features: PageFeatures) -> bool:
     """What each way needs first. It spares most pages a search of their markup."""
-    paywall, asks = features.topics["paywall"], (*DEMANDS, "offer", "badge")
+    paywall, asks = features.topics["paywall"], (*DEMANDS, "offer", "the_rest", "badge")
     if paywall.title or paywall.says or (features.subject and features.prose >= _SHORTEST):
         return True
     said = (one.topic for line in features.lines for one, _, _ in line.found)
@@ -142,7 +143,7 @@ def _by_ending(features: PageFeatures, locked: bool, free: bool) -> Withheld | N
     lead, last, left = Lead(), start, sum(line.block.size * line.narrates for line in lines[start:])
     for n, line in enumerate(lines[start + 1 :], start + 1):
         left -= line.block.size * line.narrates
-        if line.block.size <= Chars.BUTTON and line.hints("offer"):
+        if _heads_buttons(line):
             line = _with_its_buttons(lines[n : n + 1 + _BUTTONS])
         if not _is_demand(line, locked or _invites(features, lead)):
             if line.block.size >= Chars.LINE or trails_off(line):
@@ -170,11 +171,18 @@ def _is_final(demand: list[Line], lead: Lead) -> bool:
     return bool(cut and demand[0].says("paywall")) and not resumes
 
 
+def _heads_buttons(line: Line) -> bool:
+    if line.hints("the_rest"):
+        return line.block.size <= Chars.LINE
+    return line.block.size <= Chars.BUTTON and bool(line.hints("offer"))
+
+
 def _with_its_buttons(lines: list[Line]) -> Line:
     """ "To read the full story", and beneath it "Subscribe", make one demand."""
-    text = " ".join(line.block.text[: Chars.BUTTON] for line in lines)
+    text = " ".join(line.block.text[: Chars.LINE] for line in lines)
     said = [one for one in phrasebook().find(normal(text)) if one[0].topic in DEMANDS]
-    return lines[0]._replace(found=lines[0].found + [one for one in said if one[1] <= 1])
+    own = [one for one in said if one[1] < len(lines[0].block.text)]
+    return lines[0]._replace(found=lines[0].found + own)
 
 
 def _is_demand(line: Line, expected: bool) -> bool:
@@ -190,9 +198,13 @@ def trails_off(line: Line) -> bool:
     return line.block.size >= Chars.BUTTON and line.block.text.endswith(_TRAILS_OFF)
 
 
+def _first_said(lines: list[Line], *topics: str) -> Found | None:
+    return next(filter(None, (line.says(*topics) for line in lines)), None)
+
+
 def _weigh(features: PageFeatures, demand: list[Line], lead: Lead, locked: bool) -> Withheld | None:
-    firm = next(filter(None, (line.says(*_FIRM) for line in demand)), None)
-    said = firm or next(filter(None, (line.says(*_LOOSE) for line in demand)), None)
+    firm = _first_said(demand, *_FIRM)
+    said = firm or _first_said(demand, "pay_to_read") or _first_said(demand, "join_to_read")
     gated = any(line.block.gated for line in demand)
     if said and not (locked or gated) and _is_badge(features, said[0].text):
         return None
@@ -209,14 +221,18 @@ def _weigh(features: PageFeatures, demand: list[Line], lead: Lead, locked: bool)
     points = len(evidence) + (2 if said else pointed)
     room = _LEAD_ROOM[min(points, len(_LEAD_ROOM) - 1)]
     # A metered site sends whole articles that are declared not free, each with its paywall ready.
-    if not (firm or signs[_BREAKS_OFF] or signs[_SHORTENED]):
+    cut = signs[_BREAKS_OFF] or signs[_SHORTENED]
+    if firm and cut:
+        room = max(lead.size, room)
+    elif said and not (locked or gated):  # so it is not kept ready, but was put here
+        room = _LEAD_ROOM[-1] if firm else max(room if cut else 0, _LOOSE_LEAD)
+    elif not (firm or cut):
         room = min(room, _UNCUT_LEAD if evidence else Chars.TEASER)
-    elif firm and not (locked or gated):  # so it is not kept ready, but was put here
-        room = max(room, _LEAD_ROOM[-1])
     if lead.size > room:
         return None
     phrase = said[0].text if said else demand[0].hints("paywall") or demand[0].hints("offer")
-    outcome = Outcome.LOGIN if said and said[0].topic == "sign_up" else Outcome.PAYWALL
+    free = said and (said[0].topic == "sign_up" or (said[0].topic == "join_to_read" and not gated))
+    outcome = Outcome.LOGIN if free else Outcome.PAYWALL
     return Withheld(outcome, [f'after {lead.size} characters, text says "{phrase}"', *evidence])
 
 
@@ -226,13 +242,14 @@ def _by_badge(features: PageFeatures, locked: bool) -> Withheld | None:
     if not badge.hints or not _SHORTEST <= features.narrative <= Chars.SITE_FRAME:
         return None
     at = next((n for n, line in enumerate(lines) if line.block.place & H1), 0)
-    beside = lines[max(at - _BY_HEADLINE, 0) : at + 1 + _BY_HEADLINE]
+    byline = takewhile(lambda line: not line.narrates, lines[at + 1 + _BY_HEADLINE :][:_NEAR])
+    beside = [*lines[max(at - _BY_HEADLINE, 0) : at + 1 + _BY_HEADLINE], *byline]
     labels = (read_headline(line.block.text).get("badge") for line in beside if line.block.size)
     if not (label := next((one for one in labels if one and one.whole), None)):
         return None
     gated = locked and features.narrative <= _ROOM[0] and _GATE.search(features.page.markup)
     signs = [_DECLARED, _NAMED] if gated else []
-    signs += [_FEW_LINES] * (features.own <= Chars.LONG_NOTICE)
+    signs += [_FEW_LINES] * (features.narrative <= Chars.TEASER and features.own <= _UNCUT_LEAD)
     paragraphs = (line for line in lines[at:] if line.block.size >= Chars.PARAGRAPH)
     signs += [_BREAKS_OFF] * any(map(trails_off, paragraphs))
     signs += features.topics["paywall"].evidence()
@@ -250,8 +267,10 @@ def _by_declaration(features: PageFeatures) -> Withheld | None:
         return Withheld(Outcome.PAYWALL, [_DECLARED, _SHORTENED])
     if [line for line in paragraphs if trails_off(line)] == paragraphs[-1:]:
         return Withheld(Outcome.PAYWALL, [_DECLARED, _BREAKS_OFF])
-    short = prose <= Chars.INTRODUCTION and features.own <= Chars.SITE_FRAME
-    if short and is_dated(features) and (_GATE.search(markup) or not _NOT_TEXT.search(markup)):
+    if features.own > Chars.SITE_FRAME or not is_dated(features):
+        return None
+    most = _ROOM[0] if _GATE.search(markup) else Chars.INTRODUCTION * (not _NOT_TEXT.search(markup))
+    if prose <= most:
         return Withheld(Outcome.PAYWALL, [_DECLARED, _FEW_LINES])
     return None
 

@@ -100,8 +100,9 @@ def test_policy_exempts_sites_adds_signatures_and_replaces_more(gateway, origin)
         ("text/html", "<script>" + "x" * 70_000, "1h"),
         ("text/event-stream", "data: 1\n\n", "1h"),
         ("application/json", "[1,", "1h"),
+        ("text/plain", "Access denied. Your IP address has been blocked.", "1h"),
     ],
-    ids=["slow", "plainly content", "past the size", "events", "json"],
+    ids=["slow", "plainly content", "past the size", "events", "json", "a log's first line"],
 )
 def test_the_start_arrives_before_the_site_sends_the_end(gateway, origin, kind, start, hold_time):
     gateway.write_policy({"walls": {"hold_time": hold_time, "hold_size": "64KiB"}})
@@ -187,7 +188,14 @@ def test_fetch_judges_the_whole_page_and_counts_a_wall_once(gateway, origin):
         ("text/plain", "High water at noon.", (200, "ok")),
     ],
 )
-def test_the_proxy_knows_a_short_block_that_is_no_html(gateway, origin, kind, body, labelled):
-    response = gateway.client().get(origin.page("/", body, type=kind))
+@pytest.mark.parametrize("chunked", [False, True])
+def test_the_proxy_knows_a_short_block_that_is_no_html(
+    gateway, raw_origin, kind, body, labelled, chunked
+):
+    sent = f"Content-Length: {len(body)}\r\n\r\n{body}"
+    if chunked:
+        sent = f"Transfer-Encoding: chunked\r\n\r\n{len(body):x}\r\n{body}\r\n0\r\n\r\n"
+    reply = f"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: {kind}\r\n{sent}".encode()
+    response = gateway.client().get(raw_origin(lambda sock, _: sock.sendall(reply)).url())
     assert label(response) == labelled
     assert (response.text == body) == (labelled[1] == "ok")

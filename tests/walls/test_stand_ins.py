@@ -168,7 +168,7 @@ CONTENT = {
     "a picture beside a sign-in box": page(
         "Heron", MENU + BOX + "<p>Tags: birds</p>" + '<img src="/heron.jpg">' * 11
     ),
-    "a long article and a loose demand": article(8, "<p>Bli abonnent for å lese videre.</p>"),
+    "a long article and a loose demand": article(17, "<p>Bli abonnent for å lese videre.</p>"),
     "a label by the headline alone": article(8, "", BADGE),
     "a label on another story": article(8, f"{CUT}{PARAGRAPH}<p>More</p>{BADGE}"),
     "an abstract with a free paper": paper('<a href="/a.pdf">Download PDF</a>'),

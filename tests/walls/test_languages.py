@@ -1,0 +1,118 @@
+"""Notices in many languages, which are known by their parts, and text that shares those parts."""
+
+import pytest
+
+from gateway.walls.phrases import normal, phrasebook
+from tests.walls.pages import MENU, PARAGRAPH, judge, page
+
+ARTICLE = '<meta property="og:type" content="article">'
+HEADING = "<h1>The spring flood</h1>"
+CUT = PARAGRAPH.replace("knoll.", "kno…")
+
+DEMANDS = {
+    "paywall": [
+        "Want the full story?|Join now for a pound a week",
+        "End of preview|Become a member",
+        "Den ganzen Artikel lesen Sie mit einem Abo.",
+        "Pour découvrir la suite|Choisissez votre offre",
+        "Para leer la nota completa, suscribite.",
+        "Aby przeczytać cały artykuł, wykup dostęp.",
+        "Tento článek je jen pro předplatitele.",
+        "Bli abonnent for å lese videre.",
+        "Tämä artikkeli on vain tilaajille.",
+        "Чтобы прочитать статью полностью, оформите подписку.",
+        "اشترك الآن لمتابعة القراءة",
+        "订阅本刊，阅读全文",
+        "지금 구독하고 전문을 읽어보세요",
+    ],
+    "login": [
+        "Maak een gratis account aan en lees verder.",
+        "Registrati gratis per avere tutto l'articolo.",
+        "記事全文を読むにはログインが必要です",
+    ],
+    "ok": [
+        "Subscribe to our letter",
+        "Log in to leave a comment|Continue reading",
+        "Read the full story at the county's paper",
+        "Abonnieren Sie unseren Newsletter",
+    ],
+}
+NOTICES = {
+    "login": [
+        "Du måste logga in för att se den här sidan.",
+        "Bu sayfayı görmek için giriş yapmalısınız.",
+        "Pro zobrazení této stránky se musíte přihlásit.",
+        "Je moet ingelogd zijn om deze pagina te bekijken.",
+    ],
+    "wall": [
+        "Din IP-adress är blockerad. Kontakta oss.",
+        "Zablokowano Twój adres IP. Skontaktuj się z nami.",
+        "Jūsų IP adresas užblokuotas.",
+        "Sidan är inte tillgänglig i ditt land.",
+        "Bu site ülkenizde kullanılamıyor.",
+    ],
+    "not_found": [
+        "Oprostite, ta stran ne obstaja.",
+        "Atsiprašome, šis puslapis neegzistuoja.",
+        "Oeps! We kunnen deze pagina niet meer vinden.",
+    ],
+    "error": ["Spiacenti, il server è sovraccarico. Riprova tra poco."],
+    "rate_limited": ["Túl sok kérés érkezett. Próbáld újra később."],
+    "ok": [
+        "Vägen till hamnen är blockerad av snö.",
+        "Twój adres IP to 192.0.2.1.",
+        "Deze pagina toont het getij van vandaag.",
+    ],
+}
+
+
+def each(texts):
+    cases = [(text, outcome) for outcome, some in texts.items() for text in some]
+    return pytest.mark.parametrize(("text", "outcome"), cases)
+
+
+def article(paragraphs, ending, start=""):
+    lines = "".join(f"<p>{line}</p>" for line in ending.split("|"))
+    return page("The spring flood", ARTICLE + MENU + start + HEADING + paragraphs + lines)
+
+
+@each(DEMANDS)
+@pytest.mark.parametrize("paragraphs", [2, 9])
+def test_a_teaser_ends_at_a_demand(text, outcome, paragraphs):
+    assert judge(article(PARAGRAPH * paragraphs, text)).outcome == outcome
+
+
+@each(NOTICES)
+def test_a_notice_stands_in_for_the_page(text, outcome):
+    assert judge(page("Kettle", f'<a href="/">Kettle</a><p>{text}</p>')).outcome == outcome
+
+
+def test_a_teaser_behind_a_vast_menu():
+    teaser = article(PARAGRAPH * 3, "Subscribe to read the rest.", start=MENU * 8)
+    assert judge(teaser).outcome == "paywall"
+
+
+def test_a_text_that_breaks_off_at_a_firm_demand_may_be_long():
+    locked = '<script type="application/ld+json">{"isAccessibleForFree": false}</script>'
+    teaser = article(PARAGRAPH * 24 + CUT, "This article is for subscribers.", start=locked)
+    assert judge(teaser).outcome == "paywall"
+
+
+def test_a_few_paragraphs_with_a_label_in_their_byline():
+    byline = "".join(f"<p>{part}</p>" for part in ("Ann", "Lee", "News", "Rivers", "Today"))
+    body = f"{byline}<p>Member-only story</p>{PARAGRAPH * 5}"
+    assert "labelled" in judge(article(body, "")).evidence[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "stated"),
+    [
+        ("Premium members may read on", True),
+        ("Read on as a premium member", True),
+        ("Premium, premium", False),
+        ("Read on, and keep reading", False),
+        (f"Premium {'and so on ' * 8} read on", False),
+    ],
+)
+def test_a_statement_needs_both_of_its_parts_near_each_other(text, stated):
+    assert ("pay_to_read" in phrasebook().topics_stated(normal(text))) == stated
