@@ -95,13 +95,16 @@ class Prescan:
         if self._prose >= _ENOUGH_PROSE:
             if not self._has_gate():
                 return False
-        elif not self._heading or self._text - self._above < _UNDER_HEADING:
-            if self.body.find(_ARTICLE, 0, self._heading_at or _USUAL_START) >= 0:
-                return True
+        elif self._awaits_article():
+            return True
         under = self._runs[self._first_under :]
         if any(map(_prose_in, under)):
             self._doubt = not self._stated(under).isdisjoint(_WITHHOLDING)
         return self._doubt
+
+    def _awaits_article(self) -> bool:
+        begun = self._heading and self._text - self._above >= _UNDER_HEADING
+        return not begun and self.body.find(_ARTICLE, 0, self._heading_at or _USUAL_START) >= 0
 
     def _stated(self, runs: list[bytes]) -> set[str]:
         text = unescaped(decode_html(b" ".join(runs), self._content_type))
