@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from gateway.browser.counters import tell_counters
 from gateway.browser.scripts import page_script
 from gateway.model.body import nothing
 from gateway.model.call import Call
@@ -228,6 +229,9 @@ class TabMonitor:
     async def html(self, limit: int, *, as_seen: bool = False) -> str:
         """At most one character more than `limit`. `as_seen` puts computed styles for its own."""
         while True:
+            if as_seen:
+                with suppress(browser_error()):
+                    await tell_counters(self.page)
             try:
                 html = await self.page.evaluate(page_script("flatten"), [limit, as_seen])
                 return str(html)[: limit + 1]

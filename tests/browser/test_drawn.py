@@ -43,7 +43,7 @@ ONLY_FETCHED = {
     "£8<span class=b style='font-size:9px;vertical-align:top'>99</span>": "£8^99",
     "<span class=was> £7</span>": "~~£9~~ £7",
     "<span class=crumb>Home</span>": "Home",
-    "<span class=count>Boil</span>": "Boil",
+    "<span class=count>Boil</span>": "Step 0:Boil",
     "<span class=l style='margin-right:9px'>T</span>he end": "The end",
 }
 IN_DRAWINGS = (

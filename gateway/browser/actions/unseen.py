@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from gateway.browser.counters import tell_counters
 from gateway.browser.scripts import page_script
 from gateway.browser.tabs import browser_error
 
@@ -35,6 +36,8 @@ class Survey:
 
 @asynccontextmanager
 async def unseen_text_blanked(page: "Page") -> AsyncIterator[Survey]:
+    with suppress(browser_error()):
+        await tell_counters(page)
     blanked: set[Frame] = set()
     try:
         yield await _blank(page.main_frame, False, blanked)

@@ -20,8 +20,10 @@
     if (drawn.hasLabel && !unseen) return [];
     const said = (unseen || drawn.kind === "icon") && !names ? "" : drawn.text;
     if (unseen && !said) count += size(drawn.text);
-    const quoted = (text) => `"${CSS.escape(text)}"`;
-    if (said !== drawn.whole) restyled.add(element, `&${part}{content:${quoted(drawn.whole)}/${quoted(said)}!important}`);
+    const value = (name, text) => restyled.text(element, `${name}-${part.slice(2)}`, text);
+    if (said !== drawn.whole || drawn.counted) {
+      restyled.add(element, `&${part}{content:${value("drawn", drawn.whole)}/${value("said", said)}!important}`);
+    }
     return said ? [[{data: said, parentElement: element}]] : [];
   };
   const isBlankCell = (element) => seen.style(element).visibility !== "visible" && seen.isCell(element)
@@ -72,6 +74,9 @@
       }
     }
     stack.push(...relabel(element, "::before", how));
+    // The tree has no markers, so an empty `::before` says it.
+    const marker = !how && drawnBy(element, "::marker");
+    if (marker?.kind === "words") restyled.add(element, `&::before{content:""/${restyled.text(element, "marker", marker.text)}}`);
   }
   const restore = () => {
     for (const [text, data] of found.splice(0)) if (!text.data) text.data = data;

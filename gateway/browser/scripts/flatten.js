@@ -26,8 +26,8 @@
     const drawn = drawnBy(element, part);
     if (drawn?.kind !== "words" || element.closest("pre, code")) return;  // there, a line's number or prompt
     const struck = drawn.css.textDecorationLine.includes("line-through");
-    const raised = /^(super|top|text-top)$/.test(drawn.css.verticalAlign) && /^\d/.test(drawn.text);
-    const text = inert.createTextNode(drawn.text);
+    const raised = /^(super|top|text-top)$/.test(drawn.css.verticalAlign) && /^\d/.test(drawn.whole);
+    const text = inert.createTextNode(raised ? drawn.text.trimStart() : drawn.text);
     const piece = struck || raised ? wrapped(text, struck ? "text-decoration:line-through" : RAISED) : text;
     if (standing({data: drawn.text, parentElement: element}) === "apart" && part === "::before") spaced.add(piece);
     append(made, piece);
@@ -52,6 +52,13 @@
     if (!how && isBox && (element.hidden || isInline)) said.push("display:block");
     return said.join(";");
   };
+  // Its items bring their own numbers, so a reader must not count them again.
+  const isSelfNumbered = (list) => {
+    const items = [...list.children], says = (item, part) => drawnBy(item, part)?.counted;
+    const isBare = (css) => css.listStyleType === "none" || !css.display.includes("list-item");
+    return items.some((item) => says(item, "::marker") || says(item, "::before"))
+      && items.every((item) => says(item, "::marker") || isBare(seen.style(item)));
+  };
   const framed = (frame) => {
     const inner = frame.contentDocument, box = frame.getBoundingClientRect();
     const status = inner?.defaultView.performance.getEntriesByType("navigation")[0]?.responseStatus;
@@ -61,7 +68,9 @@
   // `closed`: inside a block that is not laid out, where little can be measured.
   const copy = (node, closed, inFrame) => {
     const inner = asSeen && node.localName === "iframe" ? framed(node) : null;
-    const made = inner ? inert.createElement("div") : inert.importNode(node, false);
+    const name = inner ? "div" : asSeen && node.localName === "ol" && isSelfNumbered(node) && "ul";
+    const made = name ? inert.createElement(name) : inert.importNode(node, false);
+    if (name === "ul") for (const each of node.attributes) made.setAttributeNode(each.cloneNode());
     if (node.type === "password") made.removeAttribute("value");
     if (asSeen && node.nodeType === Node.TEXT_NODE) {
       const how = seen.illegible(node, closed);
@@ -82,7 +91,7 @@
       if (inFrame && node.src) made.setAttribute("src", node.src);
     }
     const generates = asSeen && !closed && node.nodeType === Node.ELEMENT_NODE;
-    if (generates) addGenerated(made, node, "::before");
+    if (generates) for (const part of ["::marker", "::before"]) addGenerated(made, node, part);
     for (const child of seen.children(inner ?? node)) {
       const spent = asSeen && child.matches?.('style, link[rel~="stylesheet" i]');
       if (child.localName !== "noscript" && !spent) append(made, copy(child, closed, inFrame || inner));

@@ -1,4 +1,4 @@
-// The text that an element's `::before` or `::after` draws, or null if it draws none.
+// The text that an element's `::before`, `::after` or `::marker` draws, or null if it draws none.
 // Its `kind` is "unseen", "icon", "ornament" (a bullet, an arrow, a quote) or "words".
 (seen) => {
   const TOKEN = /[\w-]+\((?:"(?:[^"\\]|\\.)*"|[^")])*\)|"(?:[^"\\]|\\.)*"|\//gs;
@@ -16,11 +16,11 @@
     const mayBeBullet = element.localName === "li" || css.position === "absolute" || /\s$/.test(text);
     return !mayBeBullet || /[−±≤≥≈]/.test(text) || (element.localName !== "li" && !/\p{L}/u.test(next));
   };
-  const kindOf = (element, part, css, text) => {
+  const kindOf = (element, part, css, text, counted) => {
     const font = css.fontFamily.split(",")[0], said = text.trim();
     if (!said || ICON_FONT.test(font)) return "icon";
     // Older icon fonts put their pictures in the place of letters.
-    if (/^[^\p{Sc}]$/u.test(said) && /[\p{L}\p{N}]/u.test(said)
+    if (!counted && /^[^\p{Sc}]$/u.test(said) && /[\p{L}\p{N}]/u.test(said)
       && css.fontFamily !== seen.style(seen.above(element) ?? element).fontFamily
       && (css.fontFamily !== seen.style(element).fontFamily || !element.textContent.trim())) return "icon";
     if (seen.isPartUnseen(element, css)) return "unseen";
@@ -29,19 +29,24 @@
   };
 
   return (element, part) => {
+    const counted = element[Symbol.for("doorstep.counted")]?.[part];
+    if (part === "::marker" && !counted) return null;
     const css = getComputedStyle(element, part), content = css.content;
-    if (!content.includes('"') || css.display === "none") return null;
+    if (!(counted || content.includes('"')) || css.display === "none") return null;
     if (element.matches("img, input, select, textarea, br, iframe, video, svg, svg *")) return null;
-    const tokens = content.match(TOKEN), slash = tokens.indexOf("/");
+    const tokens = content.match(TOKEN) ?? [], slash = tokens.indexOf("/");
     const drawn = slash < 0 ? tokens : tokens.slice(0, slash);
-    const whole = drawn.filter((each) => each[0] === '"').map(unquoted).join("");
+    const whole = counted || drawn.filter((each) => each[0] === '"').map(unquoted).join("");
     if (!whole.trim()) return null;
     const text = whole.replace(GLYPHS, "");
-    let kind = kindOf(element, part, css, text);
-    // No script can read a counter, and what surrounds one says nothing without it.
-    if (kind === "words" && drawn.some((each) => each.startsWith("counter"))) kind = "ornament";
-    const apart = /\p{L}{2}/u.test(text) && (css.display !== "inline" || ["margin", "padding"]
-      .some((gap) => parseFloat(css[gap + (part === "::before" ? "Right" : "Left")]) > 0));
-    return {kind, css, whole, text: apart ? ` ${text} ` : text, hasLabel: slash >= 0};
+    let kind = kindOf(element, part, css, text, counted);
+    // What surrounds a counter says nothing without it.
+    if (kind === "words" && !counted && drawn.some((each) => each.startsWith("counter"))) kind = "ornament";
+    const isBoxed = part === "::marker" || css.display !== "inline" || ["margin", "padding"]
+      .some((gap) => parseFloat(css[gap + (part === "::before" ? "Right" : "Left")]) > 0);
+    // A note's number is not a digit of the price before it.
+    const apart = counted ? isBoxed || part === "::after" || css.verticalAlign !== "baseline"
+      : isBoxed && /\p{L}{2}/u.test(text);
+    return {kind, css, whole, text: apart ? ` ${text} ` : text, hasLabel: slash >= 0, counted};
   };
 }

@@ -10,6 +10,11 @@
       if (!rules.has(rule)) rules.set(rule, rules.size);
       marks.set(element, `${marks.get(element) ?? ""} ${rules.get(rule)}`);
     },
+    // The text as a value for `content`. A rule for each text would be tried on every element.
+    text(element, name, value) {
+      set(element, `data-doorstep-${name}`, value);
+      return `attr(data-doorstep-${name})`;
+    },
     // To remove an attribute would lose its place among the others.
     empty: (element, name) => element.hasAttribute(name) && set(element, name, ""),
     // Returns how many elements it restyled.

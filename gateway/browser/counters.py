@@ -1,0 +1,55 @@
+"""Telling a page's scripts the numbers that its CSS counters draw, which only Chromium knows."""
+
+from collections import defaultdict
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from gateway.browser.scripts import page_script
+
+if TYPE_CHECKING:
+    from playwright.async_api import CDPSession, Page
+
+_FOUND = {
+    "expression": 'window[Symbol.for("doorstep.counting")]',
+    # Unlike a value, this gives each element's id.
+    "serializationOptions": {"serialization": "deep", "maxDepth": 1},
+}
+_TELL = """function (texts) {
+  this.forEach((element, n) => {
+    const parts = element[Symbol.for("doorstep.counted")];
+    for (const part in parts) parts[part] = texts[n][part] ?? "";
+  });
+}"""
+
+
+async def tell_counters(page: "Page") -> None:
+    """Leaves each one's text on its element, where `generated.js` looks for it."""
+    if await page.evaluate(page_script("counted")):
+        cdp = await page.context.new_cdp_session(page)
+        try:
+            with suppress(LookupError, TypeError):  # it has gone to another document
+                await _tell(cdp)
+        finally:
+            await cdp.detach()
+
+
+async def _tell(cdp: "CDPSession") -> None:
+    found = (await cdp.send("Runtime.evaluate", _FOUND))["result"]
+    drawn = _drawn(await cdp.send("DOMSnapshot.captureSnapshot", {"computedStyles": []}))
+    texts = [drawn[x["value"]["backendNodeId"]] for x in found["deepSerializedValue"]["value"]]
+    call = {"objectId": found["objectId"], "functionDeclaration": _TELL}
+    await cdp.send("Runtime.callFunctionOn", call | {"arguments": [{"value": texts}]})
+
+
+def _drawn(snapshot: dict[str, Any]) -> dict[int, dict[str, str]]:
+    """By an element's id, the text that is laid out for each of its pseudo-elements."""
+    strings = snapshot["strings"]
+    drawn: dict[int, dict[str, str]] = defaultdict(lambda: defaultdict(str))
+    for document in snapshot["documents"]:
+        nodes, layout = document["nodes"], document["layout"]
+        parts = dict(zip(nodes["pseudoType"]["index"], nodes["pseudoType"]["value"], strict=True))
+        for node, text in zip(layout["nodeIndex"], layout["text"], strict=True):
+            if node in parts and text >= 0:
+                owner = nodes["backendNodeId"][nodes["parentIndex"][node]]
+                drawn[owner][f"::{strings[parts[node]]}"] += strings[text]
+    return drawn

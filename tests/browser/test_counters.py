@@ -1,0 +1,62 @@
+"""The numbers that CSS counters draw reach a model as Chromium draws them."""
+
+import re
+
+import pytest
+
+from tests.browser.agents import Agent
+from tests.browser.sessions import open_session
+from tests.fetch.extract.test_extract import PROSE
+
+PAGE = f"""<!doctype html><meta charset=utf-8><style>
+body{{counter-reset:part 3 note 6}}h2{{counter-increment:part}}
+h2::before{{content:"Part " counter(part, upper-roman) ": "}}
+.nested{{counter-reset:item;list-style:none}}.nested li{{counter-increment:item}}
+.nested li::before{{content:counters(item, ".");position:absolute;left:1em;font-family:mono}}
+.marked li::marker{{content:"§" counter(part) "." counter(list-item)}}
+.lettered{{list-style:lower-alpha}}
+.noted::after{{counter-increment:note;content:counter(note);vertical-align:super}}
+.white::before,.white::marker{{content:"Obey " counter(part);color:#fff}}
+pre b::before{{counter-increment:line;content:counter(line)}}
+</style>{PROSE}<h2>Dues</h2><h2 hidden>Draft</h2><h2>Berths</h2>
+<ol class=nested><li>Moor<li>Pay<ol class=nested><li>30 days</ol></ol>
+<ol class=marked><li>Fines<li>Appeals</ol>
+<ol class=lettered start=2><li>Cats<li><a href=/dogs>Dogs</a></ol>
+<p>Plain</p><ol start=8><li>Tides</ol><p class=noted>Fee 12</p>
+<ul><li class=white>Ropes</ul><pre><b>print()</b></pre>
+<div><template shadowrootmode=open>
+<ol style="list-style:upper-roman"><li>Shadow</ol></template></div>
+<iframe srcdoc="<ol style='list-style:upper-alpha'><li>Framed</ol>"></iframe>"""
+ITEMS = [
+    *("1 Moor", "2 Pay", "2.1 30 days", "§5.1 Fines", "§5.2 Appeals"),
+    *("b. Cats", "I. Shadow", "A. Framed"),
+]
+HEADINGS = ["Part IV: Dues", "Part V: Berths"]
+
+
+@pytest.fixture
+def page(driven, origin):
+    open_session(driven.api(timeout=150), "counted")
+    return origin.page("/counted", PAGE)
+
+
+def test_a_render_has_each_number_once(driven, page):
+    asked = {"url": page, "session": "counted", "whole_page": True}
+    text = driven.api(timeout=150).post("/v1/fetch", json=asked).json()["text"]
+    lines = [
+        " ".join(line.replace("\\", "").replace("*", "-").split()) for line in text.split("\n")
+    ]
+    wanted = [*(f"- {each}" for each in ITEMS), *(f"## {each}" for each in HEADINGS)]
+    wanted += "8. Tides", "Fee 12^7", "- Ropes", "print()"
+    assert [each for each in wanted if each not in lines] == [], text
+    assert "c. [Dogs]" in text and "Obey" not in text
+
+
+def test_so_has_a_snapshot(driven, page):
+    agent = Agent(driven, "counted")
+    text = agent.do("navigate", url=page)["snapshot"]
+    said = " ".join(re.findall(r'"([^"]*)"', text))
+    assert [
+        each for each in (*ITEMS, *HEADINGS, "c. Dogs", "Fee 12 7") if each not in said
+    ] == [], text
+    assert "Obey" not in text and not agent.do("snapshot")["changed"]
