@@ -24,7 +24,7 @@ from gateway.model.outcome import Verdict
 from gateway.net.codings import decode_html
 from gateway.policy.schema.walls import Walls
 from gateway.walls.classifier import Classifier, is_html
-from gateway.walls.sample import Sample
+from gateway.walls.sample import Sample, verdict_on_whole
 from gateway.walls.signatures import Head
 
 DEFAULTS = Walls()
@@ -65,7 +65,7 @@ def as_proxy(classifier: Classifier, case: Case) -> Verdict:
 
 def as_fetch(classifier: Classifier, case: Case) -> Verdict:
     text = decode_html(gzip.decompress(case.packed), case.head.headers.get("content-type"))
-    return classifier.of_page(case.head, text)
+    return verdict_on_whole(classifier, case.head, text)
 
 
 def rates(pairs: list[tuple[str, str]]) -> dict[str, tuple[int, int]]:

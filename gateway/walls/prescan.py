@@ -90,6 +90,11 @@ class Prescan:
             return False
         return not self._may_tease()
 
+    def is_all_delivered(self) -> bool:
+        """At the end of a page that is plainly content: whether no part of it is withheld."""
+        prose = sum(map(_prose_in, self._runs[self._first_under :])) if self._heading else 0
+        return prose >= _ENOUGH_PROSE and self._stated(self._runs).isdisjoint(_WITHHOLDING)
+
     def _may_tease(self) -> bool:
         """Whether menus or comments may have made up the amount, around a teaser."""
         if self._prose >= _ENOUGH_PROSE:

@@ -1,8 +1,8 @@
-"""The bounded start of a body, as the proxy sees it."""
+"""Judging a body with no more reading than it needs: its bounded start, or all of it."""
 
-from gateway.model.outcome import Verdict
+from gateway.model.outcome import Outcome, Verdict
 from gateway.net.codings import CodingError, Decoder, decode_html
-from gateway.walls.classifier import Classifier
+from gateway.walls.classifier import Classifier, is_html
 from gateway.walls.prescan import Prescan
 from gateway.walls.signatures import Head
 
@@ -64,3 +64,13 @@ class Sample:
             return self._classifier.of_head(self._head)
         text = decode_html(bytes(self._prescan.body), self._type)
         return self._classifier.of_page(self._head, text, self.whole)
+
+
+def verdict_on_whole(classifier: Classifier, head: Head, text: str) -> Verdict:
+    """A long article in which nothing asks for payment is spared the full reading."""
+    by_head = classifier.of_head(head)
+    if by_head.outcome is Outcome.OK and is_html(head):
+        glance = Prescan("text/html; charset=utf-8", classifier.max_text)
+        if glance.add(text.encode(errors="replace")) and glance.is_all_delivered():
+            return by_head
+    return classifier.of_page(head, text)

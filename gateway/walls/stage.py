@@ -19,7 +19,7 @@ from gateway.util.tasks import Tasks
 from gateway.walls.classifier import HTML, LONGEST_NOTICE, Classifier, has_page, media_type
 from gateway.walls.model import scorers
 from gateway.walls.phrases import phrasebook
-from gateway.walls.sample import Sample
+from gateway.walls.sample import Sample, verdict_on_whole
 from gateway.walls.signatures import Head
 
 _UNTYPED = 65536
@@ -79,7 +79,7 @@ class ClassifyStage(Stage):
         if rules.walls == "ignore" or rules.kind is not Kind.PAGE:
             return self.of_head(rules, head)
         async with self._threads:
-            verdict = await asyncio.to_thread(self._classifier().of_page, head, html)
+            verdict = await asyncio.to_thread(verdict_on_whole, self._classifier(), head, html)
         return verdict if reply.verdict.outcome is Outcome.WALL else self._counted(target, verdict)
 
     def _classifier(self) -> Classifier:

@@ -6,7 +6,7 @@ import pytest
 
 from gateway.policy.schema.walls import Walls
 from gateway.walls.classifier import Classifier
-from gateway.walls.sample import Sample
+from gateway.walls.sample import Sample, verdict_on_whole
 from gateway.walls.signatures import Head
 
 CLASSIFIER = Classifier()
@@ -41,7 +41,7 @@ def head(status=200, headers=None, host="shop.test"):
 
 
 def judge(html, status=200, headers=None, classifier=CLASSIFIER, host="shop.test"):
-    """The verdict on the whole page, which the proxy's quicker way must reach too."""
+    """The verdict on the whole page, which the two quicker ways must reach too."""
     reply = head(status, headers, host)
     verdict = classifier.of_page(reply, html)
     sample = Sample(classifier, reply, Walls().hold_size)
@@ -49,4 +49,5 @@ def judge(html, status=200, headers=None, classifier=CLASSIFIER, host="shop.test
         if sample.wants_more:
             asyncio.run(sample.add(piece))
     assert sample.verdict().outcome == verdict.outcome
+    assert verdict_on_whole(classifier, reply, html).outcome == verdict.outcome
     return verdict

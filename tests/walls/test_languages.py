@@ -3,7 +3,8 @@
 import pytest
 
 from gateway.walls.phrases import normal, phrasebook
-from tests.walls.pages import MENU, PARAGRAPH, judge, page
+from gateway.walls.sample import verdict_on_whole
+from tests.walls.pages import CLASSIFIER, MENU, PARAGRAPH, head, judge, page
 
 ARTICLE = '<meta property="og:type" content="article">'
 HEADING = "<h1>The spring flood</h1>"
@@ -96,6 +97,14 @@ def test_a_text_that_breaks_off_at_a_firm_demand_may_be_long():
     locked = '<script type="application/ld+json">{"isAccessibleForFree": false}</script>'
     teaser = article(PARAGRAPH * 24 + CUT, "This article is for subscribers.", start=locked)
     assert judge(teaser).outcome == "paywall"
+
+
+@pytest.mark.parametrize(
+    ("ending", "outcome"), [("This article is for subscribers.", "paywall"), ("By Ann", "ok")]
+)
+def test_fetch_looks_to_the_end_of_a_long_text(ending, outcome):
+    html = article(PARAGRAPH * 30 + CUT, ending)
+    assert verdict_on_whole(CLASSIFIER, head(), html).outcome == outcome
 
 
 def test_a_few_paragraphs_with_a_label_in_their_byline():
