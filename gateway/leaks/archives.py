@@ -23,8 +23,11 @@ _STEP = 8 * 1024  # bytes read, and bytes given
 _END = b"\n\n"  # of a file, so that its last word does not run into the next one's first
 _UNREAD = b"\n\n\n"  # the same, for one that could not be unpacked
 _TOO_LARGE = b"\n\n\n\n"  # and for one that needs too much memory
-_ZIP_HEAD = struct.Struct("<6xHH8xI4xHH")  # flags, method, size, and two fields' lengths
+_SEALED = b"\n\n\n\n\n"  # and for one that is encrypted, or of a kind that has no reader here
+_ENDS = (_END, _UNREAD, _TOO_LARGE, _SEALED)
+_ZIP_HEAD = struct.Struct("<4xBxHH8xI4xHH")  # version, flags, method, size, two fields' lengths
 _STORED, _DEFLATED, _ENCRYPTED = 0, 8, 1
+_NEWEST_ZIP, _LAST_METHOD = 63, 99
 _OFFSET_DELTA, _NAMED_DELTA = 6, 7
 # As npm publishes a package, or JSON holds a file.
 _BASE64_STARTS = (b"H4sIA", b"H4sIC", b"UEsDB", b"/Td6WFoA", b"QlpoOTFBWSZTW", b"KLUv/")
@@ -48,6 +51,7 @@ class Archives:
     def __init__(self) -> None:
         self.unread = False  # a file was damaged, encrypted or compressed in another way
         self.too_large = False  # one would have needed too much memory
+        self.sealed = False  # one is sound, but cannot be opened here
         self.within_a_file = False
         self._data = _Buffer()
         self._steps = _unpack(self._data)
@@ -63,9 +67,10 @@ class Archives:
     def pull(self) -> bytes | None:
         """What one step gives, or None when it needs another `push`."""
         if piece := next(self._steps):
-            self.unread = self.unread or piece is _UNREAD
+            self.sealed = self.sealed or piece is _SEALED
+            self.unread = self.unread or self.sealed or piece is _UNREAD
             self.too_large = self.too_large or piece is _TOO_LARGE
-            self.within_a_file = not (piece is _END or piece is _UNREAD or piece is _TOO_LARGE)
+            self.within_a_file = all(piece is not end for end in _ENDS)
         return piece
 
 
@@ -160,15 +165,24 @@ def _decompress(
 
 
 def _zip_entry(data: bytearray) -> _Steps[None]:
-    flags, method, size, name, extra = _ZIP_HEAD.unpack((yield from _take(data, _ZIP_HEAD.size)))
+    head = yield from _take(data, _ZIP_HEAD.size)
+    version, flags, method, size, name, extra = _ZIP_HEAD.unpack(head)
     if flags & _ENCRYPTED or method not in (_STORED, _DEFLATED):
-        raise ValueError
+        if version > _NEWEST_ZIP or method > _LAST_METHOD:  # other data has the signature by chance
+            raise ValueError
+        yield _SEALED
+        return
     yield from _take(data, name + extra)
     if method == _DEFLATED:
         yield from _inflate(data, -zlib.MAX_WBITS)
     while method == _STORED and size:  # where it stands, the next "PK" would join its last word
         yield (piece := (yield from _take(data, min(size, len(data) or 1, _STEP))))
         size -= len(piece)
+
+
+def _sealed(data: bytearray) -> _Steps[None]:
+    del data[:1]
+    yield _SEALED
 
 
 def _pack(data: bytearray) -> _Steps[None]:
@@ -269,6 +283,7 @@ _READERS: dict[bytes, Callable[[_Buffer], _Steps[None]]] = {
     **{b"BZh%d1AY&SY" % level: _bzip2 for level in range(1, 10)},
     b"\x28\xb5\x2f\xfd": _zstd,
     b"PK\x03\x04": _zip_entry,
+    **dict.fromkeys((b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07"), _sealed),
     b"PACK\0\0\0\2": _pack,
     **dict.fromkeys(_BASE64_STARTS, _base64),
 }

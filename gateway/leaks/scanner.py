@@ -27,7 +27,7 @@ _FREE, _GROWTH = 32 * 1024 * 1024, 100  # with no limit: unpacked bytes, and mor
 _BLANK_SHARE = 8  # so many zeros count as one byte, since disk images are mostly those
 _OPENING = 4096  # unpacked bytes, by which an approval knows the body again
 UNSEARCHED = Format("unsearched", (), "")
-"""Stands for any key in what could not be unpacked within the limits."""
+"""Stands for any key in what could not be opened, or unpacked within the limits."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +75,8 @@ class _Layer:
 class Scanner:
     """Finds the keys in one body's first `limit` bytes, and in as many more from its archives.
 
-    With no limit, what unpacks too far counts as a key. Cancelling `run` loses nothing.
+    With no limit, what unpacks too far or cannot be opened counts as a key.
+    Cancelling `run` loses nothing.
     """
 
     def __init__(
@@ -161,7 +162,8 @@ class Scanner:
             if depth < self._depth and (piece := layer.archives.pull()) is not None:
                 self.unread = self.unread or layer.archives.unread
                 self._add_unpacked(depth + 1, piece)
-                if layer.archives.too_large:
+                # Further in, a sealed archive is most often a package's own test data.
+                if layer.archives.too_large or (layer.archives.sealed and not depth):
                     self._give_up()
                 return True
         return False
@@ -222,7 +224,7 @@ class Scanner:
         if depth < self._depth:
             self._layers[depth].archives.push(piece)
         elif depth == _DEPTH and holds_an_archive(piece):
-            self.unread = True
+            self._give_up()
 
 
 async def scan(

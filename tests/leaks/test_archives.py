@@ -179,6 +179,7 @@ async def test_a_wide_window_or_a_blank_file_or_deep_nesting_hides_no_key():
     blank = gzip.compress(bytes(2**26) + text)
     for body in (widely(text), lzma.compress(text, filters=wide), blank, nested):
         assert await scan(body, None) == filed(key)
+    assert [key.format for key in await scan(zipped({"a": nested}), None)] == [UNSEARCHED]
 
 
 async def test_a_window_that_needs_too_much_memory_counts_as_a_key(monkeypatch):
@@ -186,6 +187,30 @@ async def test_a_window_that_needs_too_much_memory_counts_as_a_key(monkeypatch):
     body = widely(f"{PROSE * 20}{github()}".encode())
     for coding in ("", "zstd"):
         assert [key.format for key in await scan(body, None, coding)] == [UNSEARCHED]
+
+
+def encrypted(archive):
+    return archive[:6] + bytes([archive[6] | 1]) + archive[7:]
+
+
+@pytest.mark.parametrize(
+    "sealed",
+    [
+        b"7z\xbc\xaf\x27\x1c\0\4" + bytes(24),
+        b"Rar!\x1a\x07\1\0" + bytes(24),
+        encrypted(zipped({"a": PROSE})),
+        zipped({"a": PROSE}, zipfile.ZIP_LZMA),
+    ],
+    ids=["7z", "RAR", "encrypted zip", "zip with LZMA"],
+)
+async def test_an_upload_that_cannot_be_opened_counts_as_a_key(sealed):
+    assert [key.format for key in await scan(b"--part\r\n\r\n" + sealed, None)] == [UNSEARCHED]
+    assert await scan(sealed, 10**6) == []
+    assert await scan(zipped({"tests/sample": sealed * 9}), None) == []
+
+
+async def test_a_zips_signature_in_other_data_holds_nothing():
+    assert await scan(b"PK\x03\x04" + b"\xe7" * 99, None) == []
 
 
 async def test_a_plain_body_that_calls_itself_gzip_is_searched_as_it_is():
