@@ -97,8 +97,7 @@ def _is_statement(node: LexborNode, vouched: bool) -> bool:
     size = length(node)
     if _NOTICE.search(names) and size < _SHORTEST and len(node.css("a")) < 3:
         return True
-    links = sum(map(length, node.css(f"a[href]:not([{NAMED}] *)")))
-    if _is_clutter(node) or links > size / 3:
+    if _is_clutter(node) or sum(map(length, node.css(f"a[href]:not([{NAMED}] *)"))) > size / 3:
         return False
     if _NOTICE.search(names) or node.css_first(f"[{NAMED}]"):
         return True
@@ -112,5 +111,5 @@ def _is_precious(node: LexborNode) -> bool:
 
 def _is_clutter(node: LexborNode) -> bool:
     # A section's id is made from its heading, so "Cookies" or "Sharing" there is its subject.
-    own_id = "" if node.tag == "section" else node.attrs.get("id")
+    own_id = "" if node.tag == "section" else node.id
     return bool(_CLUTTER.search(f"{own_id or ''} {node.attrs.get('class') or ''}".lower()))

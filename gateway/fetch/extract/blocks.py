@@ -118,8 +118,11 @@ class Layout:
         words = WORD.findall(self.blocks[index].text.lower())
         beside = self.blocks[max(0, index - 2) : index + 4]
         near = " ".join([each.text[:250] for each in beside if each.box.tag != "img"]).lower()
-        new = set(words).difference(WORD.findall(near), _OF_PICTURES)
-        return len(words) > 1 and len(new) <= len(words) // 5 and all(map(str.isalpha, new))
+        new, spare = set(words) - _OF_PICTURES, len(words) // 5
+        if len(words) < 2 or sum(word not in near for word in new) > spare:  # the quick test
+            return False
+        new.difference_update(WORD.findall(near))
+        return len(new) <= spare and all(map(str.isalpha, new))
 
 
 _Place = tuple[Box, str, Names]  # the box, the control and the inline elements around a text
@@ -164,7 +167,7 @@ def _place(node: LexborNode, places: dict[int, _Place], boxes: list[Box]) -> _Pl
     assert parent
     box, control, inline = place = places[parent.mem_id]
     for node in reversed(path):
-        tag, get = node.tag or "", node.attrs.get
+        tag, get = node.tag or "", node.attributes.get
         classes = (get("class") or "")[:200]
         names = _names(tag, f"{classes} {get('id') or ''} {get('role') or ''}"[:300])
         control = tag if tag in _CONTROLS else control

@@ -6,9 +6,8 @@ statement is not worth a name, so it stays.
 """
 
 from dataclasses import dataclass
-from html import escape
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborNode
 
 from gateway.fetch.extract.article import around_article
 from gateway.fetch.extract.blocks import HEADINGS, WORD, Block, Box, Layout, lay_out
@@ -57,7 +56,8 @@ def trim(region: LexborNode, claims: Claims, *, markdown: bool) -> bool:
     leave_out(outermost(region, [box.node for box in around or ()]))
     for cut in cuts:
         nodes = [box.node for box in cut.boxes]
-        if cut.name and (name := LexborHTMLParser(f"<p>{escape(cut.name)}").css_first("p")):
+        if cut.name:
+            (name := region.parser.create_node("p")).insert_child(cut.name)
             nodes[0].insert_before(name)
         drop(nodes)
     return around is not None

@@ -13,7 +13,7 @@ from gateway.fetch.extract.forest import Array
 
 Leanings = Mapping[str, Mapping[str, float]]  # how far a name or a word speaks for content
 MOST = 0.8  # the names of an element with this much of a page tell nothing apart
-_DIGITS = re.compile(r"\d+")
+_DIGITS = re.compile(r"\d\d*")  # a plain first step lets a search skip ahead
 _STOPS = tuple(".!?。！？")
 _SCALES = (100, 400, 1600, 6400)  # characters around a block
 _TAGS = {"p": -1, "li": -2, "tr": -3, "img": -4, "button": -5, **HEADINGS}
@@ -86,6 +86,7 @@ class _Measures:
         for box in boxes[1:]:
             paths.append(hash((paths[numbers[box.parent or box]], box.kind)))
         self._kin = _groups([paths[n] for n in self._box.tolist()])  # blocks in like markup
+        self._kin_size = numpy.bincount(self._kin, self._size)
 
     def rows(self, claims: Claims, leanings: Leanings) -> Array:
         blocks, size, total, at, tag = self._blocks, self._size, self._total, self._at, self._tag
@@ -96,11 +97,18 @@ class _Measures:
         words, titled, summed, copies, earlier, commas, stops, ends, *more = numpy.array(
             [
                 (
-                    *(len(said), len(title.intersection(said))),
-                    *(len(summary.intersection(said)), alike[shape], block.earlier),
-                    *(block.text.count(","), block.text.count(". ")),
-                    *(block.text.endswith(_STOPS), shape.count("0")),
-                    *(len(block.parts), block.leads, block.echoed),
+                    len(said),
+                    len(title.intersection(said)),
+                    len(summary.intersection(said)),
+                    alike[shape],
+                    block.earlier,
+                    block.text.count(","),
+                    block.text.count(". "),
+                    block.text.endswith(_STOPS),
+                    shape.count("0"),
+                    len(block.parts),
+                    block.leads,
+                    block.echoed,
                 )
                 for block, said, shape in zip(blocks, terms, shapes, strict=True)
             ]
@@ -108,7 +116,8 @@ class _Measures:
         linked = self._linked / size
         prose = (size - self._linked >= _PROSE) * (1 - linked) * (stops + commas + ends > 0)
         spoken = _spread(terms, leanings["words"])
-        headed = _spread([terms[n] if tag[n] > 0 else () for n in at], leanings["headings"])
+        headings = [terms[n] if b.box.tag in HEADINGS else () for n, b in enumerate(blocks)]
+        headed = _spread(headings, leanings["headings"])
         top = int((tag == 1).argmax()) if (tag == 1).any() else -1
         offset = self._starts[:-1]
         page = [total, len(at), claims.article, claims.product]
@@ -134,14 +143,14 @@ class _Measures:
             *self._reach(prose),
             *self._topics(),
             numpy.bincount(self._kin)[self._kin],
-            numpy.bincount(self._kin, size)[self._kin] / total,
+            self._kin_size[self._kin] / total,
         )
 
     def _about(self, values: Array) -> Array:
         """Their mean by size in each stretch about a block, and in its kin."""
         weighed = values * self._size
         sums = numpy.concatenate(([0], weighed.cumsum()))
-        kin = numpy.bincount(self._kin, weighed) / numpy.bincount(self._kin, self._size)
+        kin = numpy.bincount(self._kin, weighed) / self._kin_size
         return numpy.vstack(((sums[self._to] - sums[self._from]) / self._spanned, kin[self._kin]))
 
     def _reach(self, shares: Array) -> list[Array]:
@@ -204,11 +213,13 @@ def _spread(lists: Sequence[Sequence[str]], leanings: Mapping[str, float]) -> Ar
     values = numpy.fromiter(found, float)
     known = ~numpy.isnan(values)
     values, owners = values[known], numpy.arange(len(lists)).repeat(counts)[known]
-    starts = numpy.flatnonzero(numpy.diff(owners, prepend=-1))
+    counts = numpy.bincount(owners, minlength=len(lists))
+    some = counts.nonzero()[0]
+    starts = (counts.cumsum() - counts)[some]
     spread = numpy.zeros((3, len(lists)))
-    spread[:, owners[starts]] = (
+    spread[:, some] = (
         numpy.minimum.reduceat(values, starts),
-        numpy.add.reduceat(values, starts) / numpy.diff(starts, append=len(values)),
+        numpy.add.reduceat(values, starts) / counts[some],
         numpy.maximum.reduceat(values, starts),
     )
     return spread

@@ -108,6 +108,7 @@ def _is_away(style: Style) -> bool:
     return not slides and any(abs(pixels(move) or 0) > 5 * _FAR for move in translation(style))
 
 
+@lru_cache(maxsize=1024)
 def pixels(value: str | None) -> float | None:
     match = _LENGTH.fullmatch(_plain(value)) if value else None
     if match and (match[2] in _PIXELS or not float(match[1])):
@@ -163,6 +164,10 @@ class Ink(NamedTuple):
     @property
     def faint(self) -> bool:
         return _is_faint(self.colour, self.ground)
+
+    @property
+    def illegible(self) -> bool:
+        return self.tiny or self.faint
 
 
 @lru_cache(maxsize=1024)

@@ -14,11 +14,12 @@ _ICON_NAME = re.compile(
     r"|(?:icon|bi|lucide|feather|tabler)-(x)(?![a-z])"
 )
 _NAMING = ("class", "href", "xlink:href", "data-icon", "icon", "data-testid")
-_ICONS = (
-    "svg, canvas, [role=img], :is(td, th) :is(i, span, div, use, img, [icon]),"
-    " :is(td, th)[aria-label], td:is(.yes, .no, .tick, .cross)"
+_PICTURES = "svg, canvas, [role=img]"
+_IN_CELLS = (
+    ":is(td, th) :is(i, span, div, use, img, [icon]), :is(td, th)[aria-label],"
+    " td:is(.yes, .no, .tick, .cross)"
 )
-_RATING = re.compile(r"rating|stars?(?![a-z])", re.IGNORECASE)
+_RATING = re.compile(r"rating|stars?(?![a-z])")
 _SPACER = re.compile(r"spacer|blank|clear|pixel|trans|1x1|shim", re.IGNORECASE)
 _PRIVATE = re.compile(r"[\ue000-\uf8ff]")  # where icon fonts keep their glyphs
 _LONGEST = 120  # characters of a label
@@ -30,14 +31,14 @@ def name_icons(body: LexborNode, styles: Styles) -> None:
     blank = [cell for cell in body.css(":is(td, th):not(:has(td))") if not _has_words(cell)]
     in_blank = {node.mem_id for cell in blank for node in cell.traverse()}
     labels = {}
-    for node in body.css(_ICONS):
+    for node in body.css(f"{_PICTURES}, {_IN_CELLS}" if blank else _PICTURES):
         alone = node.mem_id in in_blank
         pictured = node.tag in ("svg", "canvas") or node.attrs.get("role") == "img"
         if node.attrs.get("alt") or not (alone or (pictured and node.mem_id not in controls)):
             continue
         if label := _label(node, alone):
             labels[node.mem_id] = (node, label)
-    rated = styles.classed(_RATING.search)
+    rated = styles.classed_like(_RATING)
     for node in body.css(":is(div, span):is([title], [aria-label])") if rated else ():
         if node.mem_id in rated and not _has_words(node) and not node.css_first("img[alt]"):
             labels[node.mem_id] = (node, _label(node, alone=False))

@@ -32,13 +32,15 @@ def mark_type(body: LexborNode, styles: Styles) -> None:
     """Write `10^6` and `~~£29~~`, and keep apart what is drawn apart."""
     _write_signs(body, styles)
     struck, strikes = [], []
-    code = {node.mem_id for node in body.css("pre *, code *")}
-    named = styles.classed(lambda name: _STRUCK.search(name.lower()))
+    listings = outermost(body, body.css("pre, code"))
+    code = {node.mem_id for listing in listings for node in listing.traverse()}
+    named = styles.classed_like(_STRUCK)
     named |= {node.mem_id for node in body.css("[data-a-strike=true]")}
     for node in body.css("*"):
         key, tag = node.mem_id, node.tag or ""
         style = styles.by_element.get(key, UNSTYLED)
-        if (style or key in named or tag in _STRIKES) and _is_struck(node, style, key in named):
+        suspect = "text-decoration" in style or key in named or tag in _STRIKES
+        if suspect and _is_struck(node, style, key in named):
             struck.append(node)
         if tag not in _INLINE and "-" not in tag:
             continue

@@ -3,16 +3,17 @@
 import re
 from collections import defaultdict
 from contextlib import suppress
+from functools import cached_property
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
-from gateway.fetch.extract.shape import Shape
+from gateway.fetch.extract.shape import TALL, Shape
 
 _AMONG_SIBLINGS = re.compile(r"~(?!=)|:nth-|-of-type")
 _FEW = 20  # elements, which are quicker to search in turn than the whole page
 _MOST_VISITS = 20_000_000  # of elements by selectors, so that time stays linear in the page
 _PER_MATCH = 50  # visits that cost as much as styling one element
-_WIDE, _TALL = 100, 64  # siblings and levels, which cost about as much to pass as one visit
+_WIDE = 100  # siblings, which cost about as much to pass as a few visits
 
 
 class Matcher:
@@ -25,11 +26,12 @@ class Matcher:
         classes = defaultdict(list)
         for node in tree.css("[class]"):
             classes[node.attrs["class"] or ""].append(node)
-        for node in tree.css("[id]"):
-            self.named[f"#{node.id}"].append(node)
         for names, nodes in classes.items():
             for name in names.split():
                 self.named[f".{name}"] += nodes
+        self.classes = [name[1:] for name in self.named]
+        for node in tree.css("[id]"):
+            self.named[f"#{node.id}"].append(node)
 
     def select(self, selector: str, names: list[str], scope: LexborNode | None) -> list[LexborNode]:
         """`names` are the classes and ids that the selector cannot match without."""
@@ -50,6 +52,8 @@ class Matcher:
     def _search(
         self, selector: str, names: list[str], scope: LexborNode | None
     ) -> list[LexborNode]:
+        if not scope and selector.isalnum() and selector.islower():
+            return self._tagged.get(selector, [])
         if names and not scope and "+" not in selector and "~" not in selector:
             # Whatever it matches lies within an element of each name.
             rarest = min(map(self.named.__getitem__, names), key=len)
@@ -57,11 +61,18 @@ class Matcher:
                 return [node for top in rarest for node in top.css(selector)]
         return (scope or self._tree).css(selector)
 
+    @cached_property
+    def _tagged(self) -> dict[str, list[LexborNode]]:
+        tagged = defaultdict(list)
+        for node in self._tree.css("*"):
+            tagged[(node.tag or "").lower()].append(node)
+        return tagged
+
     def _cost(self, selector: str) -> int:
         """Each element is visited, and from each the search may go up, down or along."""
-        elements, depth, width = self._shape
-        along = len(_AMONG_SIBLINGS.findall(selector))
-        up_or_down = (" " in selector) + selector.count(":has(")
-        sideways: int = (1 + width // _WIDE) ** min(along, 3)
-        upright: int = (1 + depth // _TALL) ** min(up_or_down, 3)
-        return elements * sideways * upright
+        shape, cost = self._shape, self._shape.elements
+        if along := len(_AMONG_SIBLINGS.findall(selector)):
+            cost *= (1 + shape.width // _WIDE) ** min(along, 3)
+        if shape.tall:
+            cost *= (1 + shape.depth // TALL) ** min((" " in selector) + selector.count(":has("), 3)
+        return cost

@@ -167,7 +167,7 @@ def _tagged_offer(tree: LexborHTMLParser, tags: dict[str, str]) -> list[dict[str
         values = {n.attrs.get("content") or n.attrs.get("href") or n.text().strip() for n in nodes}
         return values.pop() if len(values) == 1 else None
 
-    described = tree.css('[itemprop="price"], [itemprop="priceCurrency"], [itemprop=availability]')
+    described = tree.css("[itemprop]")
     price, currency = stated("price", "price:amount"), stated("priceCurrency", "price:currency")
     return _offer(None, price, currency, stated("availability", "availability"))
 

@@ -14,8 +14,8 @@ _SAYING = 40  # characters outside links
 _IN_A_ROW = 3  # names; more would only list what the first ones stand for
 _CONTROLS = "a, button, label, select, textarea"
 _FURNITURE = (
-    "nav, footer, dialog, [role=navigation], [role=contentinfo], [role=search], [role=dialog],"
-    " [role=alertdialog], [role=menu], [role=menubar],"
+    "nav, footer, dialog, [role]:is([role=navigation], [role=contentinfo], [role=search],"
+    " [role=dialog], [role=alertdialog], [role=menu], [role=menubar]),"
     " form:has(textarea, [type=email], [type=password], [type=search])"
 )
 _NAMED_FURNITURE = re.compile(
@@ -47,7 +47,7 @@ def says_something(node: LexborNode) -> bool:
 
 
 def _is_furniture(node: LexborNode) -> bool:
-    get = node.attrs.get
+    get = node.attributes.get
     return bool(_NAMED_FURNITURE.search(f"{get('id')} {get('class')}".lower()))
 
 

@@ -20,7 +20,7 @@ from gateway.fetch.extract.nodes import drop, length
 from gateway.fetch.extract.omissions import forget_places, write_names
 from gateway.fetch.extract.parsing import parse
 from gateway.fetch.extract.regions import is_brief, main_region, place_streamed
-from gateway.fetch.extract.shape import Shape, measure
+from gateway.fetch.extract.shape import Shape
 from gateway.fetch.extract.styles import Styles
 from gateway.fetch.extract.tables import build_tables
 from gateway.fetch.extract.unseen import drop_unseen
@@ -90,7 +90,7 @@ def read_page(job: Job, html: str) -> Document:
 def _as_seen(tree: LexborHTMLParser, shape: Shape, body: LexborNode, scripted: bool) -> int:
     """Make the tree say what a visitor sees. Returns how many hidden characters went."""
     if attach_roots(body) | place_streamed(body):
-        shape = measure(tree)
+        shape = Shape(tree)
     write_formulas(body)
     styles = Styles(tree, shape)
     drop(body.css(f"{_NEVER_TEXT}, {_NOT_DRAWN}"))
@@ -136,7 +136,7 @@ def _refresh(tree: LexborHTMLParser) -> str | None:
 
 def _is_speck(image: LexborNode) -> bool:
     """A class or a set of sources may give it another size than the one that it states."""
-    get = image.attrs.get
+    get = image.attributes.get
     return {get("width"), get("height")} <= {"0", "1"} and not (get("class") or get("srcset"))
 
 

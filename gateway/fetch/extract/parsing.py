@@ -5,7 +5,7 @@ import re
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 
 from gateway.fetch.extract.document import Unreadable
-from gateway.fetch.extract.shape import Shape, measure
+from gateway.fetch.extract.shape import Shape
 
 # A browser that runs scripts skips <noscript>. Here, a frame left open in one would hold the page.
 _OPEN_FRAME = re.compile(r"<iframe\b[^<>]*+>(?=\s*+</noscript)", re.IGNORECASE)
@@ -25,7 +25,7 @@ def parse(html: str) -> tuple[LexborHTMLParser, Shape]:
 def _parse(html: str) -> tuple[LexborHTMLParser, Shape]:
     # With events, a <select> takes time by the square of its options.
     tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
-    shape = measure(tree)
+    shape = Shape(tree)
     # Each <b> or <font> that is left open is made again in every later paragraph.
     if shape.elements > len(html) + _MOST_REOPENED:
         raise Unreadable("too_deep", "The page leaves too many tags open to be read.")

@@ -16,14 +16,15 @@ _PART = 'div[hidden][id^="S:"]'
 _SLOT = 'template[id^="B:"], template[id^="P:"]'
 _OWN = "main *, article *, section *, [role=main] *"
 _MENUS = (
-    "nav, textarea:not([readonly]), [role=navigation], [role=banner], [role=contentinfo],"
-    " [role=search], [role=alertdialog], [role=menu], [role=menubar], [role=complementary]"
+    "nav, textarea:not([readonly]), [role]:is([role=navigation], [role=banner], [role=contentinfo],"
+    " [role=search], [role=alertdialog], [role=menu], [role=menubar], [role=complementary])"
 )
 _CHROME = f"{_MENUS}, dialog, [role=dialog]"
-_FRAME = "header, footer, aside, " + ", ".join(
-    f":is(div, section):is([class*={name} i], [id*={name} i])"
+_FRAME_NAMES = ", ".join(
+    f"[class*={name} i], [id*={name} i]"
     for name in ("footer", "cookie", "consent", "modal", "sidebar", "comment")
 )
+_FRAME = f"header, footer, aside, :is(div, section):is({_FRAME_NAMES})"
 _FACTS = "h1:not(:has(a, img)), dl, th, [role=alert]"
 _PARAGRAPH, _PROSE, _FRAMED = 100, 800, 10_000  # characters
 _NAMED_CHROME = re.compile(
@@ -157,7 +158,7 @@ def _kind(node: LexborNode) -> tuple[str | None, ...]:
 
 
 def _is_named_chrome(node: LexborNode) -> bool:
-    names = f"{node.attrs.get('id') or ''} {node.attrs.get('class') or ''}".split()
+    names = f"{node.id or ''} {node.attrs.get('class') or ''}".split()
     return any(len(name) < 60 and _NAMED_CHROME.fullmatch(name) for name in names)
 
 

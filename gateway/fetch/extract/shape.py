@@ -1,32 +1,43 @@
 """How deep and how wide a page's tree is, which bounds what a search of it can cost."""
 
 from collections import Counter
-from typing import NamedTuple
+from functools import cached_property
 
 from selectolax.lexbor import LexborHTMLParser
 
 from gateway.fetch.extract.document import Unreadable
 
+TALL = 64  # levels, which hardly any real page reaches
 # Many steps look at all that lies above or below an element, so depth multiplies their time.
-_DEEP = 1000  # levels; few real pages have 50
+_DEEP = 1000  # levels
 _MOST_DEEP = 2500  # elements
 
 
-class Shape(NamedTuple):
-    elements: int
-    depth: int
-    width: int  # the most children that one element has
+class Shape:
+    """Raises Unreadable if too much of the tree lies too deep."""
 
+    def __init__(self, tree: LexborHTMLParser) -> None:
+        self._nodes = tree.css("*")
+        self.elements = len(self._nodes)
+        self.tall = tree.css_first(">".join("*" * TALL)) is not None
+        if self.tall and sum(level > _DEEP for level in self._levels) > _MOST_DEEP:
+            raise Unreadable(
+                "too_deep",
+                f"Over {_MOST_DEEP:,} of the page's elements are nested more than {_DEEP:,} deep.",
+            )
 
-def measure(tree: LexborHTMLParser) -> Shape:
-    """Raises Unreadable if too much of it lies too deep."""
-    levels: dict[int, int] = {}
-    parents = []
-    for node in tree.css("*"):
-        parents.append(parent := (node.parent or node).mem_id)
-        levels[node.mem_id] = levels.get(parent, 0) + 1
-    depth = max(levels.values())
-    if depth > _DEEP and sum(level > _DEEP for level in levels.values()) > _MOST_DEEP:
-        detail = f"Over {_MOST_DEEP:,} of the page's elements are nested more than {_DEEP:,} deep."
-        raise Unreadable("too_deep", detail)
-    return Shape(len(levels), depth, max(Counter(parents).values()))
+    @cached_property
+    def depth(self) -> int:
+        return max(self._levels)
+
+    @cached_property
+    def width(self) -> int:
+        """The most children that one element has."""
+        return max(Counter((node.parent or node).mem_id for node in self._nodes).values())
+
+    @cached_property
+    def _levels(self) -> list[int]:
+        levels: dict[int, int] = {}
+        for node in self._nodes:
+            levels[node.mem_id] = levels.get((node.parent or node).mem_id, 0) + 1
+        return list(levels.values())

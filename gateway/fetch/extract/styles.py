@@ -6,7 +6,7 @@ with a regular expression, and only those that name the page's own classes are r
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from operator import itemgetter
 
@@ -20,7 +20,7 @@ SCOPED = "data-shadow-style"  # marks a sheet that holds only inside its parent
 _Declared = dict[str, tuple[bool, str]]
 
 _PROPERTY = re.compile(
-    r"(?:^|;)\s*(display|(?:content-)?visibility|opacity|filter|color|font(?:-size)?|position"
+    r";\s*+(display|(?:content-)?visibility|opacity|filter|color|font(?:-size)?|position"
     r"|background(?:-color|-image)?|(?:-webkit-)?(?:background-clip|text-fill-color|text-stroke)"
     r"|left|right|top|bottom|inset|margin(?:-left|-top|-right)?|(?:max-)?(?:width|height)|z-index"
     r"|overflow(?:-[xy])?|clip(?:-path)?|transform|scale|translate|animation(?:-name)?|transition"
@@ -39,10 +39,9 @@ _COMMENT = re.compile(r"/\*[^*]*(?:\*(?!/)[^*]*)*(?:\*/)?")
 _ADDRESS = re.compile(r"""url\((?:"[^"]*"?|'[^']*'?)?[^)]*""")
 _CONTENT = re.compile(r"""content:\s*(?:"[^"\n]*"?|'[^'\n]*'?)""")
 _SIGN = re.compile(r"""content:\s*["'] ?([-−+.,%$£€¥₹]|\\0*(?:a3|20ac|2212|24)) ?["']""", re.I)
-_BLOCK = re.compile(r"([^{}]*)([{}]|\Z)")
 _ESCAPE = re.compile(r"\\([0-9a-fA-F]{1,6}) ?")
-_COMMA = re.compile(r"(?:\\.|\([^()]*\)|\[[^\[\]]*\]|[^,])+")
-_NESTED = re.compile(r"(?<!\\)(?:\([^()]*\)|\[[^\[\]]*\])")
+_COMMA = re.compile(r"(?:[^,\\(\[]+|\\.|\([^()]*\)|\[[^\[\]]*\]|[^,])+")
+_NESTED = re.compile(r"\((?<!\\.)[^()]*\)|\[(?<!\\.)[^\[\]]*\]")
 _NAME = re.compile(r"[.#](?:[\w-]+|\\.)+")
 _INTRICATE = re.compile(r"[(\[\\]")
 _TYPE = re.compile(r"(?:^|[\s>+~])[a-zA-Z]")
@@ -90,10 +89,11 @@ class Styles:
             legacy["background"] = "url()" if given.get("background") else given.get("bgcolor")
             hints = {name: (False, value.lower()) for name, value in legacy.items() if value}
             self._add([node], hints, -1)
-        for node in tree.css(_DRAWN_TEXT):
+        for node in (lettering := tree.css(_DRAWN_TEXT)):
             said = (f"{name}:{node.attrs[name]}" for name in _PRESENTED if name in node.attrs)
             self._add([node], self._declared(";".join(said)), -1)
-        self._add(tree.css(_UNPAINTED_TEXT), {"font-size": (False, "0")}, -1)
+        if lettering:
+            self._add(tree.css(_UNPAINTED_TEXT), {"font-size": (False, "0")}, -1)
         inline = defaultdict(list)
         for node in tree.css("[style]"):
             inline[node.attrs["style"] or ""].append(node)
@@ -105,11 +105,14 @@ class Styles:
     def of(self, node: LexborNode) -> Style:
         return self.by_element.get(node.mem_id, UNSTYLED)
 
-    def classed(self, fits: Callable[[str], object]) -> set[int]:
-        """The elements that have a class that fits."""
+    def classed(self, names: Iterable[str]) -> set[int]:
+        """The elements that have one of these classes."""
         named = self._matcher.named
-        found = (name for name in named if name[0] == "." and fits(name[1:]))
-        return {node.mem_id for name in found for node in named[name]}
+        return {node.mem_id for name in names for node in named.get(f".{name}", ())}
+
+    def classed_like(self, pattern: re.Pattern[str]) -> set[int]:
+        """The elements that have a class with `pattern` in it, in lower case."""
+        return self.classed(name for name in self._matcher.classes if pattern.search(name.lower()))
 
     def _apply(self, css: str, scope: LexborNode | None) -> None:
         self.partial |= "@import" in css
@@ -142,7 +145,7 @@ class Styles:
 
     def _declared(self, block: str) -> _Declared:
         declared: _Declared = {}
-        for name, given in _PROPERTY.findall(_ESCAPE.sub(_unescaped, block).lower()):
+        for name, given in _PROPERTY.findall(";" + _ESCAPE.sub(_unescaped, block).lower()):
             value, important, _ = given.partition("!")
             if name.startswith("--"):
                 self._variables[name].add(value.strip())
@@ -152,12 +155,10 @@ class Styles:
 
     def _add(self, nodes: list[LexborNode], declared: _Declared, weight: int) -> None:
         if declared:
-            for node in nodes:
-                self._set(node.mem_id, len(self._rules))
+            rule = len(self._rules)
             self._rules.append((weight, declared))
-
-    def _set(self, key: int, rule: int) -> None:
-        self._matched[key].append(rule)
+            for node in nodes:
+                self._matched[node.mem_id].append(rule)
 
     def _cascade(self, *rules: int) -> Style:
         usual: Style = {}
@@ -214,27 +215,30 @@ def _sign(content: re.Match[str]) -> str:
 def _rules(css: str) -> Iterator[tuple[str, str]]:
     """Each rule that holds on a desktop's screen: its selectors and its declarations."""
     around: list[str | None] = []  # a rule's selectors, "" for a group that holds, or None
-    for text, brace in _BLOCK.findall(_plain(css)):
-        inside = around[-1] if around else ""
-        if brace != "{":
-            if around and around.pop():
-                yield inside or "", text
-            continue
-        declarations, _, head = text.rpartition(";")
-        if inside and declarations:
-            yield inside, declarations
-        head = head.strip()
-        if inside is None or len(head) + len(inside) > 20_000:
-            around.append(None)
-        elif head.startswith("@"):
-            kind, query = head[:6].lower(), head[6:]
-            holds = _on_screen(query) if kind == "@media" else kind in ("@layer", "@suppo")
-            around.append(inside if holds and not head.startswith("@supports not") else None)
-        elif inside:
-            parent = f":is({inside})" if "," in inside else inside
-            around.append(head.replace("&", parent, 4) if "&" in head else f"{parent} {head}")
-        else:
-            around.append(head or None)
+    for piece in _plain(css).split("}"):
+        *openings, last = piece.split("{")
+        for text in openings:
+            inside = around[-1] if around else ""
+            declarations, _, head = text.rpartition(";")
+            if inside and declarations:
+                yield inside, declarations
+            around.append(_opened(head.strip(), inside))
+        if around and (selectors := around.pop()):
+            yield selectors, last
+
+
+def _opened(head: str, inside: str | None) -> str | None:
+    """What holds in the block after `head`, given what holds around it."""
+    if inside is None or len(head) + len(inside) > 20_000:
+        return None
+    if head.startswith("@"):
+        kind, query = head[:6].lower(), head[6:]
+        holds = _on_screen(query) if kind == "@media" else kind in ("@layer", "@suppo")
+        return inside if holds and not head.startswith("@supports not") else None
+    if inside:
+        parent = f":is({inside})" if "," in inside else inside
+        return head.replace("&", parent, 4) if "&" in head else f"{parent} {head}"
+    return head or None
 
 
 def _on_screen(media: str) -> bool:

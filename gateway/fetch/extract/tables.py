@@ -8,7 +8,7 @@ from gateway.fetch.extract.nodes import length, outermost
 
 _PARTS = {"thead", "tbody", "tfoot", "tr", "td", "th", "caption"}
 _BLOCKS = "p, div, ul, ol, li, dl, dt, dd, br, h1, h2, h3, h4, h5, h6, blockquote"
-_GRIDS = ":is([role=table], [role=grid], [role=treegrid]):not(table, :has(table))"
+_GRIDS = "[role]:is([role=table], [role=grid], [role=treegrid]):not(table, :has(table))"
 CELL_ROLES = ("cell", "gridcell", "columnheader", "rowheader")
 _CELLS = ", ".join(f"[role={role}]" for role in CELL_ROLES)
 _SHORT_CELL = 200  # characters

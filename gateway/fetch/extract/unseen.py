@@ -15,8 +15,7 @@ from gateway.fetch.extract.tables import CELL_ROLES
 _FOLDED = re.compile(
     r"(?<![a-z])tab(?!le)|accordion|collaps|toggle|answer|faq|spoiler|expand|more|detail|panel"
     r"|until-found|slide|carousel|swiper|dropdown|menu|(?<![a-z])nav|tooltip|popover|footnote|comments"
-    r"|paginat",
-    re.IGNORECASE,
+    r"|paginat"
 )
 _CONTROL = "button, summary, [onclick], [aria-expanded], [role=button], [role=tab], label[for]"
 _CONTROL += ', a[href="#"], a[href^="javascript:"], input[type=checkbox]'
@@ -52,8 +51,8 @@ def drop_unseen(body: LexborNode, styles: Styles, *, scripted: bool) -> int:
     dropped = sum(len(" ".join(node.text().split())) for node in survey.unseen)
     for node in reversed([*survey.unseen, *survey.twins]):
         drop(list(node.iter(include_text=True)) if _holds_a_column(node, styles) else [node])
-    for node in body.css("[hidden], [style]"):  # or the converter would judge them again
-        for name in filter(node.attrs.__contains__, ("hidden", "style")):
+    for name in ("hidden", "style"):  # or the converter would judge them again
+        for node in body.css(f"[{name}]"):
             del node.attrs[name]
     return dropped
 
@@ -79,9 +78,10 @@ class _Survey:
         self._sizes: dict[int, int] = {}
         self._folds: dict[int, bool] = {}
         self._closed = {node.mem_id for node in body.css("[hidden]")}
-        self._for_readers = styles.classed(_READERS_CLASSES.__contains__)
+        self._for_readers = styles.classed(_READERS_CLASSES)
         self._marked = self._closed.union(self._for_readers, styles.by_element)
-        self._looks: dict[tuple[int, Ink], tuple[Ink, Hiding | None, bool]] = {}  # by style
+        self._looks: dict[int, tuple[Hiding | None, bool]] = {}  # by style
+        self._inks: dict[tuple[int, Ink], Ink] = {}  # by style, and the ink around it
 
     @cached_property
     def _controls(self) -> set[int]:
@@ -89,8 +89,8 @@ class _Survey:
 
     @cached_property
     def _targets(self) -> set[str]:
-        pointing = self._body.css(_POINTING)
-        said = " ".join(node.attrs.get(name) or "" for node in pointing for name in _POINTERS)
+        pointing = [node.attributes for node in self._body.css(_POINTING)]
+        said = " ".join(given.get(name) or "" for given in pointing for name in _POINTERS)
         return set(re.findall(r"[\w:-]+", said))
 
     def run(self) -> None:
@@ -111,7 +111,7 @@ class _Survey:
         self.unseen += (node for node, _ in self._waiting)
 
     def _walk(self, top: LexborNode, ink: Ink) -> None:
-        stack, marked = [(top, ink, ink.tiny or ink.faint)], self._marked
+        stack, marked = [(top, ink, ink.illegible)], self._marked
         while stack:
             parent, inherited, illegible = stack.pop()
             for node in parent.iter(include_text=illegible):
@@ -124,22 +124,25 @@ class _Survey:
                     if (node.text_content or "").strip():
                         self.unseen.append(node)
                 elif node.is_element_node and (inside := self._enter(node, inherited)):
-                    stack.append((node, inside, unread := inside.tiny or inside.faint))
+                    stack.append((node, inside, unread := inside.illegible))
                     if unread and node.tag == "input":
                         self.unseen.append(node)
 
     def _enter(self, node: LexborNode, inherited: Ink) -> Ink | None:
         """The ink inside the element, or None if all of it is unseen."""
         style = self._styles.of(node)
-        if (key := (id(style), inherited)) not in self._looks:
-            self._looks[key] = (inherited.under(style), hiding(style), is_moved(style))
-        ink, how, moved = self._looks[key]
+        if id(style) not in self._looks:
+            self._looks[id(style)] = (hiding(style), is_moved(style))
+        how, moved = self._looks[id(style)]
+        if (ink := self._inks.get(key := (id(style), inherited))) is None:
+            ink = self._inks[key] = inherited.under(style)
         if node.tag == "a" and "color" not in style:
             ink = _linked(ink)
-        if ink.faint and not inherited.faint and self._has_backdrop(node):
-            ink = ink._replace(ground=None)
-        if self._styles.partial and (ink.tiny or ink.faint):
-            ink = self._doubted(node, style, ink, inherited)
+        if ink.illegible:
+            if ink.faint and not inherited.faint and self._has_backdrop(node):
+                ink = ink._replace(ground=None)
+            if self._styles.partial and ink.illegible:
+                ink = self._doubted(node, style, ink, inherited)
         if node.mem_id in self._closed and style.get("display", "none") == "none":
             how = Hiding.CLOSED
         elif not how and node.mem_id in self._for_readers:
@@ -247,7 +250,7 @@ class _Survey:
 
     def _is_folded(self, node: LexborNode, how: Hiding) -> bool:
         """Whether a visitor would open it with a click: a tab, an answer, the rest of a text."""
-        if node.id in self._targets or self._is_named_fold(node):
+        if self._is_named_fold(node) or (node.id and node.id in self._targets):
             return True
         if how is Hiding.CLEAR:
             return False
@@ -270,7 +273,7 @@ class _Survey:
 
     def _is_named_fold(self, node: LexborNode) -> bool:
         if node.mem_id not in self._folds:  # each of its children may ask
-            self._folds[node.mem_id] = bool(_FOLDED.search(_names(node)))
+            self._folds[node.mem_id] = bool(_FOLDED.search(_names(node).lower()))
         return self._folds[node.mem_id]
 
 
@@ -284,7 +287,7 @@ def _is_article(node: LexborNode) -> bool:
 
 
 def _names(node: LexborNode) -> str:
-    return " ".join(node.attrs.get(name) or "" for name in ("class", "id", "role", "hidden"))
+    return " ".join(filter(None, map(node.attributes.get, ("class", "id", "role", "hidden"))))
 
 
 def _digits(node: LexborNode) -> str:

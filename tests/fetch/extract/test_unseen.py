@@ -108,6 +108,6 @@ def test_invisible_characters_go_from_every_kind_of_text():
 def test_the_work_of_a_sheet_is_bounded(monkeypatch):
     styled = []
     monkeypatch.setattr("gateway.fetch.extract.matching._MOST_VISITS", 100_000)
-    monkeypatch.setattr(Styles, "_set", lambda self, key, *_: styled.append(key))
+    monkeypatch.setattr(Styles, "_add", lambda self, nodes, *_: styled.extend(nodes))
     read("<style>" + "div p{color:red}" * 500 + "</style><div>" + "<p>a" * 500, whole_page=True)
     assert 0 < len(styled) < 5000
