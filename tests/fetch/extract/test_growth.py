@@ -125,3 +125,10 @@ def test_a_parent_is_named_once_for_all_its_hidden_children(monkeypatch):
     calls = counted(monkeypatch, unseen, "_names")
     test_extract.read(f"<div class='{'a ' * 500}'>Tea{'<i hidden>a</i>' * 100}")
     assert len(calls) <= 101
+
+
+@pytest.mark.parametrize(("opening", "mark"), [("<blockquote>a", ">"), ("<pre>a", "`")])
+def test_quotes_within_quotes_stop_adding_marks(opening, mark):
+    text = test_extract.read(opening * 300).text
+    assert text.count("a") == 300
+    assert 30 < max(line.count(mark) for line in text.split("\n")) < 40
