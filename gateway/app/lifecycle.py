@@ -138,12 +138,12 @@ class Lifecycle:
             g.cached.stop,
             g.pacer.save,
             g.pacer.backoff.tend,
-            g.decisions.stop,
             g.peer_usage.flush,
             g.secrets.refresher.finish,
             self._trail.flush,
             g.traces.stop,
             g.tasks.cancel_all,
+            g.decisions.stop,  # last, since a request that is cancelled makes a record
         ):
             try:
                 await step()

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import re
 from collections.abc import Callable
 from contextlib import closing
@@ -12,6 +13,7 @@ import sqlalchemy as sa
 
 from gateway.known_keys.paths import without_path_tokens, without_quoted_tokens
 from gateway.model.call import Call, Result
+from gateway.model.exhaustion import exhausted
 from gateway.model.outcome import Outcome
 from gateway.model.rules import Kind
 from gateway.observe import totals
@@ -25,7 +27,9 @@ from gateway.store.database import Store, StoreUnavailable, lock
 from gateway.store.tables.decisions import decisions
 from gateway.util.clock import Clock
 from gateway.util.metrics import Metrics
+from gateway.util.tasks import uninterrupted
 
+log = logging.getLogger(__name__)
 _MAX_WAITING = 20_000
 _MAX_TEXT = 1000
 _PRUNE_BATCH = 5000
@@ -56,6 +60,7 @@ class DecisionLog:
         self._notes = lru_cache(maxsize=64)(self._encode)  # most requests have the same ones
         self._names = lru_cache(maxsize=1024)(self._clean)  # of sites and methods
         self._flushing = asyncio.Lock()
+        self._in_doubt = False  # a write failed, perhaps after its commit
         self._dropped = metrics.counter(
             "log_dropped_total",
             "Decision records lost because the store could not take them in time.",
@@ -120,25 +125,32 @@ class DecisionLog:
             self._names.cache_clear()
             with self._journal.storing():
                 if batch := self._waiting[:]:
-                    await self._store_batch(batch)
+                    await uninterrupted(self._store_batch(batch))
 
     async def _store_batch(self, batch: list[Row]) -> None:
-        try:
-            await self._store.write(_insert, batch)
-        except StoreUnavailable:
-            raise  # the batch waits for the store to come back
-        except Exception:
-            self._dropped.inc(len(batch))
-            del self._waiting[: len(batch)]
-            raise
+        insert, self._in_doubt = _insert_missing if self._in_doubt else _insert, True
+        await self._write(insert, batch)
+        self._in_doubt = False
         del self._waiting[: len(batch)]
+
+    async def _write(
+        self, insert: Callable[[sa.Connection, list[Row]], None], rows: list[Row]
+    ) -> None:
+        """Raises only what will pass. Rows that the store refuses would keep all others out."""
+        try:
+            await self._store.write(insert, rows)
+        except Exception as error:
+            if isinstance(error, StoreUnavailable) or exhausted(error):
+                raise
+            self._dropped.inc(len(rows))
+            log.exception("The database refused %d log record(s)", len(rows))
 
     async def recover(self) -> None:
         """Store what a gateway on this home had recorded and not stored when it ended."""
         self._journal.open()
         with closing(self._journal.left_behind()) as files:
             for rows in filter(None, files):
-                await self._store.write(_insert_missing, rows)
+                await self._write(_insert_missing, rows)
 
     async def stop(self) -> None:
         try:

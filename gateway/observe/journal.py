@@ -29,11 +29,15 @@ class Journal:
 
     def open(self) -> None:
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        while len(self._files) < 2:
-            draft = self._folder / f"{secrets.token_hex(8)}.draft"
-            file = FileIO(os.open(draft, os.O_CREAT | os.O_WRONLY | os.O_APPEND, 0o600), "w")
-            fcntl.flock(file, fcntl.LOCK_EX)
-            self._files.append((file, draft.rename(draft.with_suffix(".jsonl"))))
+        try:
+            while len(self._files) < 2:
+                draft = self._folder / f"{secrets.token_hex(8)}.draft"
+                file = FileIO(os.open(draft, os.O_CREAT | os.O_WRONLY | os.O_APPEND, 0o600), "w")
+                fcntl.flock(file, fcntl.LOCK_EX)
+                self._files.append((file, draft.rename(draft.with_suffix(".jsonl"))))
+        except OSError:
+            self.close(all_stored=True)  # one file alone could never be emptied
+            raise
 
     def append(self, row: Row) -> None:
         if self._files:
@@ -59,11 +63,18 @@ class Journal:
 
     def left_behind(self) -> Generator[list[Row]]:
         """The records of each file that nobody holds. It is deleted when the next is asked for."""
-        for path in self._folder.glob("*.jsonl"):
+        for path in sorted(self._folder.glob("*.jsonl"), key=_start):
             with suppress(FileNotFoundError), path.open("r+b") as file:
                 if try_lock(file):
                     yield list(_rows(file))
                     path.unlink()
+
+
+def _start(path: Path) -> bytes:
+    """A record begins with its time, so this puts the older file first."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        return file.read(32)
+    return b""
 
 
 def _rows(lines: Iterator[bytes]) -> Iterator[Row]:
