@@ -5,6 +5,7 @@ commands need no parser. The readers are generators over one buffer. Each step i
 what it unpacked, which may be nothing, or None to ask for more.
 """
 
+import hashlib
 import re
 import struct
 import zlib
@@ -27,10 +28,13 @@ _SEALED = b"\n\n\n\n\n"  # and for one that is encrypted, or of a kind that has 
 _ENDS = (_END, _UNREAD, _TOO_LARGE, _SEALED)
 _ZIP_HEAD = struct.Struct("<4xBxHH8xI4xHH")  # version, flags, method, size, two fields' lengths
 _STORED, _DEFLATED, _ENCRYPTED = 0, 8, 1
-_NEWEST_ZIP, _LAST_METHOD = 63, 99
+_OPENED = (_STORED, _DEFLATED, 12, 93, 95)  # bzip2, zstd and xz are then found by their signatures
+_NEWEST_ZIP, _LAST_METHOD, _LONGEST_NAME = 63, 99, 1024
+_CONTROL = re.compile(rb"[\0-\x1f]")
+_RAR_START = 64  # bytes, which reach a salt or the first file's size and sum
 _OFFSET_DELTA, _NAMED_DELTA = 6, 7
 # As npm publishes a package, or JSON holds a file.
-_BASE64_STARTS = (b"H4sIA", b"H4sIC", b"UEsDB", b"/Td6WFoA", b"QlpoOTFBWSZTW", b"KLUv/")
+_BASE64_STARTS = b"H4sIA H4sIC UEsDB /Td6WFoA QlpoOTFBWSZTW KLUv/ N3q8ryccA UmFyIRoHA".split()
 _MOST_MEMORY, _BZIP2_MEMORY = 2**26, 4 * 1024 * 1024  # the first is what `xz -9` needs
 _ZSTD_BITS = 31  # of its largest window
 _XZ_BLOCK = 12  # where the first block starts
@@ -43,6 +47,7 @@ class _Buffer(bytearray):
     """The bytes that are still to be read."""
 
     window = 0  # bytes that their reader holds
+    in_base64 = False  # their reader only decodes it
 
 
 class Archives:
@@ -51,7 +56,7 @@ class Archives:
     def __init__(self) -> None:
         self.unread = False  # a file was damaged, encrypted or compressed in another way
         self.too_large = False  # one would have needed too much memory
-        self.sealed = False  # one is sound, but cannot be opened here
+        self.sealed = False  # the last piece ended one that is sound, but cannot be opened here
         self.within_a_file = False
         self._data = _Buffer()
         self._steps = _unpack(self._data)
@@ -61,13 +66,18 @@ class Archives:
         """The most that the open file's decompressor holds by now, in bytes."""
         return self._data.window
 
+    @property
+    def in_base64(self) -> bool:
+        return self._data.in_base64
+
     def push(self, piece: bytes) -> None:
         self._data += piece
 
     def pull(self) -> bytes | None:
         """What one step gives, or None when it needs another `push`."""
-        if piece := next(self._steps):
-            self.sealed = self.sealed or piece is _SEALED
+        piece = next(self._steps)
+        self.sealed = piece is _SEALED
+        if piece:
             self.unread = self.unread or self.sealed or piece is _UNREAD
             self.too_large = self.too_large or piece is _TOO_LARGE
             self.within_a_file = all(piece is not end for end in _ENDS)
@@ -90,7 +100,7 @@ def _unpack(data: _Buffer) -> _Steps[None]:
         if found := find(bytes(data[:64])) or find(bytes(data[:_STEP])):
             which, start, _ = found[0]
             del data[:start]
-            size = len(data)
+            size, data.in_base64 = len(data), readers[which] is _base64
             try:
                 yield from readers[which](data)
                 yield _END
@@ -167,10 +177,14 @@ def _decompress(
 def _zip_entry(data: bytearray) -> _Steps[None]:
     head = yield from _take(data, _ZIP_HEAD.size)
     version, flags, method, size, name, extra = _ZIP_HEAD.unpack(head)
-    if flags & _ENCRYPTED or method not in (_STORED, _DEFLATED):
-        if version > _NEWEST_ZIP or method > _LAST_METHOD:  # other data has the signature by chance
+    if flags & _ENCRYPTED or method not in _OPENED:
+        # A program that reads zips has the signature too.
+        if version > _NEWEST_ZIP or method > _LAST_METHOD or not 0 < name <= _LONGEST_NAME:
             raise ValueError
-        yield _SEALED
+        yield from _wait(data, name)
+        if _CONTROL.search(data, 0, name):
+            raise ValueError
+        yield from _sealed(head + data[:name])
         return
     yield from _take(data, name + extra)
     if method == _DEFLATED:
@@ -180,8 +194,29 @@ def _zip_entry(data: bytearray) -> _Steps[None]:
         size -= len(piece)
 
 
-def _sealed(data: bytearray) -> _Steps[None]:
-    del data[:1]
+def _7z(data: bytearray) -> _Steps[None]:
+    """See 7zFormat.txt. The head's sum tells an archive from a program that knows the signature."""
+    yield from _wait(data, 32)
+    if zlib.crc32(data[12:32]) != int.from_bytes(data[8:12], "little"):
+        raise ValueError
+    yield from _sealed((yield from _take(data, 32)))
+
+
+def _rar(data: bytearray) -> _Steps[None]:
+    """Its first header has a sum too. Every Go program that speaks HTTP has the signature."""
+    yield from _wait(data, _RAR_START)
+    if data[6]:  # RAR 5
+        summed, total = data[12 : 13 + data[12]], data[8:12]
+    else:  # an old one's comment counts in the size, but not in the sum
+        summed, total = data[9 : 20 if data[10] & 2 else 7 + max(13, data[12])], data[7:9]
+    if not zlib.crc32(summed).to_bytes(4, "little").startswith(total):
+        raise ValueError
+    yield from _sealed((yield from _take(data, _RAR_START)))
+
+
+def _sealed(head: bytes) -> _Steps[None]:
+    """The head stands for the content, so that an approval tells one archive from another."""
+    yield hashlib.sha256(head).hexdigest().encode()
     yield _SEALED
 
 
@@ -283,7 +318,8 @@ _READERS: dict[bytes, Callable[[_Buffer], _Steps[None]]] = {
     **{b"BZh%d1AY&SY" % level: _bzip2 for level in range(1, 10)},
     b"\x28\xb5\x2f\xfd": _zstd,
     b"PK\x03\x04": _zip_entry,
-    **dict.fromkeys((b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07"), _sealed),
+    b"7z\xbc\xaf\x27\x1c": _7z,
+    **dict.fromkeys((b"Rar!\x1a\x07\0", b"Rar!\x1a\x07\1\0"), _rar),
     b"PACK\0\0\0\2": _pack,
     **dict.fromkeys(_BASE64_STARTS, _base64),
 }

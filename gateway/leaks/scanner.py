@@ -162,11 +162,14 @@ class Scanner:
             if depth < self._depth and (piece := layer.archives.pull()) is not None:
                 self.unread = self.unread or layer.archives.unread
                 self._add_unpacked(depth + 1, piece)
-                # Further in, a sealed archive is most often a package's own test data.
-                if layer.archives.too_large or (layer.archives.sealed and not depth):
+                if layer.archives.too_large or (layer.archives.sealed and self._is_bare(depth)):
                     self._give_up()
                 return True
         return False
+
+    def _is_bare(self, depth: int) -> bool:
+        """Within another archive, a sealed one is most often a package's own test data."""
+        return all(outer.archives.in_base64 for outer in self._layers[:depth])
 
     def _search(self, layer: _Layer) -> None:
         filed = layer is not self._layers[0]

@@ -11,6 +11,7 @@ import os
 import subprocess
 import tracemalloc
 import zipfile
+import zlib
 
 import pytest
 
@@ -193,24 +194,61 @@ def encrypted(archive):
     return archive[:6] + bytes([archive[6] | 1]) + archive[7:]
 
 
-@pytest.mark.parametrize(
-    "sealed",
-    [
-        b"7z\xbc\xaf\x27\x1c\0\4" + bytes(24),
-        b"Rar!\x1a\x07\1\0" + bytes(24),
-        encrypted(zipped({"a": PROSE})),
-        zipped({"a": PROSE}, zipfile.ZIP_LZMA),
-    ],
-    ids=["7z", "RAR", "encrypted zip", "zip with LZMA"],
-)
-async def test_an_upload_that_cannot_be_opened_counts_as_a_key(sealed):
+def summed(head, size=4):
+    return zlib.crc32(head).to_bytes(4, "little")[:size] + head
+
+
+SEALED = {
+    "7z": lambda data: b"7z\xbc\xaf\x27\x1c\0\4" + summed(data[:20]) + data,
+    "RAR 4": lambda data: b"Rar!\x1a\x07\0" + summed(b"s\0\0\x0d\0" + bytes(6), 2) + data,
+    "RAR 5": lambda data: b"Rar!\x1a\x07\1\0" + summed(b"\3\1\0\0") + data,
+    "encrypted zip": lambda data: encrypted(zipped({"a": data})),
+    "zip with LZMA": lambda data: zipped({"a": data}, zipfile.ZIP_LZMA),
+}
+
+
+@pytest.mark.parametrize("form", SEALED)
+async def test_an_upload_that_cannot_be_opened_counts_as_a_key(form):
+    sealed = SEALED[form](PROSE.encode())
+    for body in (json.dumps({"content": b64(sealed)}).encode(), sealed):
+        assert [key.format for key in await scan(body, None)] == [UNSEARCHED]
     assert [key.format for key in await scan(b"--part\r\n\r\n" + sealed, None)] == [UNSEARCHED]
     assert await scan(sealed, 10**6) == []
     assert await scan(zipped({"tests/sample": sealed * 9}), None) == []
 
 
-async def test_a_zips_signature_in_other_data_holds_nothing():
-    assert await scan(b"PK\x03\x04" + b"\xe7" * 99, None) == []
+@pytest.mark.parametrize("form", SEALED)
+def test_the_approval_of_one_such_stream_does_not_pass_another(gateway, origin, form):
+    client, url = gateway.client("vault"), origin.page("/vault")
+    one, other = (SEALED[form](os.urandom(2**19)) for _ in range(2))
+    held = client.put(url, content=one).json()
+    gateway.operator.post(f"/api/approvals/{held['approval_id']}/approve", json={})
+    refused = client.put(url, content=other)
+    assert refused.headers["Doorstep-Reason"] == "leak_approval"
+    gateway.operator.post(f"/api/approvals/{refused.json()['approval_id']}/deny", json={})
+    assert client.put(url, content=one).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"PK\x03\x04" + b"\xe7" * 99,
+        b"PK\x03\x04\x0f\x84\x7d\x01\0\0" + bytes(99),
+        b"PK\x03\x04\x0f\x84\x7d\x01\0\0" + b"\x09\0" * 99,
+        b"Rar!\x1a\x07\0" + bytes(99),
+        b"Rar!\x1a\x07\1\0" + bytes(99),
+        b"7z\xbc\xaf\x27\x1c" + bytes(99),
+    ],
+    ids=["zip", "zip with no name", "zip with no text for a name", "RAR 4", "RAR 5", "7z"],
+)
+async def test_a_signature_in_a_program_or_other_data_holds_nothing(data):
+    assert await scan(data, None) == []
+
+
+async def test_a_zip_with_bzip2_is_searched_and_not_held():
+    key = github()
+    assert await scan(zipped({"a": PROSE}, zipfile.ZIP_BZIP2), None) == []
+    assert await scan(zipped({"a": f"{PROSE} {key}"}, zipfile.ZIP_BZIP2), None) == filed(key)
 
 
 async def test_a_plain_body_that_calls_itself_gzip_is_searched_as_it_is():
