@@ -1,5 +1,6 @@
 """Telling a page's scripts the numbers that its CSS counters draw, which only Chromium knows."""
 
+import asyncio
 from collections import defaultdict
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from gateway.browser.scripts import page_script
 if TYPE_CHECKING:
     from playwright.async_api import CDPSession, Page
 
+_DETACH_TIME = 1  # seconds
 _FOUND = {
     "expression": 'window[Symbol.for("doorstep.counting")]',
     # Unlike a value, this gives each element's id.
@@ -30,7 +32,9 @@ async def tell_counters(page: "Page") -> None:
             with suppress(LookupError, TypeError):  # it has gone to another document
                 await _tell(cdp)
         finally:
-            await cdp.detach()
+            # A page that is stuck never answers, and its error would replace a cancellation.
+            with suppress(Exception):
+                await asyncio.wait_for(cdp.detach(), _DETACH_TIME)
 
 
 async def _tell(cdp: "CDPSession") -> None:

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.browser.agents import Agent
+from tests.browser.agents import PASSWORD, Agent
 from tests.browser.sessions import open_session
 from tests.fetch.extract.test_extract import PROSE
 
@@ -17,6 +17,8 @@ h2::before{{content:"Part " counter(part, upper-roman) ": "}}
 .lettered{{list-style:lower-alpha}}
 .noted::after{{counter-increment:note;content:counter(note);vertical-align:super}}
 .white::before,.white::marker{{content:"Obey " counter(part);color:#fff}}
+@counter-style told{{system:cyclic;symbols:"Obey"}}.cut{{list-style:told;padding:0;overflow:hidden}}
+h3::before{{content:counter(part) ". "}}h3::first-letter{{color:red}}
 pre b::before{{counter-increment:line;content:counter(line)}}
 </style>{PROSE}<h2>Dues</h2><h2 hidden>Draft</h2><h2>Berths</h2>
 <ol class=nested><li>Moor<li>Pay<ol class=nested><li>30 days</ol></ol>
@@ -24,6 +26,7 @@ pre b::before{{counter-increment:line;content:counter(line)}}
 <ol class=lettered start=2><li>Cats<li><a href=/dogs>Dogs</a></ol>
 <p>Plain</p><ol start=8><li>Tides</ol><p class=noted>Fee 12</p>
 <ul><li class=white>Ropes</ul><pre><b>print()</b></pre>
+<ul class=cut><li>Oars</ul><h3>Keels</h3>
 <div><template shadowrootmode=open>
 <ol style="list-style:upper-roman"><li>Shadow</ol></template></div>
 <iframe srcdoc="<ol style='list-style:upper-alpha'><li>Framed</ol>"></iframe>"""
@@ -47,7 +50,7 @@ def test_a_render_has_each_number_once(driven, page):
         " ".join(line.replace("\\", "").replace("*", "-").split()) for line in text.split("\n")
     ]
     wanted = [*(f"- {each}" for each in ITEMS), *(f"## {each}" for each in HEADINGS)]
-    wanted += "8. Tides", "Fee 12^7", "- Ropes", "print()"
+    wanted += "8. Tides", "Fee 12^7", "- Ropes", "print()", "- Oars", "### 5 Keels"
     assert [each for each in wanted if each not in lines] == [], text
     assert "c. [Dogs]" in text and "Obey" not in text
 
@@ -60,3 +63,30 @@ def test_so_has_a_snapshot(driven, page):
         each for each in (*ITEMS, *HEADINGS, "c. Dogs", "Fee 12 7") if each not in said
     ] == [], text
     assert "Obey" not in text and not agent.do("snapshot")["changed"]
+
+
+def test_a_password_that_is_drawn_in_capitals_beside_a_counter_is_masked(driven, origin):
+    echo = """<style>p::before{content:attr(title) " no. " counter(n);text-transform:uppercase}
+    </style><input type=password aria-label=Key oninput="echo.title=value"><p id=echo>"""
+    agent = Agent(driven, "counted")
+    agent.do("navigate", url=origin.page("/echo", echo))
+    agent.do("type", ref=agent.ref('textbox "Key"'), text=PASSWORD)
+    text = agent.do("snapshot")["snapshot"].lower()
+    assert PASSWORD.lower() not in text and "no. 0" in text
+
+
+def test_a_page_with_much_hidden_data_is_not_copied_for_its_numbers(driven, origin):
+    heavy = PAGE + "<script>document.head.dataset.state = 'x'.repeat(11e6)</script>"
+    text = Agent(driven, "counted").do("navigate", url=origin.page("/heavy", heavy))["snapshot"]
+    assert "Dues" in text and "Part IV" not in text
+
+
+def test_the_work_on_a_page_that_is_stuck_ends_with_its_action(driven, origin):
+    stuck = """<script>Object.defineProperty(
+    window, Symbol.for("doorstep.counting"), {set() {}, get() { for (;;); }})</script>"""
+    agent = Agent(driven, "stuck")
+    agent.do("navigate", url=origin.page("/", PROSE))
+    driven.write_policy({"browser": {"action_timeout": 3}})
+    refusal = agent.refused("navigate", url=origin.page("/stuck", PAGE + stuck))
+    assert refusal["reason"] == "action_timeout"
+    agent.delete()

@@ -2,7 +2,8 @@
 // reach. Each is given an empty `doorstep.counted`, for the text of its parts.
 () => {
   const PLAIN = /^(none|disc|circle|square|disclosure-.*|".*")$/s;
-  const seen = sight(), found = [], stack = [document.body];
+  const LARGEST = 10e6;  // characters; Chromium answers with all of the page, hidden data too
+  const seen = sight(), found = [], stack = [document.body], trees = [document.documentElement];
   const counts = (element, part) => /\bcounters?\(/.test(getComputedStyle(element, part).content);
   const isNumbered = (element, css) => {
     if (!css.display.includes("list-item")) return false;
@@ -23,8 +24,10 @@
       found.push(element);
     }
     for (const child of seen.children(element)) stack.push(child);
-    if (element.localName === "iframe") stack.push(element.contentDocument?.body);
+    const framed = element.localName === "iframe" && element.contentDocument;
+    if (framed) stack.push(framed.body);
+    if (framed || element.shadowRoot) trees.push(element.shadowRoot ?? framed.documentElement);
   }
   window[Symbol.for("doorstep.counting")] = found;
-  return found.length > 0;
+  return found.length > 0 && trees.reduce((size, each) => size + (each?.innerHTML.length ?? 0), 0) < LARGEST;
 }
