@@ -25,6 +25,8 @@ _DECLARED = re.compile(
     r"""|(?:canonical|og:url)["']\s++(?:href|content)=["'](?:https?://[\w.-]{1,80}+)?+"""
     r"""(?:/[a-z]{2}(?:-[a-z]{2})?+(?=/))?+/(?:404|(?:page-)?not-found)(?:\.html|/)?+["'])"""
 )
+# MediaWiki's article that nobody has written. A category without a text still lists its pages.
+_UNWRITTEN = ('class="noarticletext', " ns-0 ")
 _PICTURED = re.compile(r"""<img [^<>]{0,300}?/(?:404|not[-_]?found)\.(?:png|jpe?g|gif|svg|webp)""")
 _NUMBER = re.compile(r"(?<![\w.,$£€#/-])404(?![\w%/-]|[.,]\d)")
 HEAD_START = 8192  # characters that are searched for that
@@ -75,7 +77,7 @@ def declares_missing(start: str) -> bool:
 
 
 def _is_marked(markup: str) -> bool:
-    if declares_missing(markup[:HEAD_START]):
+    if declares_missing(markup[:HEAD_START]) or all(mark in markup for mark in _UNWRITTEN):
         return True
     starts = (markup.find(tag) for tag in ("<html", "<body", "<main"))
     return any(start >= 0 and _MARK.match(markup, start) for start in starts)

@@ -25,10 +25,13 @@ _TOKEN = re.compile(
     r"|(!--)|[!?/][^>]*+>?)"
 )
 _ATTRIBUTE = re.compile(r"""([^\s=/]++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|(\S*+)))?""")
-_NOTABLE = re.compile("hidden|n(?:one|av)|menu|foot|sidebar|co(?:okie|nsent)|onetrust|wall|barrier")
+_NOTABLE = re.compile(
+    "hidden|n(?:one|av)|menu|foot|sidebar|co(?:okie|nsent)|onetrust|wall|barrier|dialog"
+)
 GATE = r"(?:pay|reg|regi|sub|registration)[-_]?wall|(?:article|content)[-_]?barrier"
 _GATE = re.compile(GATE)
 _HIDING = re.compile(r"display\s*+:\s*+none|visibility\s*+:\s*+hidden")
+_SPARE_DIALOG = re.compile("(?:error|alert|confirm)[-_]?dialog")
 _BANNER = re.compile("cookie|consent|onetrust")
 _OVERLAYS = ("dialog", "alertdialog", "region")  # with generated names, only a label tells
 _CHROME = re.compile(
@@ -148,6 +151,8 @@ def _place_by_attributes(source: str) -> int:
     if "hidden" in attributes or _HIDING.search(attributes.get("style", "")):
         place |= HIDDEN
     if "modal" in names.split() and attributes.get("aria-hidden") == "true":
+        place |= HIDDEN
+    if _SPARE_DIALOG.search(names):
         place |= HIDDEN
     if role in ("navigation", "contentinfo", "menu") or _CHROME.search(names):
         place |= CHROME

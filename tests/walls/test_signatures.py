@@ -136,7 +136,6 @@ PAGES = {
     "shopify-password": '<input type="hidden" name="form_type" value="storefront_password">',
     "microsoft-sign-in": '<meta name="PageID" content="ConvergedSignIn">',
     "google-sign-in": '<h1>Ingia</h1><input type="email" id="identifierId">',
-    "mediawiki-missing": '<div class="noarticletext mw-content-ltr">Hakuna maandishi.</div>',
     "substack-paywall": PARAGRAPH * 10
     + '<h2 class="paywall-title">This post is for paid subscribers</h2>',
     "blox-paywall": PARAGRAPH

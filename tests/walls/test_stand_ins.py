@@ -40,6 +40,11 @@ def paper(offer, start=""):
     return framed(meta + start + HEADING + PARAGRAPH * 6 + references + offer, "The spring flood")
 
 
+def wiki(namespace, rest=""):
+    text = '<h1>Maji</h1><div class="noarticletext">Hakuna maandishi.</div>'
+    return f'<title>Maji</title><body class="mediawiki ns-{namespace} page">{text}{rest}'
+
+
 def addressed(path):
     link = f'<link rel="canonical" href="https://shop.test{path}">'
     return framed(link + "<h1>Ukurasa haupo hapa</h1>")
@@ -47,6 +52,7 @@ def addressed(path):
 
 NOT_CONTENT = {
     "not_found": {
+        "a wiki's unwritten article": wiki(0),
         "a thing that is gone": framed("<h1>Produto não encontrado</h1>"),
         "an apology and a way back": framed(
             "<h1>Maaf</h1><p>Berita tidak ditemukan.</p><p><a>Kembali ke beranda</a></p>"
@@ -224,6 +230,14 @@ CONTENT = {
     ),
     "grey boxes beside text": page("Kettle", HEADING + PARAGRAPH + BOXES + SCRIPTS),
     "a picture and a wait": page("Ann", f"{HEADING}<img src=/f.jpg><p>Loading</p>{SCRIPTS}"),
+    "a wiki's category with no text of its own": wiki(14, "<h2>Pages</h2><a href=/e>Ebb</a>"),
+    "a profile with its dialogs ready": framed(
+        "<p>Ann has learned 124 words</p><div class='box error-dialog'>"
+        "<h2>You need to be logged in to do that.</h2></div>"
+    ),
+    "a club's list of members": framed(
+        "<h2>Boats</h2><p>Heron, a ketch</p><p>You must be a member to see who is in this club.</p>"
+    ),
     "a form with words": page("Tides", f"<p>Find the tide for a port</p>{FORM}{SCRIPTS * 2}"),
 }
 
