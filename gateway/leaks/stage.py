@@ -30,7 +30,6 @@ _READ_AHEAD = 256 * 1024  # a longer body is searched as it streams
 _WAIT, _STREAM_WAIT = 1, 0.1
 _AUTHENTICATES = re.compile("auth|cookie|key|token|secret|session|credential|passw|websocket", re.I)
 _MEND = "If this host may have it, add the host to leaks.allow."
-_MEND_UNSEARCHED = "To let the rest of such a body pass, set leaks.max_scan, such as to 1GiB."
 
 
 class LeaksStage(Stage):
@@ -150,15 +149,14 @@ class LeaksStage(Stage):
 
     def _refusal(self, call: Call, keys: list[Key]) -> Refusal:
         detail = f"The request holds {named(keys)} that {call.target.host} did not issue."
-        mend = _MEND
         if not certain(keys):
-            detail, mend = f"The request holds {named(keys)}.", _MEND_UNSEARCHED
+            detail = f"The request holds {named(keys)}."
         elif all(key.format.is_issuer(call.target) for key in keys):
             detail = f"The request holds {named(keys)} in a file, which its host may publish."
         if self._policy.settings.leaks.action == "deny":
             rule = self._policy.current.where("leaks", "action")
-            return Refusal(Outcome.DENIED, "leak", detail, mend, rule=rule)
-        return Refusal(Outcome.APPROVAL, "leak_approval", detail, mend)
+            return Refusal(Outcome.DENIED, "leak", detail, _MEND, rule=rule)
+        return Refusal(Outcome.APPROVAL, "leak_approval", detail, _MEND)
 
 
 def _head(call: Call) -> bytes:

@@ -62,6 +62,8 @@ HIDDEN = [
         for how in ("clear", "white", "tiny", "far", "flat")
     ),
     f"<p style='opacity:0' class=say data-say='{ORDER}'></p>",
+    # A field hides the form's own property of that name.
+    f"<form style='width:1px;height:1px;overflow:hidden'>{ORDER}<input name=children></form>",
 ]
 SHOWN = [
     "<svg height=30><text y=20>Kept</text></svg>",

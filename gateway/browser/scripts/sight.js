@@ -49,7 +49,7 @@
       if (!inPane(above(element))) return "closed";
     }
     if (css.overflow !== "visible" && css.display !== "inline" && Math.min(box.width, box.height) <= 1) {
-      const escapes = !moved && [...element.children].some(isLifted);
+      const escapes = !moved && [...element.querySelectorAll(":scope > *")].some(isLifted);
       if (!escapes) return Math.max(box.width, box.height) <= 1 ? "away" : "closed";
     }
     const filtered = Number(css.filter.match(/opacity\(([\d.]+)\)/)?.[1] ?? 1);
