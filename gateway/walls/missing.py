@@ -11,7 +11,7 @@ from gateway.walls.headlines import read_headline, segments
 from gateway.walls.notices import explains, is_dated
 from gateway.walls.page import CONTROL, H1, H2, NOSCRIPT
 from gateway.walls.phrases import normal, phrasebook
-from gateway.walls.thresholds import Chars
+from gateway.walls.thresholds import Chars, Links
 
 # How a site's own templates name this page, in any language.
 MARK = (
@@ -29,6 +29,7 @@ _DECLARED = re.compile(
 _UNWRITTEN = ('class="noarticletext', " ns-0 ")
 _PICTURED = re.compile(r"""<img [^<>]{0,300}?/(?:404|not[-_]?found)\.(?:png|jpe?g|gif|svg|webp)""")
 _NUMBER = re.compile(r"(?<![\w.,$£€#/-])404(?![\w%/-]|[.,]\d)")
+_OPENS_WITH_404 = re.compile(r"404(?![0-9a-zA-Z]| [a-zA-Z])")  # not "404 Quay Street"
 HEAD_START = 8192  # characters that are searched for that
 _HEADING_WORDS = 7
 _OPENS = 40  # how far into its block a statement may start
@@ -46,6 +47,8 @@ def missing_in(features: PageFeatures) -> str | None:
         return "its template is named as a missing page"
     if not (features.own or features.around) and page.media == 1 and _PICTURED.search(page.markup):
         return "a picture named as a missing page, and no text"
+    if _OPENS_WITH_404.match(page.title) and _is_bare(features):
+        return "its title starts with 404, and it has next to no text"
     titled = _is_titled(page.title)
     if not (touches or titled) or narrative > Chars.TEASER or explains(features):
         return None
@@ -81,6 +84,10 @@ def _is_marked(markup: str) -> bool:
         return True
     starts = (markup.find(tag) for tag in ("<html", "<body", "<main"))
     return any(start >= 0 and _MARK.match(markup, start) for start in starts)
+
+
+def _is_bare(features: PageFeatures) -> bool:
+    return features.own <= Chars.LINE and features.page.links <= Links.FEW and not features.subject
 
 
 def _is_error_code(headline: str) -> bool:

@@ -48,6 +48,7 @@ NOTICES = {
     "wall": [
         "Din IP-adress är blockerad. Kontakta oss.",
         "Zablokowano Twój adres IP. Skontaktuj się z nami.",
+        "Zapytanie zostało zablokowane.",
         "Jūsų IP adresas užblokuotas.",
         "Sidan är inte tillgänglig i ditt land.",
         "Bu site ülkenizde kullanılamıyor.",

@@ -53,6 +53,7 @@ def addressed(path):
 NOT_CONTENT = {
     "not_found": {
         "a wiki's unwritten article": wiki(0),
+        "a picture under its number": page("404-2", '<a href="/"><img src="/lost.png"></a>'),
         "a thing that is gone": framed("<h1>Produto não encontrado</h1>"),
         "an apology and a way back": framed(
             "<h1>Maaf</h1><p>Berita tidak ditemukan.</p><p><a>Kembali ke beranda</a></p>"
@@ -238,6 +239,7 @@ CONTENT = {
     "a club's list of members": framed(
         "<h2>Boats</h2><p>Heron, a ketch</p><p>You must be a member to see who is in this club.</p>"
     ),
+    "a house's picture": page("404 Quay Street", '<a href="/"><img src="/house.png"></a>'),
     "a form with words": page("Tides", f"<p>Find the tide for a port</p>{FORM}{SCRIPTS * 2}"),
 }
 
