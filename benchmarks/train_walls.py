@@ -4,8 +4,8 @@
     python -m benchmarks.train_walls SET...
 
 Each SET is a folder as for benchmarks/walls.py. The shipped model was trained on the pages in
-walls_pages.csv but for set D, the two development sets and the tests' own. The counts that this
-prints are of pages judged by a model that saw nothing of their repository.
+walls_pages.csv but for sets D and G, the two development sets and the tests' own. The counts that
+this prints are of pages judged by a model that saw nothing of their repository.
 """
 
 import gzip
