@@ -17,13 +17,13 @@ from gateway.walls.stand_ins import MOST_TOLD, PLAIN_WORDS
 from gateway.walls.teasers import DEMANDS, LONGEST_TEASER
 from gateway.walls.thresholds import Chars, Links
 
-_ENOUGH_PROSE = 3500  # bytes; more than any rule lets a notice have
+_ENOUGH_PROSE = 4400  # bytes; more than a notice has, or a teaser with no mark of its own
 _ENOUGH_TEXT = 6000  # of any kind, once the main heading has passed
 _UNDER_HEADING = 1500  # of that, so that a short teaser has ended
 _PLENTY_OF_TEXT = 16000
 _SOME_TEXT = 1800  # more than an empty shell may have in its menus
 _STANDS_IN = {*PLAIN_WORDS, "lapsed"}
-_WITHHOLDING = {*DEMANDS, "badge"}
+_FIRM, _WITHHOLDING = {"paywall"}, {*DEMANDS, "badge"}
 _NOTICES = {*NOTICES, *_WITHHOLDING}
 _PASSWORD = re.compile(rb"""word(?:(?<=type=password)|(?<=type=["']password))""")  # a rarer start
 _MISSING = re.compile(MARK.encode())
@@ -97,14 +97,13 @@ class Prescan:
 
     def _may_tease(self) -> bool:
         """Whether menus or comments may have made up the amount, around a teaser."""
-        if self._prose >= _ENOUGH_PROSE:
-            if not self._has_gate():
-                return False
-        elif self._awaits_article():
+        long = self._prose >= _ENOUGH_PROSE
+        if not long and self._awaits_article():
             return True
         under = self._runs[self._first_under :]
         if any(map(_prose_in, under)):
-            self._doubt = not self._stated(under).isdisjoint(_WITHHOLDING)
+            telling = _FIRM if long and not self._has_gate() else _WITHHOLDING
+            self._doubt = not self._stated(under).isdisjoint(telling)
         return self._doubt
 
     def _awaits_article(self) -> bool:

@@ -94,6 +94,13 @@ def test_a_teaser_behind_a_vast_menu():
     assert judge(teaser).outcome == "paywall"
 
 
+@pytest.mark.parametrize(("before", "after"), [(22, 0), (5, 30)])
+def test_the_proxy_sees_a_demand_after_a_long_teaser_or_before_many_comments(before, after):
+    demand = "This article is for subscribers." + "|Ann wrote" * 9
+    teaser = article(PARAGRAPH * before, demand).replace("</body>", PARAGRAPH * after)
+    assert judge(teaser).outcome == "paywall"
+
+
 def test_a_text_that_breaks_off_at_a_firm_demand_may_be_long():
     locked = '<script type="application/ld+json">{"isAccessibleForFree": false}</script>'
     teaser = article(PARAGRAPH * 24 + CUT, "This article is for subscribers.", start=locked)
