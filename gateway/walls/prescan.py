@@ -23,7 +23,7 @@ _UNDER_HEADING = 1500  # of that, so that a short teaser has ended
 _PLENTY_OF_TEXT = 16000
 _SOME_TEXT = 1800  # more than an empty shell may have in its menus
 _STANDS_IN = {*PLAIN_WORDS, "lapsed"}
-_FIRM, _WITHHOLDING = {"paywall"}, {*DEMANDS, "badge"}
+_WITHHOLDING = {*DEMANDS, "badge"}
 _NOTICES = {*NOTICES, *_WITHHOLDING}
 _PASSWORD = re.compile(rb"""word(?:(?<=type=password)|(?<=type=["']password))""")  # a rarer start
 _MISSING = re.compile(MARK.encode())
@@ -101,9 +101,14 @@ class Prescan:
         if not long and self._awaits_article():
             return True
         under = self._runs[self._first_under :]
-        if any(map(_prose_in, under)):
-            telling = _FIRM if long and not self._has_gate() else _WITHHOLDING
-            self._doubt = not self._stated(under).isdisjoint(telling)
+        if not (prose := sum(map(_prose_in, under))):
+            return False
+        if long and not self._has_gate():  # only a firm demand counts, and only so far in
+            text = b" ".join(under)
+            start = text[: len(text) - max(prose - _ENOUGH_PROSE, 0)]
+            self._doubt = "paywall" in self._stated([start])
+        else:
+            self._doubt = not self._stated(under).isdisjoint(_WITHHOLDING)
         return self._doubt
 
     def _awaits_article(self) -> bool:
