@@ -47,7 +47,8 @@ def missing_in(features: PageFeatures) -> str | None:
         return "its template is named as a missing page"
     if not (features.own or features.around) and page.media == 1 and _PICTURED.search(page.markup):
         return "a picture named as a missing page, and no text"
-    if _OPENS_WITH_404.match(page.title) and _is_bare(features):
+    blank = features.own <= Chars.LINE and page.links <= Links.FEW and not features.subject
+    if blank and _OPENS_WITH_404.match(page.title):
         return "its title starts with 404, and it has next to no text"
     titled = _is_titled(page.title)
     if not (touches or titled) or narrative > Chars.TEASER or explains(features):
@@ -84,10 +85,6 @@ def _is_marked(markup: str) -> bool:
         return True
     starts = (markup.find(tag) for tag in ("<html", "<body", "<main"))
     return any(start >= 0 and _MARK.match(markup, start) for start in starts)
-
-
-def _is_bare(features: PageFeatures) -> bool:
-    return features.own <= Chars.LINE and features.page.links <= Links.FEW and not features.subject
 
 
 def _is_error_code(headline: str) -> bool:

@@ -220,15 +220,13 @@ def _weigh(features: PageFeatures, demand: list[Line], lead: Lead, locked: bool)
     pointed = pointed or _invites(features, lead)
     points = len(evidence) + (2 if said else pointed)
     room = _LEAD_ROOM[min(points, len(_LEAD_ROOM) - 1)]
-    # A metered site sends whole articles that are declared not free, each with its paywall ready.
     cut = signs[_BREAKS_OFF] or signs[_SHORTENED]
-    if firm and cut:
-        room = max(lead.size, room)
-    elif said and not (locked or gated):  # so it is not kept ready, but was put here
-        room = _LEAD_ROOM[-1] if firm else max(room if cut else 0, _LOOSE_LEAD)
-    elif not (firm or cut):
+    # A metered site sends whole articles that are declared not free, each with its paywall ready.
+    if not cut and said and not (locked or gated):  # so it is not kept ready, but was put here
+        room = _LEAD_ROOM[-1] if firm else _LOOSE_LEAD
+    elif not (cut or firm):
         room = min(room, _UNCUT_LEAD if evidence else Chars.TEASER)
-    if lead.size > room:
+    if lead.size > room and not (firm and cut):
         return None
     phrase = said[0].text if said else demand[0].hints("paywall") or demand[0].hints("offer")
     free = said and (said[0].topic == "sign_up" or (said[0].topic == "join_to_read" and not gated))
@@ -269,8 +267,8 @@ def _by_declaration(features: PageFeatures) -> Withheld | None:
         return Withheld(Outcome.PAYWALL, [_DECLARED, _BREAKS_OFF])
     if features.own > Chars.SITE_FRAME or not is_dated(features):
         return None
-    most = _ROOM[0] if _GATE.search(markup) else Chars.INTRODUCTION * (not _NOT_TEXT.search(markup))
-    if prose <= most:
+    named = prose <= _ROOM[0] and _GATE.search(markup)
+    if named or (prose <= Chars.INTRODUCTION and not _NOT_TEXT.search(markup)):
         return Withheld(Outcome.PAYWALL, [_DECLARED, _FEW_LINES])
     return None
 

@@ -13,7 +13,7 @@ from pypdf.generic import BooleanObject, is_null_or_none
 
 from gateway.fetch.extract.document import Document, Job, Unreadable
 from gateway.fetch.extract.links import one_line, with_links
-from gateway.fetch.extract.pdf.canvas import Canvas
+from gateway.fetch.extract.pdf.canvas import WRONG, Canvas
 from gateway.fetch.extract.pdf.cells import Row, rows_of
 from gateway.fetch.extract.pdf.fonts import GAP, Fonts
 from gateway.fetch.extract.pdf.order import in_reading_order
@@ -28,8 +28,7 @@ _GAPS = re.compile(rf"{GAP}(?:\s*{GAP}){{2,}}")  # fewer are signs or bullets
 _PRIVATE = re.compile("[\ue000-\uf8ff](?: ?[\ue000-\uf8ff]){3,}")  # fewer are bullets or icons
 _LOST = "[This page is damaged and not included]"
 _PARTLY_LOST = "[Part of this page is damaged and not included]"
-_WRONG = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, AssertionError)
-_DAMAGE = (PyPdfError, NotImplementedError, RecursionError, *_WRONG)
+_DAMAGE = (PyPdfError, NotImplementedError, RecursionError, AssertionError, *WRONG)
 _MOST_FILES = 50
 _NOTES = ("/FreeText", "/Text", "/Highlight", "/StrikeOut", "/Caret")
 _STAMPS = ("/Stamp", "/Watermark")

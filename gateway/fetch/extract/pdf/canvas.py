@@ -28,7 +28,7 @@ _STROKES = frozenset((b"S", b"s"))
 _PLAIN_SPACES = ("/DeviceGray", "/DeviceRGB", "/DeviceCMYK", "/CalGray", "/CalRGB", "/ICCBased")
 _SIGNS = ("So", "Co", "Cn")  # Unicode's categories: symbols, private and unknown
 _NO_FONT = {"/Subtype": "/Type0"}  # so that its glyphs are unknown
-_WRONG = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
+WRONG = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 _SMALLEST = 1.5  # points; a map's small print is read by zooming
 _LETTER = Area(0, 0, 612, 792)  # the paper that viewers assume
 _MOST_REPEATS = 200_000  # operators and glyphs of forms painted again, which nesting multiplies
@@ -76,7 +76,7 @@ class Canvas:
         self._worded: set[int] = set()  # the ids of the forms that have shown text
         self._repeats = [0, 0]  # of forms without text, and with it
         self.page, self._smallest = _LETTER, _SMALLEST
-        with suppress(*_WRONG):
+        with suppress(*WRONG):
             self._smallest /= max(1, page.user_unit)
             boxes = (box(each, MATRIX_IDENTITY) for each in (page.cropbox, page.mediabox))
             self.page = next((each for each in boxes if each.size), _LETTER)
@@ -99,7 +99,7 @@ class Canvas:
         self.damaged |= content is None  # the object that it names is not in the file
         self._layers = []
         for stamp in stamps:
-            with suppress(*_WRONG):
+            with suppress(*WRONG):
                 self._stamp(stamp, replace(first))
 
     def _stamp(self, stamp: Any, state: _State) -> None:
@@ -130,7 +130,7 @@ class Canvas:
             follow = self._write if operator in _WRITES else self._follow
             try:
                 follow(operator, operands, self._state)
-            except _WRONG:  # viewers skip it too
+            except WRONG:  # viewers skip it too
                 self.damaged |= operator in _SHOWS and bool(operands)
 
     def _write(self, operator: bytes, operands: Any, state: _State) -> None:
@@ -265,7 +265,7 @@ class Canvas:
                 raise Unreadable("too_large", "A page of the PDF repeats its text too often.")
             else:
                 self.shapes.append(_Shape(inner.clip))
-        except (PyPdfError, NotImplementedError, *_WRONG):
+        except (PyPdfError, NotImplementedError, *WRONG):
             self.damaged = True
         finally:
             self._state, self._saved, self._layers = outer
