@@ -14,8 +14,8 @@ from gateway.approvals import consent, tickets
 from gateway.approvals.fingerprint import body_digest
 from gateway.approvals.model import ApprovalRequest, Ticket, TicketKind, TicketState
 from gateway.approvals.preview import RequestPreview
+from gateway.archives.readers import without_encoded_archives
 from gateway.known_keys.search import Key, masked
-from gateway.leaks.archives import without_encoded_archives
 from gateway.leaks.scanner import UNSEARCHED
 from gateway.model.call import Call, Permission
 from gateway.model.message import Headers

@@ -1,14 +1,14 @@
 """Searching a body as it arrives, in slices, so that other traffic keeps its turn."""
 
-import asyncio
 import hashlib
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 
+from gateway.archives.allowances import AgentShare, ByteAllowance
+from gateway.archives.readers import holds_an_archive
+from gateway.archives.unpacker import Unpacker
 from gateway.known_keys.formats import Format
 from gateway.known_keys.search import TELLING, Key, keys_in, may_end_in_a_key
-from gateway.leaks.archives import Archives, holds_an_archive
 from gateway.model.trace import Trace
 from gateway.net.codings import CodingError, Decoder
 from gateway.util.time_slice import TimeSlice
@@ -21,33 +21,15 @@ MOST_HELD = 1024 * 1024  # bytes kept from a site while a scanner is undecided
 _MOST_KEYS = 100  # of one kind; any more would change no decision
 _CONTEXT = 256  # bytes before a secret, which hold its prefix and what may excuse it
 _SLACK = 64  # the place of an encoded key is known only so well
-_DEPTH = 8  # of archives within archives, where base64 counts as one
-_LEAST_STEP = 16  # what a step of unpacking counts for, so that empty files use up the limit too
-_FREE, _GROWTH = 32 * 1024 * 1024, 100  # with no limit: unpacked bytes, and more for each one sent
-_BLANK_SHARE = 8  # so many zeros count as one byte, since disk images are mostly those
 _OPENING = 4096  # unpacked bytes, by which an approval knows the body again
 UNSEARCHED = Format("unsearched", (), "")
 """Stands for any key in what could not be opened, or unpacked within the limits."""
-
-
-@dataclass(frozen=True, slots=True)
-class AgentShare:
-    """What a search may take of the gateway's memory and time."""
-
-    hold: Callable[[int], None] = lambda _size: None  # raises unless so many bytes may be held
-    queue: asyncio.Lock = field(default_factory=asyncio.Lock)  # one for all of an agent's searches
-
-    async def pause(self, turn: TimeSlice) -> None:
-        """However many searches an agent has, only one stands in line with those of others."""
-        async with self.queue:
-            await turn.pause()
 
 
 class _Layer:
     """A body's bytes, or the contents of the archives in the layer above."""
 
     def __init__(self) -> None:
-        self.archives = Archives()
         self._plain, self._at = b"", 0
 
     @property
@@ -80,13 +62,14 @@ class Scanner:
     """
 
     def __init__(
-        self, coding: str, limit: int | None, share: AgentShare | None = None, depth: int = _DEPTH
+        self, coding: str, limit: int | None, share: AgentShare | None = None, unpacks: bool = True
     ) -> None:
         self.keys: dict[tuple[str, bool], Key] = {}
         self.unread = False  # some of the body was over the limit, or could not be unpacked
-        self._room = self._room_unpacked = limit or _FREE
-        self._growth, self._share = 0 if limit else _GROWTH, share or AgentShare()
-        self._decoder, self._depth, self._layers = None, depth, [_Layer()]
+        self._limit, self._share, self._unpacks = limit, share or AgentShare(), unpacks
+        self._room, self._room_unpacked = ByteAllowance(limit), ByteAllowance(limit)
+        self._decoder, self._layers = None, [_Layer()]
+        self._unpacker = Unpacker(self._room_unpacked)
         self._counts: Counter[tuple[str, bool]] = Counter()
         self._judged, self._opening = 0, b""
         try:
@@ -95,11 +78,11 @@ class Scanner:
             self.unread = True  # its bytes are searched as they are
         self._may_be_wide = "zstd" in coding.lower()  # a site may allow a window that we refuse
         # A server may ignore the coding, or read on past its end.
-        self._raw = Scanner("", limit, share, depth=0) if self._decoder else None
+        self._raw = Scanner("", limit, share, unpacks=False) if self._decoder else None
 
     @property
     def done(self) -> bool:
-        return self._room <= 0
+        return self._room.left <= 0
 
     @property
     def undecided(self) -> bool:
@@ -113,8 +96,8 @@ class Scanner:
             if piece:
                 self._give_up()
             return
-        self._room += len(piece) * self._growth
-        self._room_unpacked += len(piece) * self._growth
+        self._room.earn(len(piece))
+        self._room_unpacked.earn(len(piece))
         if self._decoder:
             self._decoder.push(piece)
         elif not self._raw:
@@ -128,7 +111,7 @@ class Scanner:
         turn = TimeSlice()
         while self._step() or await self._decode():
             decoding = self._decoder.memory if self._decoder else 0
-            self._share.hold(decoding + sum(layer.archives.memory for layer in self._layers))
+            self._share.hold(decoding + self._unpacker.memory)
             if turn.expired():
                 await self._share.pause(turn)
         unfinished = [] if to_the_end or self.done else self._unfinished()
@@ -150,26 +133,21 @@ class Scanner:
 
     def _unfinished(self) -> list[_Layer]:
         """The layers whose last file may go on."""
-        ended = (not (self._depth and layer.archives.within_a_file) for layer in self._layers)
-        return self._layers[: next((n + 1 for n, end in enumerate(ended) if end), None)]
+        return self._layers[: self._unpacker.open + 1]
 
     def _step(self) -> bool:
-        """The deepest layer goes first, so that none holds much more than a slice."""
-        for depth in reversed(range(len(self._layers))):
-            if (layer := self._layers[depth]).has_a_slice:
+        """Searching goes before unpacking, so that no layer holds much more than a slice."""
+        for layer in self._layers:
+            if layer.has_a_slice:
                 self._search(layer)
                 return True
-            if depth < self._depth and (piece := layer.archives.pull()) is not None:
-                self.unread = self.unread or layer.archives.unread
-                self._add_unpacked(depth + 1, piece)
-                if layer.archives.too_large or (layer.archives.sealed and self._is_bare(depth)):
-                    self._give_up()
-                return True
-        return False
-
-    def _is_bare(self, depth: int) -> bool:
-        """Within another archive, a sealed one is most often a package's own test data."""
-        return all(outer.archives.in_base64 for outer in self._layers[:depth])
+        if not (unpacked := self._unpacker.pull()):
+            return False
+        self._put(*unpacked)
+        self.unread = self.unread or self._unpacker.unread
+        if self._unpacker.sealed or self._unpacker.exceeded:
+            self._give_up()
+        return True
 
     def _search(self, layer: _Layer) -> None:
         filed = layer is not self._layers[0]
@@ -182,7 +160,7 @@ class Scanner:
                 self._counts[kind] += 1
 
     async def _decode(self) -> bool:
-        if not self._decoder or self._room < 0:
+        if not self._decoder or self._room.left < 0:
             return False
         try:
             piece = await self._decoder.pull()
@@ -195,39 +173,27 @@ class Scanner:
         return bool(piece)
 
     def _add(self, piece: bytes) -> None:
-        if len(piece) > self._room:
+        self._put(0, fits := self._room.spend(piece))
+        if self._unpacks:
+            self._unpacker.push(fits)
+        if len(fits) < len(piece):
             self._give_up()
-        self._put(0, piece[: self._room])
-        self._room -= self._cost(piece, self._room)
-
-    def _add_unpacked(self, depth: int, piece: bytes) -> None:
-        if piece:
-            self._put(depth, piece[: self._room_unpacked])
-        self._room_unpacked -= max(self._cost(piece, self._room_unpacked), _LEAST_STEP)
-        if self._room_unpacked < 0:
-            self._depth = 0
-            self._give_up()
-
-    def _cost(self, piece: bytes, room: int) -> int:
-        blank = self._growth and len(piece) <= room and piece == bytes(len(piece))
-        return len(piece) // _BLANK_SHARE if blank else len(piece)
 
     def _give_up(self) -> None:
         self.unread = True
         place = UNSEARCHED.name, False
-        if self._growth and place not in self.keys:  # with a limit, the operator lets the rest pass
-            self.keys[place] = Key(UNSEARCHED, hashlib.sha256(self._opening).hexdigest(), "")
+        if not self._limit and place not in self.keys:  # with one, the operator lets the rest pass
+            digest = self._unpacker.sealed or hashlib.sha256(self._opening).hexdigest()
+            self.keys[place] = Key(UNSEARCHED, digest, "")
 
     def _put(self, depth: int, piece: bytes) -> None:
+        if not piece:
+            return
         if depth == len(self._layers):
             self._layers.append(_Layer())
         self._layers[depth].add(piece)
         if depth == (0 if self._raw else 1):  # one layer, or the pieces' sizes would matter
             self._opening += piece[: _OPENING - len(self._opening)]
-        if depth < self._depth:
-            self._layers[depth].archives.push(piece)
-        elif depth == _DEPTH and holds_an_archive(piece):
-            self._give_up()
 
 
 async def scan(

@@ -4,7 +4,8 @@ import asyncio
 import zlib
 from collections.abc import Iterator
 
-from gateway.leaks.scanner import MOST_HELD, SLICE, AgentShare, Judge, Scanner, scan
+from gateway.archives.allowances import AgentShare
+from gateway.leaks.scanner import MOST_HELD, SLICE, Judge, Scanner, scan
 from gateway.model.message import Channel, Reply
 from gateway.model.outcome import Refusal, bad_request
 from gateway.model.trace import Trace

@@ -7,10 +7,11 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from weakref import WeakValueDictionary
 
+from gateway.archives.allowances import AgentShare
 from gateway.known_keys.search import Key
 from gateway.leaks.asking import LeakApprovals, certain, named
 from gateway.leaks.issued import IssuedKeys
-from gateway.leaks.scanner import AgentShare, Scanner, scan, scan_head
+from gateway.leaks.scanner import Scanner, scan, scan_head
 from gateway.leaks.socket import GuardedSocket, is_readable
 from gateway.leaks.trailers import searched
 from gateway.leaks.upload import GuardedUpload, ReadOn

@@ -9,14 +9,16 @@ import json
 import lzma
 import os
 import subprocess
+import tarfile
 import tracemalloc
 import zipfile
 import zlib
 
 import pytest
 
+from gateway.archives.allowances import AgentShare
 from gateway.known_keys.search import keys_in
-from gateway.leaks.scanner import SLICE, UNSEARCHED, AgentShare, Scanner, scan
+from gateway.leaks.scanner import SLICE, UNSEARCHED, Scanner, scan
 from gateway.util.zstd import zstd
 from tests.evidence import servers
 from tests.evidence.servers import tarred
@@ -44,6 +46,14 @@ def b64(data, encode=base64.b64encode):
 
 def tar(files):
     return gzip.decompress(tarred(files))
+
+
+def tarball(files, mode):
+    with tarfile.open(fileobj=(data := io.BytesIO()), mode=mode) as archive:
+        for name, content in files.items():
+            (entry := tarfile.TarInfo(name)).size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return data.getvalue()
 
 
 FORMS = {
@@ -156,7 +166,7 @@ async def test_a_bomb_is_unpacked_only_to_the_limit_and_a_cancelled_search_goes_
 
 @pytest.mark.parametrize("coding", ["", "zstd"], ids=["archive", "content coding"])
 async def test_with_no_limit_a_bomb_is_left_unfinished_and_counts_as_a_key(monkeypatch, coding):
-    monkeypatch.setattr("gateway.leaks.scanner._FREE", 2**16)
+    monkeypatch.setattr("gateway.archives.allowances._FREE", 2**16)
     scanner = Scanner(coding, None)
     scanner.push(zstd.compress(bytes(2**22) + f"{PROSE}{github()}".encode()))
     await scanner.run(to_the_end=True)
@@ -184,7 +194,7 @@ async def test_a_wide_window_or_a_blank_file_or_deep_nesting_hides_no_key():
 
 
 async def test_a_window_that_needs_too_much_memory_counts_as_a_key(monkeypatch):
-    monkeypatch.setattr("gateway.leaks.archives._MOST_MEMORY", 2**16)
+    monkeypatch.setattr("gateway.archives.readers._MOST_MEMORY", 2**16)
     body = widely(f"{PROSE * 20}{github()}".encode())
     for coding in ("", "zstd"):
         assert [key.format for key in await scan(body, None, coding)] == [UNSEARCHED]
@@ -214,14 +224,39 @@ async def test_an_upload_that_cannot_be_opened_counts_as_a_key(form):
         assert [key.format for key in await scan(body, None)] == [UNSEARCHED]
     assert [key.format for key in await scan(b"--part\r\n\r\n" + sealed, None)] == [UNSEARCHED]
     assert await scan(sealed, 10**6) == []
-    assert await scan(zipped({"tests/sample": sealed * 9}), None) == []
 
 
+AROUND = {
+    "zip": zipped,
+    "stored": FORMS["stored"],
+    "tar": lambda files: tarball(files, "w"),
+    "tar.gz": lambda files: tarball(files, "w:gz"),
+    "tar.xz in a zip": lambda files: zipped({"a.txz": tarball(files, "w:xz")}),
+    "zip in base64": lambda files: base64.b64encode(zipped(files)),
+}
+
+
+@pytest.mark.parametrize("around", AROUND)
 @pytest.mark.parametrize("form", SEALED)
-def test_the_approval_of_one_such_stream_does_not_pass_another(gateway, origin, form):
+async def test_so_does_one_in_another_archive_however_it_arrives(form, around):
+    body = AROUND[around]({"README": PROSE.encode(), "backup": SEALED[form](PROSE.encode())})
+    scanner = Scanner("", None)
+    for at in range(0, len(body), 100):
+        scanner.push(body[at : at + 100])
+        await scanner.run(to_the_end=False)
+    (key,) = await scan(body, None)
+    assert key.format is UNSEARCHED and list(scanner.keys.values()) == [key]
+
+
+@pytest.mark.parametrize("around", [None, "zip", "tar.gz"])
+@pytest.mark.parametrize("form", SEALED)
+def test_the_approval_of_one_such_stream_does_not_pass_another(gateway, origin, form, around):
     client, url = gateway.client("vault"), origin.page("/vault")
     one, other = (SEALED[form](os.urandom(2**19)) for _ in range(2))
+    if around:
+        one, other = (AROUND[around]({"README": PROSE.encode(), "a": x}) for x in (one, other))
     held = client.put(url, content=one).json()
+    assert not any(request.body == one for request in origin.requests())
     gateway.operator.post(f"/api/approvals/{held['approval_id']}/approve", json={})
     refused = client.put(url, content=other)
     assert refused.headers["Doorstep-Reason"] == "leak_approval"
@@ -315,3 +350,21 @@ def test_git_pushes_a_committed_key_only_on_a_persons_word(gateway, origin, tmp_
     assert "GitHub token, private key" in ticket["summary"]
     gateway.operator.post(f"/api/approvals/{ticket['id']}/approve", json={}).raise_for_status()
     assert push() == 0
+
+
+def test_only_the_push_that_adds_a_sealed_file_waits(gateway, origin, tmp_path):
+    servers.git(origin, tmp_path)
+    (work := tmp_path / "work").mkdir()
+    url = origin.url("/search.git", scheme="http").replace("://", "://me:secret@")
+
+    def push(first):
+        script = f"{first}; git push -q {url} HEAD:refs/heads/main"
+        return shell(script, work, http_proxy=gateway.proxy_url("pusher")).returncode
+
+    (work / "sample.7z").write_bytes(SEALED["7z"](PROSE.encode()))
+    assert push(f"git init -q; {COMMIT}") != 0
+    pending = gateway.operator.get("/api/approvals").json()["pending"]
+    (ticket,) = [each for each in pending if each["site"] == origin.host]
+    gateway.operator.post(f"/api/approvals/{ticket['id']}/approve", json={}).raise_for_status()
+    assert push("true") == 0
+    assert push(f"echo more > README; {COMMIT}") == 0

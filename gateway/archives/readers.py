@@ -1,8 +1,8 @@
 """Unpacking a stream's archives: gzip, xz, bzip2, zstd and zip, in base64 too, and git's packs.
 
 Each is known by its signature, wherever it stands, so a form's parts, a tar's files and git's
-commands need no parser. The readers are generators over one buffer. Each step is small, and gives
-what it unpacked, which may be nothing, or None to ask for more.
+commands need no parser, nor do a PDF's streams. The readers are generators over one buffer. Each
+step is small, and gives what it unpacked, which may be nothing, or None to ask for more.
 """
 
 import hashlib
@@ -36,6 +36,7 @@ _OFFSET_DELTA, _NAMED_DELTA = 6, 7
 # As npm publishes a package, or JSON holds a file.
 _BASE64_STARTS = b"H4sIA H4sIC UEsDB /Td6WFoA QlpoOTFBWSZTW KLUv/ N3q8ryccA UmFyIRoHA".split()
 _MOST_MEMORY, _BZIP2_MEMORY = 2**26, 4 * 1024 * 1024  # the first is what `xz -9` needs
+_BZIP2_BLOCK, _ZSTD_BLOCK = 2**20, 2**17  # the most bytes that give nothing until all are in
 _ZSTD_BITS = 31  # of its largest window
 _XZ_BLOCK = 12  # where the first block starts
 _XZ_DICTIONARY = re.compile(rb"\x21\x01([\0-\x28])\0*\Z")  # LZMA2 ends a block's filters
@@ -47,19 +48,19 @@ class _Buffer(bytearray):
     """The bytes that are still to be read."""
 
     window = 0  # bytes that their reader holds
-    in_base64 = False  # their reader only decodes it
+    lag = 0  # bytes that it may take before it gives any of their content
+    sealed = ""  # a digest of the head of the last file that could not be opened
 
 
 class Archives:
     """Gives the contents of the archives in one stream, file after file."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, pdfs: bool = False) -> None:
         self.unread = False  # a file was damaged, encrypted or compressed in another way
         self.too_large = False  # one would have needed too much memory
-        self.sealed = False  # the last piece ended one that is sound, but cannot be opened here
         self.within_a_file = False
         self._data = _Buffer()
-        self._steps = _unpack(self._data)
+        self._steps = _unpack(self._data, pdfs)
 
     @property
     def memory(self) -> int:
@@ -67,8 +68,12 @@ class Archives:
         return self._data.window
 
     @property
-    def in_base64(self) -> bool:
-        return self._data.in_base64
+    def lag(self) -> int:
+        return self._data.lag
+
+    @property
+    def sealed(self) -> str:
+        return self._data.sealed
 
     def push(self, piece: bytes) -> None:
         self._data += piece
@@ -76,16 +81,15 @@ class Archives:
     def pull(self) -> bytes | None:
         """What one step gives, or None when it needs another `push`."""
         piece = next(self._steps)
-        self.sealed = piece is _SEALED
         if piece:
-            self.unread = self.unread or self.sealed or piece is _UNREAD
+            self.unread = self.unread or piece is _UNREAD or piece is _SEALED
             self.too_large = self.too_large or piece is _TOO_LARGE
             self.within_a_file = all(piece is not end for end in _ENDS)
         return piece
 
 
 def holds_an_archive(data: bytes) -> bool:
-    return bool(_signatures().find_matches_as_indexes(data))
+    return bool(_signatures(False).find_matches_as_indexes(data))
 
 
 def without_encoded_archives(data: bytes) -> bytes:
@@ -93,14 +97,14 @@ def without_encoded_archives(data: bytes) -> bytes:
     return _IN_BASE64.sub(rb"\1*** (an archive, not shown)", data)
 
 
-def _unpack(data: _Buffer) -> _Steps[None]:
-    readers, find = list(_READERS.values()), _signatures().find_matches_as_indexes
+def _unpack(data: _Buffer, pdfs: bool) -> _Steps[None]:
+    readers, find = list(_WITH_PDFS.values()), _signatures(pdfs).find_matches_as_indexes
     while True:
         # The search lists every match, so a body that is all signatures gets a short look first.
         if found := find(bytes(data[:64])) or find(bytes(data[:_STEP])):
             which, start, _ = found[0]
             del data[:start]
-            size, data.in_base64 = len(data), readers[which] is _base64
+            size = len(data)
             try:
                 yield from readers[which](data)
                 yield _END
@@ -139,6 +143,7 @@ def _xz(data: _Buffer) -> _Steps[None]:
 def _bzip2(data: _Buffer) -> _Steps[None]:
     import bz2
 
+    data.lag = _BZIP2_BLOCK
     return _decompress(data, bz2.BZ2Decompressor(), OSError, _BZIP2_MEMORY, _BZIP2_MEMORY)
 
 
@@ -148,6 +153,7 @@ def _zstd(data: _Buffer) -> _Steps[None]:
     window = 2**_ZSTD_BITS
     if not data[4] & _ZSTD_ONE_SEGMENT:
         window = (8 + data[5] % 8) << (data[5] // 8 + 7)
+    data.lag = _ZSTD_BLOCK
     options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _ZSTD_BITS}
     yield from _decompress(data, zstd.ZstdDecompressor(options=options), zstd.ZstdError, 0, window)
 
@@ -171,10 +177,10 @@ def _decompress(
     except damage:
         raise ValueError from None
     finally:
-        data.window = 0
+        data.window = data.lag = 0
 
 
-def _zip_entry(data: bytearray) -> _Steps[None]:
+def _zip_entry(data: _Buffer) -> _Steps[None]:
     head = yield from _take(data, _ZIP_HEAD.size)
     version, flags, method, size, name, extra = _ZIP_HEAD.unpack(head)
     if flags & _ENCRYPTED or method not in _OPENED:
@@ -184,7 +190,7 @@ def _zip_entry(data: bytearray) -> _Steps[None]:
         yield from _wait(data, name)
         if _CONTROL.search(data, 0, name):
             raise ValueError
-        yield from _sealed(head + data[:name])
+        yield from _sealed(data, head + data[:name])
         return
     yield from _take(data, name + extra)
     if method == _DEFLATED:
@@ -194,15 +200,15 @@ def _zip_entry(data: bytearray) -> _Steps[None]:
         size -= len(piece)
 
 
-def _7z(data: bytearray) -> _Steps[None]:
+def _7z(data: _Buffer) -> _Steps[None]:
     """See 7zFormat.txt. The head's sum tells an archive from a program that knows the signature."""
     yield from _wait(data, 32)
     if zlib.crc32(data[12:32]) != int.from_bytes(data[8:12], "little"):
         raise ValueError
-    yield from _sealed((yield from _take(data, 32)))
+    yield from _sealed(data, (yield from _take(data, 32)))
 
 
-def _rar(data: bytearray) -> _Steps[None]:
+def _rar(data: _Buffer) -> _Steps[None]:
     """Its first header has a sum too. Every Go program that speaks HTTP has the signature."""
     yield from _wait(data, _RAR_START)
     if data[6]:  # RAR 5
@@ -211,12 +217,12 @@ def _rar(data: bytearray) -> _Steps[None]:
         summed, total = data[9 : 20 if data[10] & 2 else 7 + max(13, data[12])], data[7:9]
     if not zlib.crc32(summed).to_bytes(4, "little").startswith(total):
         raise ValueError
-    yield from _sealed((yield from _take(data, _RAR_START)))
+    yield from _sealed(data, (yield from _take(data, _RAR_START)))
 
 
-def _sealed(head: bytes) -> _Steps[None]:
+def _sealed(data: _Buffer, head: bytes) -> _Steps[None]:
     """The head stands for the content, so that an approval tells one archive from another."""
-    yield hashlib.sha256(head).hexdigest().encode()
+    data.sealed = hashlib.sha256(head).hexdigest()
     yield _SEALED
 
 
@@ -229,7 +235,7 @@ def _pack(data: bytearray) -> _Steps[None]:
         elif kind == _NAMED_DELTA:
             yield from _take(data, 20)
             yield from _wait(data, 2)
-            if data[0] != 0x78 or int.from_bytes(data[:2]) % 31:  # not zlib's header, so SHA-256
+            if data[0] != 0x78 or not _is_zlib(data):  # the name goes on, so it is a SHA-256
                 yield from _take(data, 12)
         content = _inflate(data, zlib.MAX_WBITS)
         yield from _inserted(content) if kind in (_OFFSET_DELTA, _NAMED_DELTA) else content
@@ -258,6 +264,19 @@ def _inserted(delta: _Steps[None]) -> _Steps[None]:
                 operands = (byte & 0x7F).bit_count()
             text += b"\n"
         yield piece and bytes(text)
+
+
+def _pdf_stream(data: bytearray) -> _Steps[None]:
+    """See ISO 32000 §7.3.8. Only FlateDecode is opened, which its own header shows."""
+    del data[: data.index(b"\n") + 1]
+    yield from _wait(data, 2)
+    if _is_zlib(data):
+        yield from _inflate(data, zlib.MAX_WBITS)
+
+
+def _is_zlib(data: bytearray) -> bool:
+    """See RFC 1950 §2.2."""
+    return data[0] & 0x8F == 8 and int.from_bytes(data[:2]) % 31 == 0
 
 
 def _base64(data: bytearray) -> _Steps[None]:
@@ -307,9 +326,11 @@ def _wait(data: bytearray, size: int) -> _Steps[None]:
 
 
 @cache
-def _signatures() -> BytesAhoCorasick:
+def _signatures(pdfs: bool) -> BytesAhoCorasick:
     """The library uses SIMD only for leftmost matches, and is then ten times as fast."""
-    return BytesAhoCorasick(list(_READERS), matchkind=MatchKind.LeftmostFirst)
+    return BytesAhoCorasick(
+        list(_WITH_PDFS if pdfs else _READERS), matchkind=MatchKind.LeftmostFirst
+    )
 
 
 _READERS: dict[bytes, Callable[[_Buffer], _Steps[None]]] = {
@@ -323,4 +344,7 @@ _READERS: dict[bytes, Callable[[_Buffer], _Steps[None]]] = {
     b"PACK\0\0\0\2": _pack,
     **dict.fromkeys(_BASE64_STARTS, _base64),
 }
-_LONGEST = max(map(len, _READERS))
+_WITH_PDFS = _READERS | {b"stream\n": _pdf_stream, b"stream\r\n": _pdf_stream, b"JVBERi0": _base64}
+_LONGEST = max(map(len, _WITH_PDFS))
+STARTS = (b"\x1f\x8b\x08", b"%PDF-", b"JVBERi0", *(s for s in _READERS if _READERS[s] is not _gzip))
+"""Until one of these comes, a stream has nothing to unpack."""

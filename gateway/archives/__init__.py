@@ -1,0 +1,1 @@
+"""Opening archives as they stream, for the searches of requests and of replies."""
