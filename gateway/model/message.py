@@ -63,6 +63,7 @@ class Reply:
     closers: list[Callable[[], object]] = field(default_factory=list)
     framed: bool = True  # if not, the body ends with its connection, and a cut looks the same
     trailers: Trailers = no_trailers
+    judged_whole: bool = False  # `verdict` comes from a full reading of all of the body
     _held: bytes = b""
 
     async def read(self) -> bytes:

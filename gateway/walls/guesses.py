@@ -10,9 +10,9 @@ from gateway.walls.measures import Measures, measure
 from gateway.walls.model import scorers
 from gateway.walls.notices import NOTICES, describes
 from gateway.walls.page import H1, H2
+from gateway.walls.phrases import PLAIN_WORDS
 from gateway.walls.rules import REASONS, verdict_on
 from gateway.walls.shells import MENUS_ONLY
-from gateway.walls.stand_ins import PLAIN_WORDS
 from gateway.walls.thresholds import Chars, Scripts
 
 KINDS = (

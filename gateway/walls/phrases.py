@@ -24,7 +24,8 @@ from ahocorasick_rs import AhoCorasick
 _GAP = 60  # the most characters between a subject and its predicate
 _FOLLOWS = {"predicates": "subjects", "one": "other", "other": "one"}
 _PARTS = {*_FOLLOWS, *_FOLLOWS.values()}
-_TELLING_HINTS = ("paywall", "absent", "fault", "reserved")
+PLAIN_WORDS = ("absent", "fault", "reserved")  # topics that say plainly what is the matter
+_TELLING_HINTS = ("paywall", *PLAIN_WORDS)
 _ALREADY_NORMAL = re.compile("(?!.*can not)[a-z0-9]++(?: [a-z0-9]++)*+")
 _CHOICE = re.compile(r"\(([^()]*)\)")
 _ACCENT = re.compile("[\u0300-\u036f\u064b-\u065f\u00ad\u200b-\u200f]")

@@ -11,9 +11,9 @@ from gateway.walls.headlines import read_headline
 from gateway.walls.missing import HEAD_START, MARK, declares_missing
 from gateway.walls.notices import NOTICES
 from gateway.walls.page import plain, unescaped
-from gateway.walls.phrases import normal, phrasebook
+from gateway.walls.phrases import PLAIN_WORDS, normal, phrasebook
 from gateway.walls.shells import UNFILLED
-from gateway.walls.stand_ins import MOST_TOLD, PLAIN_WORDS
+from gateway.walls.stand_ins import MOST_TOLD
 from gateway.walls.teasers import DEMANDS, LONGEST_TEASER
 from gateway.walls.thresholds import Chars, Links
 
@@ -90,10 +90,13 @@ class Prescan:
             return False
         return not self._may_tease()
 
-    def is_all_delivered(self) -> bool:
-        """At the end of a page that is plainly content: whether no part of it is withheld."""
+    def is_whole_article(self, page: bytes) -> bool:
+        """Take all of a page at once. True if it is content, and no part of it is withheld."""
+        plain = self.add(page)
         prose = sum(map(_prose_in, self._runs[self._first_under :])) if self._heading else 0
-        return prose >= _ENOUGH_PROSE and self._stated(self._runs).isdisjoint(_WITHHOLDING)
+        if plain and prose >= _ENOUGH_PROSE:
+            return self._stated(self._runs).isdisjoint(_WITHHOLDING)
+        return self._prose >= Chars.SITE_FRAME and self.has_no_notice()
 
     def _may_tease(self) -> bool:
         """Whether menus or comments may have made up the amount, around a teaser."""
@@ -127,7 +130,7 @@ class Prescan:
 
     def has_no_notice(self) -> bool:
         """At the end of a page that is mostly menus or tiles: whether nothing in it is a notice."""
-        if not self._doubt:
+        if not self._doubt and len(self.body) >= _SOME_TEXT:
             self._scan()
         if self._doubt or self._at_least or self._text < _SOME_TEXT:
             return False

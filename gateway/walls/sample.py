@@ -20,7 +20,7 @@ class Sample:
         self._type = head.headers.get("content-type")
         self._prescan = Prescan(self._type, classifier.max_text)
         self.whole = False
-        self._clear: bool | None = None  # it needs no full reading
+        self._clear: bool | None = None
         # With neither a type nor a length it may be a stream, and is held only if it is markup.
         self._may_stream = not self._type and "content-length" not in head.headers
         self.plainly_content = False
@@ -52,25 +52,26 @@ class Sample:
     def quick_verdict(self) -> Verdict | None:
         """The verdict, if it takes less time than handing the page to a thread would."""
         quick = self.plainly_content or len(self) <= _SMALL
-        return self.verdict() if quick or (self._prescan.is_light and self._is_clear()) else None
+        return self.verdict() if quick or (self._prescan.is_light and self.is_clear()) else None
 
-    def _is_clear(self) -> bool:
+    def is_clear(self) -> bool:
+        """Whether it needs no full reading."""
         if self._clear is None:
             self._clear = self.plainly_content or not len(self) or self._prescan.has_no_notice()
         return self._clear
 
     def verdict(self) -> Verdict:
-        if self._is_clear():
+        if self.is_clear():
             return self._classifier.of_head(self._head)
         text = decode_html(bytes(self._prescan.body), self._type)
         return self._classifier.of_page(self._head, text, self.whole)
 
 
 def verdict_on_whole(classifier: Classifier, head: Head, text: str) -> Verdict:
-    """A long article in which nothing asks for payment is spared the full reading."""
+    """An article with no notice or demand in it is spared the full reading."""
     by_head = classifier.of_head(head)
     if by_head.outcome is Outcome.OK and is_html(head):
         glance = Prescan("text/html; charset=utf-8", classifier.max_text)
-        if glance.add(text.encode(errors="replace")) and glance.is_all_delivered():
+        if glance.is_whole_article(text.encode(errors="replace")):
             return by_head
     return classifier.of_page(head, text)

@@ -63,10 +63,11 @@ class ClassifyStage(Stage):
         await _hold(reply, sample, _WITH_THE_HEAD if may_stream else settings.hold_time)
         if may_stream and not sample.whole:
             return self._counted(target, classifier.of_head(head))
-        if quick := sample.quick_verdict():
-            return self._counted(target, quick)
-        async with self._threads:
-            return self._counted(target, await asyncio.to_thread(sample.verdict))
+        if not (verdict := sample.quick_verdict()):
+            async with self._threads:
+                verdict = await asyncio.to_thread(sample.verdict)
+        reply.judged_whole = sample.whole and not sample.is_clear()
+        return self._counted(target, verdict)
 
     def of_head(self, rules: Rules, head: Head) -> Verdict:
         if rules.walls == "ignore":
@@ -78,6 +79,8 @@ class ClassifyStage(Stage):
         head = Head(reply.status, reply.headers, target.host)
         if rules.walls == "ignore" or rules.kind is not Kind.PAGE:
             return self.of_head(rules, head)
+        if reply.judged_whole:
+            return reply.verdict
         async with self._threads:
             verdict = await asyncio.to_thread(verdict_on_whole, self._classifier(), head, html)
         return verdict if reply.verdict.outcome is Outcome.WALL else self._counted(target, verdict)

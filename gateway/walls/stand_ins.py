@@ -43,7 +43,6 @@ _KINDS = (
     Kind("failure", "fault", "failure", "retry", re.compile(_NAMED % "maintenance|error-?page")),
     Kind("sign_in", "reserved", "", "sign_in", re.compile(_NAMED % "(?:auth|login)-?wall")),
 )
-PLAIN_WORDS = frozenset(kind.plain for kind in _KINDS)
 
 
 def stand_in_for(features: PageFeatures) -> StandIn | None:

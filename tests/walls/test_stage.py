@@ -4,17 +4,26 @@ import asyncio
 import gzip
 import threading
 import zlib
+from unittest.mock import patch
 
 import brotli
 import httpx
 import pytest
 from aiohttp import web
 
+from gateway.app.wiring import Parts
+from gateway.model.body import Body
+from gateway.model.call import Call, Door
+from gateway.model.caller import Caller
+from gateway.model.message import Headers, Reply, Request
+from gateway.model.target import Target
 from gateway.util.zstd import zstd
+from gateway.walls.page import read_page
 from gateway.walls.sample import Sample
 from gateway.walls.signatures import Head
 from tests.harness.origin import unique_host
-from tests.walls.pages import ARTICLE, CLASSIFIER, WALL, page
+from tests.harness.world import FixedPolicy
+from tests.walls.pages import ARTICLE, CLASSIFIER, MENU, PARAGRAPH, WALL, page
 
 CODERS = {
     "gzip": gzip.compress,
@@ -199,3 +208,26 @@ def test_the_proxy_knows_a_short_block_that_is_no_html(
     response = gateway.client().get(raw_origin(lambda sock, _: sock.sendall(reply)).url())
     assert label(response) == labelled
     assert (response.text == body) == (labelled[1] == "ok")
+
+
+@pytest.mark.parametrize(
+    ("html", "readings"),
+    [
+        pytest.param(page("Tides", "<h1>Tides</h1>" + PARAGRAPH), 1, id="doubtful"),
+        pytest.param(page("Tides", MENU + "<h1>Tides</h1>" + PARAGRAPH * 3), 1, id="short"),
+        pytest.param(page("Tides", MENU + "<h1>Tides</h1>" + PARAGRAPH * 16), 0, id="article"),
+    ],
+)
+def test_fetch_reads_a_page_in_full_at_most_once(world, html, readings):
+    call = Call(Caller("default"), Door.FETCH, Request.of("GET", Target.parse("https://a.test/")))
+    pieces = Body.of(html.encode()).pieces()
+    reply = Reply(200, "", Headers({"Content-Type": "text/html"}), lambda: anext(pieces, b""))
+
+    async def fetch():
+        classify = Parts(world.home, FixedPolicy(""), world.store).classify
+        reply.verdict = await classify.inspect(call, reply)
+        return await classify.judge(call.rules, call.target, reply, html)
+
+    with patch("gateway.walls.classifier.read_page", wraps=read_page) as reader:
+        assert asyncio.run(fetch()).outcome == "ok"
+    assert reader.call_count == readings
