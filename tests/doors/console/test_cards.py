@@ -10,6 +10,7 @@ from tests.approvals.test_access import reason
 from tests.approvals.test_questions import TRIP
 from tests.doors.console.test_pages import HOSTILE
 from tests.leaks.keys import github
+from tests.leaks.test_archives import SEALED, zipped
 from tests.tools.test_wire import call, listing
 
 
@@ -49,10 +50,23 @@ def test_a_person_sees_the_kind_of_key_and_sends_it_once(page, gateway, origin):
     card = page.locator(f"article#{ticket}")
     for fact in (f"GitHub token ghp_…{key[-4:]}", "github.com", "My settings", origin.host):
         expect(card).to_contain_text(fact)
+    expect(card.locator("header")).to_contain_text("Credential leaving")
     assert key[4:-4] not in page.content()
     card.get_by_role("button", name="Send once").click()
     expect(card).to_be_hidden()
     assert client.post(url, json=said).status_code == 200
+
+
+def test_an_upload_that_was_not_searched_is_not_called_a_credential(page, gateway, origin):
+    body = zipped({"backup.7z": SEALED["7z"](bytes(range(99)))})
+    ticket = gateway.client("backup").put(origin.page("/"), content=body).json()["approval_id"]
+    card = page.locator(f"article#{ticket}")
+    expect(card.locator("header")).to_contain_text("Upload not fully searched")
+    expect(card).not_to_contain_text("credential", ignore_case=True)
+    shown = gateway.cli("approvals", "show", ticket).stdout
+    assert "could not be fully searched" in shown and "credential" not in shown.lower()
+    card.get_by_role("button", name="Deny").click()
+    expect(card).to_be_hidden()
 
 
 def test_a_person_fills_in_the_form_whose_words_stay_text(page, gateway):

@@ -1,6 +1,6 @@
 // The frame of a ticket's card. Each kind supplies the middle.
 //
-// A kind is { label, icon, approve(ticket), body(ticket, tools) }. `body` gives
+// A kind is { label, heading(ticket)?, icon, approve(ticket), body(ticket, tools) }. `body` gives
 // { node, extra?, primary?, update(ticket)?, close()? }; `extra` goes beneath the buttons, and
 // `primary` takes the place of the one that approves. A folded card shows only its title and Deny.
 
@@ -51,7 +51,7 @@ export function card(ticket, inbox) {
   const node = h(`article.card.panel.${ticket.kind}`,
     { id: ticket.id, tabindex: -1, "data-stop": "", "aria-labelledby": title },
     h("header",
-      h("span.kind", icon(kind.icon), kind.label),
+      h("span.kind", icon(kind.icon), kind.heading?.(ticket) ?? kind.label),
       h("span.muted", "Asked ", when(ticket.created_at), " · expires ", when(ticket.expires_at))),
     h("h2", { id: title }, h("strong", foreign(ticket.asker)), " wants to ", foreign(ticket.summary)),
     h("p.brief", code(ticket.url ? `${ticket.method} ${pathOf(ticket.url)}` : ticket.details.message ?? " "), folder),
