@@ -36,7 +36,7 @@ def operations_of(g: Parts) -> Operations:
     folders = session_files.Folders(g.pool, g.home, g.clock)
     session_files.declare(operations, g.pool, folders, g.policy)
     actions.declare(operations, g.pool, g.actions)
-    reader = HeldReader(g.policy, g.fetch.reader.pool, g.fetch.memory)
+    reader = HeldReader(g.policy, g.fetch.reader.pool, g.fetch.memory, g.secrets.vault)
     session_text.declare(operations, g.pool, g.actions, folders, reader)
     handover.declare(operations, g.pool, g.handovers)
     directory.declare(operations, g.finder, g.callers)

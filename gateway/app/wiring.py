@@ -175,7 +175,7 @@ class Parts:
         self.payment = PaymentStage(self.buyer, wallet, preview, carriers)
         self.balances = BalanceWatch(wallet, policy, clock, metrics)
         self.classify = ClassifyStage(policy, tasks, metrics)
-        self.mask = MaskStage(self.secrets.vault, metrics)
+        self.mask = MaskStage(self.secrets.vault, metrics, self.body_budget)
         self.pace = PaceStage(policy, clock, self.pacer)
         self.recheck = RecheckStage(self.admission.confirm, self.approval.confirm)
         self.credential = CredentialStage()
@@ -247,7 +247,7 @@ class Parts:
             self.callers,
             self.pipeline,
             Renderer(policy, tasks, self.pool),
-            DocumentReader(policy, self.classify),
+            DocumentReader(policy, self.classify, self.secrets.vault),
             KeptPages(policy, clock),
             self.paid_replies,
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 import mimetypes
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -10,12 +11,14 @@ from pydantic import Field
 from gateway.fetch.excerpt import excerpt, focus_of, room
 from gateway.fetch.extract.document import SNIFF, Given, Job, Media, Unreadable, media_of
 from gateway.fetch.extract.pool import ExtractorPool
+from gateway.fetch.masking import read_masked
 from gateway.fetch.reading import version_of
 from gateway.fetch.shapes import UNTRUSTED, FetchRequest, Lenient, Passage, Picture, Section
 from gateway.model.outcome import Outcome, Refusal, bad_request
 from gateway.model.shares import Lease, Shares
 from gateway.model.validation import Strict
 from gateway.policy.source import PolicySource
+from gateway.secrets.vault import Vault
 from gateway.util.invisible import hidden_note
 
 
@@ -59,8 +62,10 @@ class Reading(Strict):
 class HeldReader:
     """Reads in fetch's workers, and within fetch's limits."""
 
-    def __init__(self, policy: PolicySource, pool: ExtractorPool, memory: Shares) -> None:
-        self._policy, self._pool, self._memory = policy, pool, memory
+    def __init__(
+        self, policy: PolicySource, pool: ExtractorPool, memory: Shares, vault: Vault
+    ) -> None:
+        self._policy, self._pool, self._memory, self._vault = policy, pool, memory, vault
 
     @property
     def limit(self) -> int:
@@ -107,8 +112,9 @@ class HeldReader:
         wanted = FetchRequest(url="", **asked.model_dump(exclude={"file"}))
         focus = focus_of(wanted, "", limits)
         job = Job(media, kind, url or "", asked.format, asked.whole_page, 0, focus)
+        read = partial(self._pool.read, agent, limits=limits, hold=lease.take)
         try:
-            document = await self._pool.read(agent, job, body, limits, lease.take)
+            document = await read_masked(read, job, body, self._vault.in_files)
         except Unreadable as error:
             raise Refusal(
                 Outcome.ERROR, error.reason, error.detail, error.mend, status=422

@@ -19,6 +19,7 @@ from gateway.fetch.extract.document import (
     media_of,
 )
 from gateway.fetch.extract.pool import ExtractorPool, Hold
+from gateway.fetch.masking import read_masked
 from gateway.fetch.pages import View
 from gateway.model.call import Call
 from gateway.model.message import Reply
@@ -26,14 +27,15 @@ from gateway.model.outcome import Verdict
 from gateway.model.stored_response import StoredResponse
 from gateway.net.codings import decode_html
 from gateway.policy.source import PolicySource
+from gateway.secrets.vault import Vault
 from gateway.walls.stage import ClassifyStage, note_evidence
 
 
 class DocumentReader:
     """Extracts text in worker processes, and asks the classifier about it."""
 
-    def __init__(self, policy: PolicySource, classify: ClassifyStage) -> None:
-        self._policy, self._classify = policy, classify
+    def __init__(self, policy: PolicySource, classify: ClassifyStage, vault: Vault) -> None:
+        self._policy, self._classify, self._vault = policy, classify, vault
         self.pool = ExtractorPool()
 
     async def extract(
@@ -51,8 +53,9 @@ class DocumentReader:
         elif media is None or (media is Media.PICTURE and copy.kept_until):  # a buyer gets the file
             raise unusable("unsupported_type", "The reply is not text.", copy.status)
         job = Job(media, copy.content_type, call.target.url, *view, limits.max_links, focus)
+        read = partial(self.pool.read, call.caller.agent, limits=limits, hold=hold)
         try:
-            return await self.pool.read(call.caller.agent, job, copy.body, limits, hold)
+            return await read_masked(read, job, copy.body, self._vault.mask_for(call))
         except Unreadable as error:
             raise unusable(error.reason, error.detail, copy.status, error.mend) from None
 

@@ -4,19 +4,19 @@ With no extension agreed, an intermediary may cut a message into other fragments
 So each piece goes on as it arrives, and no message is held whole.
 """
 
-from collections.abc import Callable
-
 from gateway.model.message import Channel
 from gateway.net.frames import FIN, make_frame, take_head
 from gateway.secrets.mask import Mask, Stream
+from gateway.secrets.packed import ArchiveGate, Watch
 
 
 class MaskedSocket:
     """A WebSocket whose incoming messages are masked."""
 
-    def __init__(self, site: Channel, mask: Mask, on_echo: Callable[[], None]) -> None:
-        self._site = site
-        self._messages, self._controls = Stream(mask, on_echo), Stream(mask, on_echo)
+    def __init__(self, site: Channel, mask: Mask, watch: Watch) -> None:
+        self._site, self._mask, self._watch = site, mask, watch
+        self._messages, self._controls = Stream(mask, watch.on_echo), Stream(mask, watch.on_echo)
+        self._gate: ArchiveGate | None = None  # from an archive to the end of its message
         self._unread = bytearray()
         self._left = 0  # of the payload of the data frame in progress
         self._final = False
@@ -29,16 +29,16 @@ class MaskedSocket:
         while data := await self._site.read():
             self._unread += data
             frames = []
-            while (frame := self._next()) is not None:
+            while (frame := await self._next()) is not None:
                 frames.append(frame)
             if any(frames):
                 return b"".join(frames)
         return b""
 
-    def _next(self) -> bytes | None:
+    async def _next(self) -> bytes | None:
         """What the next bytes become, or None if more are needed."""
         if self._left:
-            return self._fragment() if self._unread else None
+            return await self._fragment() if self._unread else None
         try:
             if not (head := take_head(self._unread)):
                 return None
@@ -51,16 +51,22 @@ class MaskedSocket:
             return make_frame(head.first, shown)
         self._left, self._final = head.length, head.final
         self._opcode = head.opcode or self._opcode
-        return self._fragment()
+        return await self._fragment()
 
-    def _fragment(self) -> bytes:
+    async def _fragment(self) -> bytes:
         piece = self._take(self._left)
         self._left -= len(piece)
-        shown, first = self._messages.feed(piece), self._opcode
-        if self._final and not self._left:
-            shown, first = shown + self._messages.end(), first | FIN
-        elif not shown:
+        shown, ended = self._messages.feed(piece), self._final and not self._left
+        if not self._gate and (before := self._messages.before_archive) is not None:
+            self._gate = ArchiveGate(self._mask, self._watch, before)
+        if ended:
+            shown += self._messages.end()
+        if gate := self._gate:
+            gate.push(piece, shown)
+            shown, self._gate = await gate.pull(ended=ended), None if ended else gate
+        if not (shown or ended):
             return b""
+        first = self._opcode | FIN if ended else self._opcode
         self._opcode = 0
         return make_frame(first, shown)
 

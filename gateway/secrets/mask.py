@@ -2,23 +2,30 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import cached_property
 
-from ahocorasick_rs import BytesAhoCorasick
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 
+from gateway.archives.readers import STARTS
 from gateway.secrets.spellings import DISTINCTIVE, forms_of
+
+_FEW_FORMS = 100  # for more, the fastest automaton takes too much memory
+_IN_A_START, _LONGEST_START = frozenset(b"".join(STARTS)), max(map(len, STARTS))
 
 
 class Mask:
     """Finds a set of values in any spelling, and overwrites them."""
 
     def __init__(self, values: Iterable[str]) -> None:
-        values = set(values)
-        self.distinctive = all(len(value) >= DISTINCTIVE for value in values)
+        self._values = values = set(values)
         self._forms = forms = [form for value in values for form in forms_of(value)]
         # One pass finds the forms that are worth a closer look; nearly always there are none.
         self._anchored = [form for form in forms if form.anchor]
         self._unanchored = {form for form in forms if not form.anchor}
-        self._anchors = BytesAhoCorasick([form.anchor[:32] for form in self._anchored])
+        # The same pass finds where an archive starts, so that a reply with none pays nothing.
+        anchors = [*(form.anchor[:32] for form in self._anchored), *STARTS]
+        fastest = Implementation.DFA if len(self._anchored) <= _FEW_FORMS else None
+        self._anchors = BytesAhoCorasick(anchors, implementation=fastest)
         self._longest = max((form.longest for form in forms), default=0)
         self._alphabet = bytes({byte for form in forms for byte in form.alphabet})
         first = bytes({byte for form in forms for byte in form.first_bytes})
@@ -27,11 +34,22 @@ class Mask:
     def __bool__(self) -> bool:
         return bool(self._forms)
 
-    def spans(self, data: bytes) -> list[tuple[int, int]]:
+    @cached_property
+    def distinctive(self) -> "Mask":
+        """For binary data, where a short value could be any of its bytes."""
+        long = {value for value in self._values if len(value) >= DISTINCTIVE}
+        return self if long == self._values else Mask(long)
+
+    def spans(
+        self, data: bytes, on_archive: Callable[[], None] | None = None
+    ) -> list[tuple[int, int]]:
         hits = self._anchors.find_matches_as_indexes(data, overlapping=True)
         if not hits and not self._unanchored:
             return []
-        forms = self._unanchored | {self._anchored[hit[0]] for hit in hits}
+        found, anchored = {hit[0] for hit in hits}, len(self._anchored)
+        if on_archive and max(found, default=-1) >= anchored:
+            on_archive()
+        forms = self._unanchored | {self._anchored[n] for n in found if n < anchored}
         return [match.span() for form in forms for match in form.pattern.finditer(data)]
 
     def text(self, text: str) -> str:
@@ -43,6 +61,8 @@ class Mask:
         """Where the end of `data` may turn out to be the start of a value; else its length."""
         tail = data[-self._longest :]
         start = len(data) - len(tail) + len(tail.rstrip(self._alphabet))
+        if start == len(data):
+            return start
         for candidate in self._starts.finditer(data, start):
             at = candidate.start()
             for form in self._forms:
@@ -56,21 +76,35 @@ class Stream:
 
     def __init__(self, mask: Mask, on_echo: Callable[[], None] = lambda: None) -> None:
         self._mask, self._on_echo = mask, on_echo
-        self._held = b""
+        self.held = b""
         self._held_masked = b""  # it may overlap a value that was found already
+        self._tail = b""  # of what came so far, if an archive may start in it
+        self.before_archive: bytes | None = None
+        """Once a piece has an archive's start: the bytes just before that piece."""
 
     def feed(self, piece: bytes) -> bytes:
-        data, shown = self._held + piece, self._held_masked + piece
-        if spans := self._mask.spans(data):
+        data, shown = self.held + piece, self._held_masked + piece
+        if spans := self._mask.spans(data, self._on_archive):
             shown = _overwrite(shown, spans)
             self._on_echo()
+        if self._tail:
+            self._mask.spans(self._tail + piece[:_LONGEST_START], self._on_archive)
+        if piece and piece[-1] in _IN_A_START:
+            self._tail = (self._tail + piece[-_LONGEST_START:])[-_LONGEST_START:]
+        elif piece:
+            self._tail = b""
         cut = self._mask.undecided(data)
-        self._held, self._held_masked = data[cut:], shown[cut:]
+        self.held, self._held_masked = data[cut:], shown[cut:]
         return shown[:cut]
 
     def end(self) -> bytes:
-        rest, self._held, self._held_masked = self._held_masked, b"", b""
+        rest, self.held, self._held_masked = self._held_masked, b"", b""
+        self._tail, self.before_archive = b"", None
         return rest
+
+    def _on_archive(self) -> None:
+        if self.before_archive is None:
+            self.before_archive = self._tail
 
 
 def _overwrite(data: bytes, spans: list[tuple[int, int]]) -> bytes:

@@ -1,7 +1,10 @@
 """Masking a reply's head and body, and asking only for replies that can be masked."""
 
+import asyncio
 import re
 from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from gateway.model.body import Source, Trailers
@@ -11,6 +14,7 @@ from gateway.model.outcome import Outcome, Refusal
 from gateway.net.codings import ACCEPTED, CodingError, Decoder
 from gateway.secrets.frames import MaskedSocket
 from gateway.secrets.mask import Mask, Stream
+from gateway.secrets.packed import ArchiveGate, Watch
 from gateway.secrets.scope import cookie_name
 
 _CODINGS = {*ACCEPTED.split(", "), "identity"}
@@ -20,6 +24,13 @@ _ARCHIVE = re.compile(r"application/(x-)?(g?zip|tar|gtar|compressed-tar)\b", re.
 _BINARY = re.compile(
     r"image/(?!svg)|audio/|video/|font/|application/(octet-stream|pdf|wasm)", re.IGNORECASE
 )
+_FILE = re.compile(
+    r"\w+/(x-)?(g?zip|g?tar|compressed|bzip|xz|zstd|pdf|octet-stream|java-arc|vnd\.(openxml|oasis))",
+    re.IGNORECASE,
+)
+_GIT = "application/x-git-"
+_UNSIGNED_CODING = re.compile(r"\b(br|deflate)\b", re.IGNORECASE)  # no signature shows these
+_AHEAD, _AHEAD_SECONDS = 1024 * 1024, 2  # of a file, searched before its head is sent
 _BYTE_RANGE = re.compile(r"bytes[ =]*(?:0-([0-9]{1,18})/([0-9]{1,18})$)?", re.IGNORECASE)
 
 
@@ -65,21 +76,20 @@ def _masked_trailers(trailers: Trailers, mask: Mask, on_echo: Callable[[], None]
     return Headers(shown)
 
 
-def mask_body(
-    call: Call, reply: Reply, mask: Mask, on_echo: Callable[[], None], *, paid: bool
-) -> None:
-    headers, stream = reply.headers, Stream(mask, on_echo)
+async def mask_body(call: Call, reply: Reply, mask: Mask, watch: Watch, *, paid: bool) -> None:
+    headers = reply.headers
     if reply.channel:
         if "Sec-WebSocket-Extensions" in headers:
             raise _unmaskable(call, "a WebSocket extension that was not offered")
-        reply.channel = MaskedSocket(reply.channel, mask, on_echo)
+        reply.channel = MaskedSocket(reply.channel, mask, watch)
         return
     media = headers.get("Content-Type", "")
     archive = _ARCHIVE.match(media)
-    if not mask.distinctive and (archive or _BINARY.match(media)):
+    if (archive or _BINARY.match(media)) and not (mask := mask.distinctive):
         return  # a chance match would damage the file
-    # Some servers call a .tar.gz a coded tar, and its checksum is of the coded bytes.
-    coding = "" if archive else ",".join(headers.getall("Content-Encoding", ()))
+    coding = ",".join(headers.getall("Content-Encoding", ()))
+    if archive and not _UNSIGNED_CODING.search(coding):
+        coding = ""  # some servers call a .tar.gz a coded tar, and its checksum is of those bytes
     decoder, obstacle = None, None
     if reply.status == 206 and _is_part(headers):
         obstacle = "part of a body, though all of it was asked for"
@@ -97,7 +107,33 @@ def mask_body(
         if not paid:
             raise _unmaskable(call, obstacle)
         call.trace.note("masking", f"incomplete: the paid reply has {obstacle}")
-    reply.source = _MaskedBody(reply.source, stream, decoder).read
+    # A clone echoes no request, and opening its pack would slow it to about 10 MB/s.
+    body = _MaskedBody(reply.source, decoder, mask, watch, not media.startswith(_GIT))
+    reply.source = body.read
+    # A payment is settled by its reply's head, so that is never withheld.
+    if _FILE.match(media) and not paid:
+        await _read_ahead(call, reply, body)
+
+
+async def _read_ahead(call: Call, reply: Reply, body: "_MaskedBody") -> None:
+    """Only before the head can a refusal say why."""
+    start = bytearray()
+    try:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_AHEAD_SECONDS):
+                while len(start) < _AHEAD and (piece := await body.read()):
+                    start += piece
+                    if not body.gate:
+                        break
+    except Refusal as refusal:
+        if refusal.reason == "secret_in_archive":
+            raise replace(refusal, upstream_status=call.transfer.status) from None
+        reply.source = partial(_raise, refusal)  # the client is owed what came, then the same break
+    reply.unread(bytes(start))
+
+
+async def _raise(refusal: Refusal) -> bytes:
+    raise refusal
 
 
 def _is_part(headers: Headers) -> bool:
@@ -120,17 +156,29 @@ def _unmaskable(call: Call, what: str) -> Refusal:
 class _MaskedBody:
     """All state changes between awaits, so a cancelled read loses nothing."""
 
-    def __init__(self, source: Source, stream: Stream, decoder: Decoder | None) -> None:
-        self._source, self._stream, self._decoder = source, stream, decoder
-        self._ended = False
+    def __init__(
+        self, source: Source, decoder: Decoder | None, mask: Mask, watch: Watch, unpacks: bool
+    ) -> None:
+        self._source, self._decoder, self._mask, self._watch = source, decoder, mask, watch
+        self._stream, self._unpacks, self._ended = Stream(mask, watch.on_echo), unpacks, False
+        self.gate: ArchiveGate | None = None  # from the first archive on
 
     async def read(self) -> bytes:
-        while not self._ended:
+        while True:
+            if self.gate and (passed := await self.gate.pull(ended=self._ended)):
+                return passed
+            if self._ended:
+                return b""
             data = await (self._decoded(self._decoder) if self._decoder else self._source())
             self._ended = not data
-            if data and (shown := self._stream.feed(data)):
+            shown = self._stream.feed(data) if data else self._stream.end()
+            before = self._stream.before_archive
+            if before is not None and self._unpacks and not self.gate:
+                self.gate = ArchiveGate(self._mask, self._watch, before)
+            if self.gate:
+                self.gate.push(data, shown)
+            elif shown:
                 return shown
-        return self._stream.end()
 
     async def _decoded(self, decoder: Decoder) -> bytes:
         try:

@@ -1,18 +1,23 @@
 """Adding secrets to requests and masking them in replies."""
 
+import asyncio
 from collections.abc import Awaitable, Iterator
 from functools import cache, partial
+from weakref import WeakValueDictionary
 
+from gateway.archives.allowances import AgentShare
 from gateway.home import Home
 from gateway.model.call import Call
 from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Outcome, Refusal
+from gateway.model.shares import Shares
 from gateway.pipeline.explanation import Explanation
 from gateway.pipeline.stage import Rest, Stage
 from gateway.policy.source import PolicySource
 from gateway.secrets import replies, scope
 from gateway.secrets.oauth.refresher import TokenRefresher
 from gateway.secrets.oauth.tokens import Tokens
+from gateway.secrets.packed import Watch
 from gateway.secrets.vault import Vault, VaultEntry
 from gateway.util.clock import Clock
 from gateway.util.metrics import Metrics
@@ -113,26 +118,35 @@ class SecretsStage(Stage):
 class MaskStage(Stage):
     """Hides any secret that a site echoes, and refuses an unpaid reply that cannot be searched."""
 
-    def __init__(self, vault: Vault, metrics: Metrics) -> None:
-        self._vault, self._metrics = vault, metrics
+    def __init__(self, vault: Vault, metrics: Metrics, memory: Shares) -> None:
+        self._vault, self._metrics, self._memory = vault, metrics, memory
+        self._queues = WeakValueDictionary[str, asyncio.Lock]()
         self._echoes = metrics.counter(
             "secret_echoes_total", "Replies in which a secret was masked.", "site"
         )
 
     async def handle(self, call: Call, rest: Rest) -> Reply:
         reply, host = await rest(call), call.target.host
-        # The policy may have dropped the secret while this request carried it.
-        retired = self._vault.retired if call.decision.secret_host else None
-        if mask := self._vault.masks.get(host, retired):
+        if mask := self._vault.mask_for(call):
             entries = self._vault.of_host.get(host, {}).values()
             cookies = {name for entry in entries for name in entry.cookies}
             paid = call.decision.add_payment is not None
             on_echo = cache(partial(self._echoed, call))  # once for a reply
+            watch = Watch(on_echo, partial(_note_unread, call), self._share(call, reply))
             with reply:
                 replies.mask_head(reply, mask, cookies, on_echo)
-                replies.mask_body(call, reply, mask, on_echo, paid=paid)
+                await replies.mask_body(call, reply, mask, watch, paid=paid)
         return reply
+
+    def _share(self, call: Call, reply: Reply) -> AgentShare:
+        agent = call.caller.agent
+        reply.closers.append((lease := self._memory.lease(agent)).release)
+        return AgentShare(lease.grow_to, self._queues.setdefault(agent, asyncio.Lock()))
 
     def _echoed(self, call: Call) -> None:
         call.trace.note("echo", "a secret in the reply was masked")
         self._echoes.labels(self._metrics.site(call.target.site)).inc()
+
+
+def _note_unread(call: Call) -> None:
+    call.trace.note("masking", "incomplete: part of an archive was not searched")

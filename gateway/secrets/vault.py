@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from gateway.home import Home
+from gateway.model.call import Call
 from gateway.model.outcome import OperatorError
 from gateway.policy.policy import Policy
 from gateway.policy.schema.secrets import Secret
@@ -19,6 +20,7 @@ from gateway.util.files import file_stamp
 
 T = TypeVar("T")
 _REMEMBERED = 8  # earlier values, for each host
+_UNGUESSABLE = 16  # characters
 
 
 class Watched(Generic[T]):
@@ -90,6 +92,7 @@ class Vault:
         self.masks: dict[str, Mask] = {}
         self.retired = Mask(())  # of hosts that no longer have a secret
         self.everything = Mask(())
+        self.in_files = Mask(())  # only long values, since an agent can fill a file with guesses
         self._retired: list[str] = []
         self._codes: list[str] = []
         self.follow(policy)
@@ -113,6 +116,11 @@ class Vault:
     def look(self, entries: Iterable[VaultEntry]) -> None:
         if sum(entry.look() for entry in entries):
             self._rebuild()
+
+    def mask_for(self, call: Call) -> Mask | None:
+        """The policy may have dropped the host's secret while this request carried it."""
+        retired = self.retired if call.decision.secret_host else None
+        return self.masks.get(call.target.host, retired)
 
     def learn(self, host: str, value: str) -> None:
         """Mask a value that is about to be sent, even if its file has moved on again."""
@@ -141,3 +149,5 @@ class Vault:
         self._known, self.masks = known, masks
         lists = (*known.values(), self._retired, self._codes, *(e.values() for e in self.entries))
         self.everything = Mask(value for each in lists for value in each)
+        echoes = (value for each in (*known.values(), self._retired) for value in each)
+        self.in_files = Mask(value for value in echoes if len(value) >= _UNGUESSABLE)

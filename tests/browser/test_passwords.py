@@ -33,6 +33,10 @@ FORM = f"""<title>Form</title><form method=post action=/sent>
 <a href=# onclick="download = word.value + '.txt';
   href = self.URL.createObjectURL(new Blob(['Yours: ' + word.value]))">Save</a>
 <p id=said>{ARTICLE}"""
+PACK = """<button onclick="new Response(new Blob([word.value.repeat(9)]).stream()
+  .pipeThrough(new CompressionStream('gzip'))).blob().then(file => Object.assign(
+  document.createElement('a'), {download: 'a.gz', href: self.URL.createObjectURL(file)}).click())"
+  >Pack</button>"""
 
 
 @pytest.fixture
@@ -79,6 +83,21 @@ def test_a_secret_is_typed_only_into_its_own_sites_field(gateway, origin):
         assert refusal["reason"] == "secret_withheld"
         assert "touched" not in agent.do("snapshot")["snapshot"]
     assert not any("Authorization" in seen.headers for seen in origin.seen)
+
+
+def test_an_archive_that_the_page_makes_of_it_is_not_kept(gateway, origin):
+    agent = Agent(gateway, "passwords")
+    agent.do("navigate", url=origin.page("/form", FORM + PACK))
+    agent.do("fill", fields=[entry(agent, "Password", "word")])
+    said = [agent.do("click", ref=agent.ref('button "Pack"'))]
+
+    def failed():
+        said.append(agent.do("snapshot"))
+        return "A download failed" in str(said)
+
+    wait_for(failed, "the download's end")
+    assert "a.gz" not in agent.api.get(f"/v1/sessions/{agent.id}/files").text
+    agent.delete()
 
 
 def test_no_action_reads_it_back_and_nothing_records_it(gateway, origin):

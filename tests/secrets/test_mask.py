@@ -12,6 +12,7 @@ from websockets.protocol import Protocol, Side
 from gateway.model.message import Headers, Reply
 from gateway.secrets.frames import MaskedSocket
 from gateway.secrets.mask import Mask, Stream
+from gateway.secrets.packed import Watch
 from gateway.secrets.replies import mask_body
 from tests.secrets.planted import CORE, KEY, echoes, in_base64, traces
 
@@ -119,7 +120,7 @@ def test_text_that_is_not_unicode_is_kept():
 async def test_a_bomb_takes_constant_memory_and_cancelled_reads_lose_nothing():
     packed = gzip.compress(bytes(2**24) + KEY.encode(), 1)
     reply = Reply(200, "", Headers({"Content-Encoding": "gzip"}), source_of([packed]))
-    mask_body(None, reply, MASK, lambda: None, paid=False)
+    await mask_body(None, reply, MASK, Watch(), paid=False)
     tracemalloc.start()
     size, stars = 0, 0
     while True:
@@ -147,7 +148,7 @@ async def test_websocket_messages_are_masked_across_fragments(step):
     wire = b"".join(frame.serialize(mask=False) for frame in frames)
     site = type("Site", (), {})()
     site.read = source_of(wire[at : at + step] for at in range(0, len(wire), step))
-    socket, client = MaskedSocket(site, MASK, lambda: None), Protocol(Side.CLIENT)
+    socket, client = MaskedSocket(site, MASK, Watch()), Protocol(Side.CLIENT)
     while data := await socket.read():
         client.receive_data(data)
     messages = []

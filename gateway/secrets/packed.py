@@ -1,0 +1,108 @@
+"""Finding a value inside a reply's archives, where it cannot be overwritten.
+
+No byte goes on while it may hold a part of a value. What cannot be opened goes on unsearched.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+from gateway.archives.allowances import AgentShare, ByteAllowance
+from gateway.archives.unpacker import Unpacker
+from gateway.model.outcome import Outcome, Refusal
+from gateway.secrets.mask import Mask, Stream
+from gateway.util.time_slice import TimeSlice
+
+_BATCH = 64 * 1024  # unpacked bytes, searched at once
+_PACKED_VALUE = 64 * 1024  # bytes; no value takes more in an archive
+
+
+class PackedSearch:
+    """Looks for values in the files of a stream's archives."""
+
+    def __init__(self, mask: Mask) -> None:
+        self.found = False
+        self._mask, self._allowance = mask, ByteAllowance(None)
+        self.unpacker = Unpacker(self._allowance, pdfs=True)
+        self._layers: list[tuple[Stream, bytearray]] = []  # each with what it has yet to search
+
+    @property
+    def undecided(self) -> int:
+        """How many of the last bytes pushed may hold a part of a value."""
+        lag, unfinished = self.unpacker.lag, self._layers[: self.unpacker.open]
+        return lag + _PACKED_VALUE if lag or any(each.held for each, _ in unfinished) else 0
+
+    def push(self, piece: bytes) -> None:
+        self._allowance.earn(len(piece))
+        self.unpacker.push(piece)
+
+    def step(self) -> bool:
+        """False once a value is found, or all that was pushed has been searched."""
+        if unpacked := self.unpacker.pull():
+            depth, piece = unpacked
+            if depth > len(self._layers):
+                self._layers.append((Stream(self._mask, self._on_echo), bytearray()))
+            self._layers[depth - 1][1].extend(piece)
+        for stream, batch in self._layers:
+            if len(batch) >= (_BATCH if unpacked else 1):
+                stream.feed(bytes(batch))
+                batch.clear()
+        return bool(unpacked) and not self.found
+
+    def _on_echo(self) -> None:
+        self.found = True
+
+
+def is_packed_in(file: BinaryIO, mask: Mask) -> bool:
+    """Whether an archive in `file` holds a value. Blocks."""
+    search = PackedSearch(mask)
+    while not search.found and (piece := file.read(_BATCH)):
+        search.push(piece)
+        while search.step():
+            pass
+    return search.found
+
+
+@dataclass(frozen=True, slots=True)
+class Watch:
+    """Who hears what the masking of one reply meets, and what it may take."""
+
+    on_echo: Callable[[], None] = lambda: None
+    on_unread: Callable[[], None] = lambda: None
+    share: AgentShare = field(default_factory=AgentShare)
+
+
+class ArchiveGate:
+    """Keeps back a reply's bytes until its archives are known to hold no value in them."""
+
+    def __init__(self, mask: Mask, watch: Watch, start: bytes) -> None:
+        self._search, self._watch = PackedSearch(mask.distinctive), watch
+        self._search.push(start)
+        self._held = bytearray()
+
+    def push(self, sent: bytes, shown: bytes) -> None:
+        """`sent` is searched, and `shown` is what may go on in its place."""
+        self._search.push(sent)
+        self._held += shown
+
+    async def pull(self, *, ended: bool) -> bytes:
+        """What may go on by now. Raises a Refusal for a value. Cancelling it loses nothing."""
+        search, share, turn = self._search, self._watch.share, TimeSlice()
+        while not search.found and search.step():
+            share.hold(search.unpacker.memory + len(self._held))
+            if turn.expired():
+                await share.pause(turn)
+        if search.found:
+            raise Refusal(
+                Outcome.ERROR,
+                "secret_in_archive",
+                "The reply holds one of this site's secrets inside an archive or a compressed "
+                "document, where it cannot be masked. So the file is withheld.",
+                "Keep the secret out of the site's files, and consider replacing it.",
+                note="Asking again will not help. Tell your user, or ask the site for plain text.",
+            )
+        if search.unpacker.unread:
+            self._watch.on_unread()
+        passed = bytes(self._held if ended else self._held[: -search.undecided or None])
+        del self._held[: len(passed)]
+        return passed

@@ -1,0 +1,374 @@
+"""A secret that a site echoes inside an archive or a document."""
+
+import asyncio
+import base64
+import bz2
+import gzip
+import io
+import json
+import lzma
+import random
+import subprocess
+import tracemalloc
+import zipfile
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+
+import brotli
+import httpx
+import openpyxl
+import pptx
+import pytest
+from aiohttp import web
+from openpyxl.cell.rich_text import CellRichText
+from pypdf import PdfWriter
+from websockets.exceptions import ConnectionClosedError
+from websockets.sync.client import connect
+
+from gateway.model.message import Headers, Reply
+from gateway.model.outcome import Refusal
+from gateway.secrets.mask import Mask
+from gateway.secrets.packed import Watch
+from gateway.secrets.replies import mask_body
+from gateway.util.zstd import zstd
+from tests.browser.agents import Agent
+from tests.browser.sessions import ARTICLE, NO_SPARE
+from tests.evidence import servers
+from tests.fetch.calls import fetch, ok, refused
+from tests.fetch.extract.files import DOCX, docx, run, saved
+from tests.fetch.extract.samples import pdf
+from tests.leaks.test_archives import COMMIT, SEALED, shell, tarball, zipped
+from tests.secrets.planted import CORE, traces
+from tests.secrets.test_planted import through_mcp
+
+KEY = f"sk_{CORE}Hc3Jd6Kf1Pg5Ys0"
+STARS = "*" * len(KEY)
+LOG = "".join(f"step {n * 7919 % 10007} passed\n" for n in range(300))
+BYTES = "application/octet-stream"
+
+
+def noise(size):
+    return random.Random(size).randbytes(size)
+
+
+def flated(text):
+    writer = PdfWriter(clone_from=io.BytesIO(pdf(text)))
+    writer.pages[0].compress_content_streams()
+    writer.write(file := io.BytesIO())
+    return file.getvalue()
+
+
+def sheet(text):
+    (book := openpyxl.Workbook()).active.append([text])
+    return saved(book)
+
+
+def slides(*runs):
+    deck = pptx.Presentation()
+    line = deck.slides.add_slide(deck.slide_layouts[0]).shapes.title.text_frame.paragraphs[0]
+    for text in runs:
+        line.add_run().text = text
+    return saved(deck)
+
+
+FILES = {
+    "zip": ("application/zip", lambda text: zipped({"a.log": LOG, "b.log": text})),
+    "stored zip": ("application/zip", lambda text: zipped({"a": text}, zipfile.ZIP_STORED)),
+    "gzip": ("application/gzip", lambda text: gzip.compress(text.encode())),
+    "tar.gz": ("application/x-tar", lambda text: tarball({"a": text.encode()}, "w:gz")),
+    "xz": ("application/x-xz", lambda text: lzma.compress(text.encode())),
+    "bzip2": ("application/x-bzip2", lambda text: bz2.compress(text.encode())),
+    "zstd": ("application/zstd", lambda text: zstd.compress(text.encode())),
+    "nested": (BYTES, lambda text: zipped({"a.gz": gzip.compress(text.encode())})),
+    "encoded": (BYTES, lambda text: gzip.compress(base64.b64encode(text.encode()))),
+    "docx": (DOCX, lambda text: docx(f"<w:p>{run(text)}</w:p>")),
+    "xlsx": (BYTES, sheet),
+    "pptx": (BYTES, slides),
+    "pdf": ("application/pdf", flated),
+}
+
+
+@pytest.fixture(scope="module")
+def keeper(make_module_gateway):
+    secrets = [
+        {"hosts": ["api.test", "pin.test"], "header": "X-Key", "env": "API_KEY"},
+        {"hosts": ["pin.test"], "header": "X-Pin", "env": "PIN"},
+    ]
+    payments = {"budget": "USD 1/day", "ask_above": "USD 1", "pay_per_crawl": True}
+    policy = {"secrets": secrets, "identity": {"url": "https://agents.test"}, "payments": payments}
+    made = make_module_gateway(policy | NO_SPARE, env={"API_KEY": KEY, "PIN": "passed"})
+    yield made
+    assert "Traceback" not in made.output
+
+
+@pytest.fixture
+def api(origin):
+    origin.host = "api.test"
+    return origin
+
+
+def until_cut(client, url):
+    got = bytearray()
+    with pytest.raises(httpx.TransportError), client.stream("GET", url) as response:
+        for piece in response.iter_raw():
+            got += piece
+    return response, bytes(got)
+
+
+@pytest.mark.parametrize("form", FILES)
+def test_a_file_with_the_secret_is_refused_and_any_other_comes_whole(keeper, api, form):
+    (media, pack), client = FILES[form], keeper.client()
+    clean, telling = pack(f"{LOG} sk_other {LOG}"), pack(f"{LOG} {KEY} {LOG}")
+    assert client.get(api.page("/clean", clean, type=media)).content == clean
+    response = client.get(api.page("/telling", telling, type=media))
+    assert (response.status_code, response.json()["reason"]) == (502, "secret_in_archive")
+    assert client.get(api.page("/", telling, type=media, host="b.test")).content == telling
+
+
+@pytest.mark.parametrize(
+    ("coding", "code"),
+    [("gzip", gzip.compress), ("br", brotli.compress), ("deflate", zlib.compress)],
+)
+@pytest.mark.parametrize("media", ["application/zip", BYTES])
+def test_a_content_coding_around_it_hides_nothing(keeper, api, media, coding, code):
+    headers, client = {"Content-Encoding": coding}, keeper.client()
+    clean = zipped({"a": LOG})
+    assert client.get(api.page("/a", code(clean), 200, headers, type=media)).content == clean
+    url = api.page("/b", code(zipped({"a": LOG + KEY})), 200, headers, type=media)
+    assert client.get(url).json()["reason"] == "secret_in_archive"
+
+
+def test_a_short_value_refuses_no_file_and_does_not_shield_a_long_one(keeper, origin):
+    client, origin.host = keeper.client(), "pin.test"
+    clean = zipped({"a": LOG})
+    assert client.get(origin.page("/a", clean, type="application/zip")).content == clean
+    url = origin.page("/b", zipped({"a": KEY}), type="application/zip")
+    assert client.get(url).json()["reason"] == "secret_in_archive"
+    assert client.get(origin.page("/c", f"passed {KEY}", type=BYTES)).text == f"passed {STARS}"
+
+
+@pytest.mark.parametrize("http2", [False, True])
+@pytest.mark.parametrize("sized", [False, True])
+def test_a_long_download_is_cut_before_the_secret_and_the_log_says_why(keeper, api, sized, http2):
+    body = tarball({"data": noise(2**21), "env": f"{LOG}{KEY}".encode()}, "w:gz")
+
+    @api.route("/bundle")
+    async def bundle(request):
+        response = web.StreamResponse(headers={"Content-Type": "application/gzip"})
+        response.content_length = len(body) if sized else None
+        await response.prepare(request)
+        await response.write_eof(body)
+        return response
+
+    response, got = until_cut(keeper.client(http2=http2), api.url("/bundle"))
+    assert response.status_code == 200 and len(got) >= 2**20 and body.startswith(got)
+    assert not traces(KEY, zlib.decompressobj(31).decompress(got))
+    assert keeper.decision(response)["reason"] == "secret_in_archive"
+
+
+def test_a_client_whose_reply_ends_with_its_connection_sees_the_cut_too(keeper, api, tmp_path):
+    @api.route("/log")
+    async def log(request):
+        await (response := web.StreamResponse(headers={"Content-Type": BYTES})).prepare(request)
+        await response.write_eof(gzip.compress(noise(2**21) + KEY.encode()))
+        return response
+
+    url, proxy = api.url("/log", scheme="http"), keeper.proxy_url()
+    command = ["curl", "-q", "-s", "--http1.0", "-x", proxy, "-o", tmp_path / "log", url]
+    done = subprocess.run(command, env={"PATH": "/usr/bin:/bin"}, timeout=60)
+    assert done.returncode == 56 and (tmp_path / "log").stat().st_size
+
+
+@pytest.mark.parametrize("media", ["text/plain", "application/json"])
+def test_the_stated_type_does_not_matter(keeper, api, media):
+    packed = gzip.compress(f"{LOG}{KEY}".encode())
+    body = json.dumps({"log": base64.b64encode(packed).decode()}) if "json" in media else packed
+    response, got = until_cut(keeper.client(), api.page("/", body, type=media))
+    assert (got, keeper.decision(response)["reason"]) == (b"", "secret_in_archive")
+
+
+def test_paying_for_it_does_not_deliver_it(keeper, api):
+    @api.route("/paid")
+    def paid(request):
+        if "crawler-exact-price" not in request.headers:
+            return web.Response(status=402, headers={"crawler-price": "USD 0.01"})
+        headers = {"crawler-charged": "USD 0.01", "Content-Type": "application/zip"}
+        return web.Response(body=zipped({"a": LOG + KEY}), headers=headers)
+
+    response, got = until_cut(keeper.client(), api.url("/paid"))
+    assert (got, keeper.decision(response)["reason"]) == (b"", "secret_in_archive")
+
+
+UNOPENED = {
+    **{name: lambda seal=seal: seal(LOG.encode()) for name, seal in SEALED.items()},
+    "damaged": lambda: b"\x1f\x8b\x08\0" + b"\xff" * 99,
+    "bomb": lambda: zstd.compress(b"." * 2**26),
+}
+
+
+@pytest.mark.parametrize("form", UNOPENED)
+def test_what_cannot_be_searched_is_delivered_and_the_log_says_so(keeper, api, form):
+    response = keeper.client().get(api.page("/", body := UNOPENED[form](), type=BYTES))
+    assert response.content == body and "not searched" in str(keeper.decision(response)["notes"])
+
+
+def test_git_clones_a_repository_whatever_it_holds(keeper, api, tmp_path):
+    servers.git(api, tmp_path)
+    (work := tmp_path / "work").mkdir()
+    (work / "env").write_text(f"{LOG}{KEY}")
+    (work / "data.gz").write_bytes(gzip.compress(noise(2**20)))
+    shell(f"git init -q; {COMMIT}; git push -q ../search.git HEAD:refs/heads/main", work)
+    script = f"git clone -q {api.url('/search.git', scheme='http')} copy"
+    assert shell(script, tmp_path, http_proxy=keeper.proxy_url()).returncode == 0
+    assert (tmp_path / "copy" / "data.gz").read_bytes() == (work / "data.gz").read_bytes()
+
+
+def test_a_websocket_is_cut_at_such_a_message(keeper, api):
+    @api.route("/socket", read_body=False)
+    async def packing(request):
+        await (socket := web.WebSocketResponse()).prepare(request)
+        async for message in socket:
+            await socket.send_bytes(gzip.compress(message.data.format(KEY).encode())[:-8])
+        return socket
+
+    url = api.url("/socket").replace("https", "wss")
+    with connect(url, proxy=keeper.proxy_url(), ssl=keeper.tls, open_timeout=30) as socket:
+        for text in (f"{LOG} sk_", LOG):  # the first ends as the value begins
+            socket.send(text)
+            assert zlib.decompressobj(31).decompress(socket.recv(30)) == text.encode()
+        socket.send(LOG + "{}")
+        with pytest.raises(ConnectionClosedError):
+            socket.recv(30)
+
+
+async def masked(pieces):
+    pieces = iter(pieces)
+
+    async def source():
+        return next(pieces, b"")
+
+    reply = Reply(200, "", Headers(), source)
+    await mask_body(None, reply, Mask([KEY]), Watch(), paid=False)
+    return reply
+
+
+def cut_up(data, step):
+    return (data[at : at + step] for at in range(0, len(data), step))
+
+
+@pytest.mark.parametrize("step", [1, 5, 333])
+@pytest.mark.parametrize("form", FILES)
+async def test_it_is_found_however_the_reply_is_cut_up(form, step):
+    pack = FILES[form][1]
+    reply, got = await masked(cut_up(clean := pack(f"{LOG} sk_"), step)), b""
+    while piece := await reply.read():
+        got += piece
+    assert got == clean
+    reply = await masked(cut_up(pack(f"{LOG} {KEY} {LOG}"), step))
+    with pytest.raises(Refusal, match="inside an archive"):
+        while await reply.read():
+            pass
+
+
+@pytest.mark.parametrize(
+    ("pack", "unpacker"),
+    [(gzip.compress, lambda: zlib.decompressobj(31)), (lzma.compress, lzma.LZMADecompressor)],
+)
+async def test_not_even_the_start_of_the_value_goes_on(pack, unpacker):
+    reply, got = await masked(cut_up(pack(f"{LOG}{KEY}{LOG}".encode()), 1)), b""
+    with pytest.raises(Refusal):
+        while piece := await reply.read():
+            got += piece
+    text = unpacker().decompress(got).decode()
+    assert len(text) > len(LOG) // 2 and LOG.startswith(text)
+
+
+@pytest.mark.parametrize("pack", [bz2.compress, zstd.compress])
+async def test_nor_a_part_of_a_block_that_cannot_be_searched_until_it_is_whole(pack):
+    body = pack(KEY.encode() + base64.b32encode(noise(60_000)))
+    reply, got = await masked(cut_up(body, 1000)), b""
+    with pytest.raises(Refusal):
+        while piece := await reply.read():
+            got += piece
+    assert got == b""
+
+
+async def test_a_large_archive_takes_constant_memory_and_cancelled_reads_lose_nothing():
+    body = gzip.compress(noise(2**23) + LOG.encode() * 2000, 1)
+    reply, at = await masked(cut_up(body, 2**16)), 0
+    tracemalloc.start()
+    while True:
+        read = asyncio.create_task(reply.read())
+        await asyncio.sleep(0)
+        if not (piece := await (reply.read() if read.cancel() else read)):
+            break
+        assert body.startswith(piece, at)
+        at += len(piece)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert at == len(body) and peak < 2**21
+
+
+HALVES = KEY[:12], KEY[12:]
+IN_RUNS = "".join(map(run, ["Token ", *HALVES]))
+HEADING = '<w:pPr><w:pStyle w:val="Heading1"/></w:pPr>'
+# In each, only a reader puts the value together.
+JOINED = {
+    "docx": (DOCX, lambda: docx(f"<w:p>{HEADING}{IN_RUNS}</w:p><w:p>{IN_RUNS}</w:p>")),
+    "pptx": (BYTES, lambda: slides("Token ", *HALVES)),
+    "xlsx": (BYTES, lambda: sheet(CellRichText("Token ", *HALVES))),
+    "pdf": ("application/pdf", lambda: pdf("Token {}) Tj ({}".format(*HALVES))),
+    "locked pdf": ("application/pdf", lambda: locked(pdf(f"Token {KEY}"))),
+    "html": ("text/html", lambda: "<h1>Token {}<span>{}</span></h1>".format(*HALVES) + ARTICLE),
+}
+
+
+def locked(file):
+    """As a PDF that anyone may read but not edit is: encrypted, with no password to open it."""
+    writer = PdfWriter(clone_from=io.BytesIO(file))
+    writer.add_metadata({"/Title": f"Title {KEY}", "/Author": KEY})
+    writer.encrypt("", "owner")
+    writer.write(out := io.BytesIO())
+    return out.getvalue()
+
+
+@pytest.mark.parametrize("form", JOINED)
+def test_the_text_that_fetch_extracts_is_masked(keeper, api, form):
+    media, make = JOINED[form]
+    url = api.page("/file", make(), type=media)
+    assert CORE in ok(fetch(keeper, api.url("/file", "b.test")))["text"]
+    page = ok(fetch(keeper, url))
+    assert STARS in page["text"]
+    found = ok(fetch(keeper, url, find="token", version=page["version"]))
+    assert STARS in found["passages"][0]["text"]
+    assert ok(fetch(keeper, url, find=KEY[3:]))["passages"] == []
+    said = [page, found, ok(fetch(keeper, url, outline=True))]
+    said += [ok(fetch(keeper, url, find="token", max_chars=n)) for n in (20, 30)]
+    with ThreadPoolExecutor(1) as pool:
+        said.append(pool.submit(asyncio.run, through_mcp(keeper, url)).result())
+    assert STARS in said[-1] and CORE[:6] not in json.dumps(said)
+
+
+def test_fetch_says_why_a_document_is_withheld(keeper, api):
+    for size in (0, 2**21):
+        body = zipped({"word/a": noise(size), "word/document.xml": LOG + KEY})
+        refused(fetch(keeper, api.page(f"/{size}", body, type=DOCX)), "error", "secret_in_archive")
+
+
+def test_a_browser_keeps_no_such_download_and_reads_another_masked(keeper, api):
+    headers = {"Content-Disposition": "attachment"}
+    api.page("/logs.zip", zipped({"a": noise(2**21), "b": LOG + KEY}), 200, headers, type=BYTES)
+    api.page("/notes.docx", JOINED["docx"][1](), 200, headers, type=DOCX)
+    links = f"<a href=/logs.zip>Logs</a> <a href=/notes.docx>Notes</a>{ARTICLE}"
+    agent, names = Agent(keeper, "downloads"), []
+    agent.do("navigate", url=api.page("/", links))
+    for name in ("Logs", "Notes"):
+        agent.do("click", ref=agent.ref(f'link "{name}"'))
+        while agent.page["pending"]:
+            agent.do("wait")
+        names.append(agent.page["download"])
+    assert names == [None, "notes.docx"] and api.requests("/logs.zip")
+    assert "logs" not in agent.api.get(f"/v1/sessions/{agent.id}/files").text
+    text = agent.do("read", file="notes.docx")["text"]
+    assert STARS in text and CORE not in text
+    agent.delete()
