@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from gateway.model.body import Source
 from gateway.model.call import Call
@@ -63,9 +64,7 @@ class ClassifyStage(Stage):
         await _hold(reply, sample, _WITH_THE_HEAD if may_stream else settings.hold_time)
         if may_stream and not sample.whole:
             return self._counted(target, classifier.of_head(head))
-        if not (verdict := sample.quick_verdict()):
-            async with self._threads:
-                verdict = await asyncio.to_thread(sample.verdict)
+        verdict = sample.quick_verdict() or await self._in_thread(sample.verdict)
         reply.judged_whole = sample.whole and not sample.is_clear()
         return self._counted(target, verdict)
 
@@ -81,9 +80,12 @@ class ClassifyStage(Stage):
             return self.of_head(rules, head)
         if reply.judged_whole:
             return reply.verdict
-        async with self._threads:
-            verdict = await asyncio.to_thread(verdict_on_whole, self._classifier(), head, html)
+        verdict = await self._in_thread(partial(verdict_on_whole, self._classifier(), head, html))
         return verdict if reply.verdict.outcome is Outcome.WALL else self._counted(target, verdict)
+
+    async def _in_thread(self, judging: Callable[[], Verdict]) -> Verdict:
+        async with self._threads:
+            return await asyncio.to_thread(judging)
 
     def _classifier(self) -> Classifier:
         own = self._policy.settings.walls.signatures
