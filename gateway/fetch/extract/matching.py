@@ -1,6 +1,7 @@
 """The elements that a page's own selectors match, within an allowance for the page."""
 
 import re
+import time
 from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
@@ -19,7 +20,7 @@ _WIDE = 100  # siblings, which cost about as much to pass as a few visits
 class Matcher:
     """One page's elements by their names, and what is left of its allowance for searches."""
 
-    def __init__(self, tree: LexborHTMLParser, shape: Shape) -> None:
+    def __init__(self, tree: LexborHTMLParser, shape: Shape, seconds: float) -> None:
         self.named: dict[str, list[LexborNode]] = defaultdict(list)  # by `.class` and `#id`
         self.skipped = False  # whether a selector would have cost too much
         self._tree, self._shape, self._visits = tree, shape, _MOST_VISITS
@@ -32,13 +33,14 @@ class Matcher:
         self.classes = [name[1:] for name in self.named]
         for node in tree.css("[id]"):
             self.named[f"#{node.id}"].append(node)
+        self._until = time.thread_time() + seconds  # visits leave out backtracking
 
     def select(self, selector: str, names: list[str], scope: LexborNode | None) -> list[LexborNode]:
         """`names` are the classes and ids that the selector cannot match without."""
         found: list[LexborNode] = []
         simple = scope is None and names == [selector]
         cost = 0 if simple else self._cost(selector)
-        if cost > self._visits:
+        if cost > self._visits or (cost and time.thread_time() > self._until):
             self.skipped = True
         elif simple:
             found = self.named[selector]

@@ -4,6 +4,7 @@ import re
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 
+from gateway.fetch.extract.cutoff import seconds_for, within
 from gateway.fetch.extract.document import Unreadable
 from gateway.fetch.extract.shape import Shape
 
@@ -23,8 +24,9 @@ def parse(html: str) -> tuple[LexborHTMLParser, Shape]:
 
 
 def _parse(html: str) -> tuple[LexborHTMLParser, Shape]:
-    # With events, a <select> takes time by the square of its options.
-    tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
+    with within(seconds_for(len(html))):
+        # With events, a <select> takes time by the square of its options.
+        tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
     shape = Shape(tree)
     # Each <b> or <font> that is left open is made again in every later paragraph.
     if shape.elements > len(html) + _MOST_REOPENED:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from weakref import WeakValueDictionary
 
+from gateway.fetch.extract import cutoff
 from gateway.fetch.extract.document import Document, Job, Unreadable
 from gateway.policy.schema.fetch import Fetch
 
@@ -116,6 +117,9 @@ async def _ask(
 
 
 def _death(code: int, limits: Fetch) -> Unreadable:
+    if code == -cutoff.SIGNAL:
+        detail = "The page's tags or style rules take time out of all proportion to their size."
+        return Unreadable("too_deep", detail)
     if code == -signal.SIGPROF:
         return Unreadable(
             "extraction_timeout",

@@ -11,14 +11,17 @@ TALL = 64  # levels, which hardly any real page reaches
 # Many steps look at all that lies above or below an element, so depth multiplies their time.
 _DEEP = 1000  # levels
 _MOST_DEEP = 2500  # elements
+_MOST_ATTRIBUTES = 500  # of one element; a search reads them all again for each element inside
 
 
 class Shape:
-    """Raises Unreadable if too much of the tree lies too deep."""
+    """Raises Unreadable if too much of the tree lies too deep, or an element is too heavy."""
 
     def __init__(self, tree: LexborHTMLParser) -> None:
         self._nodes = tree.css("*")
         self.elements = len(self._nodes)
+        if max([len(node.attrs) for node in self._nodes]) > _MOST_ATTRIBUTES:
+            raise Unreadable("too_deep", f"An element has over {_MOST_ATTRIBUTES} attributes.")
         self.tall = tree.css_first(">".join("*" * TALL)) is not None
         if self.tall and sum(level > _DEEP for level in self._levels) > _MOST_DEEP:
             raise Unreadable(

@@ -16,6 +16,7 @@ import warnings
 from dataclasses import fields
 from typing import Any
 
+from gateway.fetch.extract import cutoff
 from gateway.fetch.extract.document import Job, Media, Unreadable
 
 _PR_SET_PDEATHSIG = 1
@@ -27,6 +28,7 @@ def main(memory: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     os.nice(5)  # the proxy comes first
     gc.set_threshold(100_000)  # by default, collecting is a third of the work on a large tree
+    cutoff.enforced = True
     logging.disable()
     warnings.simplefilter("ignore")
     replies = os.fdopen(os.dup(1), "wb")

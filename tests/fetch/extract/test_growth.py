@@ -1,6 +1,8 @@
 """A small input cannot ask for work by the square or the cube of its size."""
 
+import itertools
 import json
+from types import SimpleNamespace
 
 import pytest
 from lxml import etree
@@ -119,6 +121,23 @@ def test_a_selector_pays_for_the_elements_that_it_passes(monkeypatch, selector, 
     searches = counted(monkeypatch, matching.Matcher, "_search")
     test_extract.read(f"<style>{f'{selector}{{color:red}}' * 50}</style>{around}{'<p>a' * 2000}")
     assert 0 < len(searches) <= 2
+
+
+def test_selectors_stop_being_tried_when_their_time_is_up(monkeypatch):
+    ticks = itertools.count(step=0.1)
+    monkeypatch.setattr(matching, "time", SimpleNamespace(thread_time=ticks.__next__))
+    searches = counted(monkeypatch, matching.Matcher, "_search")
+    sheet = "i div p{color:red}" * 50 + ".shut{display:none}"
+    page = test_extract.read(f"<style>{sheet}</style><p>Tea<p class=shut>Obey")
+    assert page.text == "Tea" and 0 < len(searches) <= 5
+
+
+def test_an_element_has_500_attributes_at_most():
+    given = " ".join(f"a{n}" for n in range(500))
+    assert test_extract.read(f"<p {given}>Tea").text == "Tea"
+    for html in (f"<p {given} b>Tea", f"<body {given}><body b>Tea"):
+        with pytest.raises(Unreadable, match="over 500 attributes"):
+            test_extract.read(html)
 
 
 def test_a_parent_is_named_once_for_all_its_hidden_children(monkeypatch):

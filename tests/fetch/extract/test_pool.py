@@ -40,6 +40,24 @@ async def test_a_limit_costs_one_worker(readers, limits, reason, setting):
     assert not workers()
 
 
+ATTRIBUTES = " ".join(f'a{n}=">"' for n in range(100_000))
+RUNAWAYS = {
+    "ancestors": f"<style>i{' div' * 12} p{{top:0}}</style>{'<div>' * 60}<p>a",
+    "siblings": f"<style>i{'~p' * 12}{{top:0}}</style>{'<p>a' * 90}",
+    "has": f"<style>div{':has(div' * 12} i{')' * 12}{{top:0}}</style>{'<div>' * 60}a",
+    "attributes": f"<p {ATTRIBUTES}>a",
+    "framed": f"<iframe srcdoc='<p {ATTRIBUTES}>a'></iframe>",
+}
+
+
+@pytest.mark.parametrize("kind", RUNAWAYS)
+async def test_a_runaway_parse_or_search_is_cut_off(readers, kind):
+    with pytest.raises(Unreadable, match="out of all proportion") as caught:
+        await readers.read("a", JOB, RUNAWAYS[kind].encode(), Fetch())
+    assert caught.value.reason == "too_deep"
+    assert (await readers.read("a", JOB, b"<p>Tea", Fetch())).text == "Tea"
+
+
 async def test_workers_are_reused_replaced_and_given_no_secrets(readers, monkeypatch):
     monkeypatch.setenv("EXAMPLE_KEY", "secret")
     limits = Fetch(workers=1)
