@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gateway.browser.counters import tell_counters
-from gateway.browser.scripts import page_script
+from gateway.browser.scripts import page_function, page_script
 from gateway.model.body import nothing
 from gateway.model.call import Call
 from gateway.model.message import Headers, Reply
@@ -32,14 +32,14 @@ _LITTLE_TEXT = 200
 _REMEMBERED = 256
 _BRINGS_CONTENT = ("document", "script", "xhr", "fetch", "stylesheet")
 _ACTIVITY = """async (times) => window[Symbol.for("doorstep.activity")]?.(...times)"""
-_SAMPLE = """async (times) => {
+_SAMPLE = page_function("""async (times) => {
   const activity = await window[Symbol.for("doorstep.activity")]?.(...times);
-  const hosts = [...document.querySelectorAll("*")].filter((each) => each.shadowRoot);
+  const hosts = [...document.querySelectorAll("*")].filter((each) => dom(each).shadowRoot);
   const parts = [document.body, ...hosts.flatMap((host) => [...host.shadowRoot.children])];
-  const shown = parts.filter((part) => part?.checkVisibility());
+  const shown = parts.map(dom).filter((part) => part?.checkVisibility());
   const length = shown.reduce((sum, part) => sum + (part.innerText?.length ?? 0), 0);
   return [performance.timeOrigin, document.readyState === "loading", length, activity];
-}"""
+}""")
 
 
 def browser_error() -> type[Exception]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from gateway.browser.errors import conflict
-from gateway.browser.scripts import page_script
+from gateway.browser.scripts import page_function, page_script
 from gateway.model.outcome import bad_request
 
 if TYPE_CHECKING:
@@ -19,7 +19,11 @@ _REVEAL = """([x, y]) => {
   const left = to(x, scrollX, innerWidth), top = to(y, scrollY, innerHeight);
   scrollTo({left, top, behavior: "instant"});
 }"""
-_CHECKED = "(box) => (box.control ?? box).checked ?? box.ariaChecked === 'true'"
+_CHECKED = page_function(
+    "(box) => dom(dom(box).control ?? box).checked ?? dom(box).ariaChecked === 'true'"
+)
+_KIND = page_function("(box) => dom(box).role || dom(dom(box).control ?? box).type")
+_IS_TALL = page_function("() => document.documentElement.scrollHeight > innerHeight")
 _DEEPEST = 10  # frames in frames
 
 
@@ -76,8 +80,7 @@ async def set_checked(control: "Locator", wanted: bool) -> None:
     if bool(await control.evaluate(_CHECKED, timeout=READY_MS)) == wanted:
         return
     note = "Take a snapshot to see the page as it now is."
-    kind = "(box) => box.role || (box.control ?? box).type"
-    if not wanted and await control.evaluate(kind, timeout=READY_MS) == "radio":
+    if not wanted and await control.evaluate(_KIND, timeout=READY_MS) == "radio":
         raise conflict("not_actionable", "A radio button is cleared by choosing another.", note)
     await click_control(control)
     # The page may have drawn it anew, and then the snapshot says how it stands.
@@ -92,7 +95,7 @@ async def scroll(page: "Page", start: "Locator | None", way: tuple[int, int, flo
     element = await start.element_handle(timeout=READY_MS)
     if (inner := await element.content_frame()) and await _scroll_document(inner, way):
         return True
-    if inner and await inner.evaluate("document.documentElement.scrollHeight > innerHeight"):
+    if inner and await inner.evaluate(_IS_TALL):
         return False  # it is at its end
     while frame := await element.owner_frame():
         result = await frame.evaluate(page_script("wheel"), [element, False, *way])

@@ -7,22 +7,23 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from gateway.browser.handover.inputs import Choice
+from gateway.browser.scripts import page_function
 
 if TYPE_CHECKING:
     from playwright.async_api import ElementHandle, Frame
 
 _KINDS = ("date", "time", "datetime-local", "month", "week", "color")
 _OPEN = ", ".join(["select:open", *(f"input[type={kind}]:open" for kind in _KINDS)])
-_TAKE = """(field) => {
+_TAKE = page_function("""(field) => {
   field.blur();
   field.focus();
   const { type, value, min, max, step, options } = field;
   if (!options) return { type, value, min, max, step };
   return [...options].slice(0, 5000).map((option, index) => ({
     index, label: option.label.slice(0, 200), selected: option.selected,
-    group: option.parentNode.label?.slice(0, 200), disabled: option.matches(":disabled"),
+    group: dom(option.parentNode).label?.slice(0, 200), disabled: option.matches(":disabled"),
   })).filter(({ index }) => !options[index].hidden);
-}"""
+}""")
 
 
 @dataclass(frozen=True)

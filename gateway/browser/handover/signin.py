@@ -12,7 +12,11 @@ from gateway.browser.pool import Pool
 from gateway.browser.session import Session
 from gateway.browser.tabs import TabMonitor, browser_error
 
-READ_TAB = "() => [location.origin, Object.entries(sessionStorage)]"
+# `Object.entries` would miss an item that is named like a method, such as `key`.
+READ_TAB = """() => {
+  const names = Array.from({length: sessionStorage.length}, (_, at) => sessionStorage.key(at));
+  return [location.origin, names.map((name) => [name, sessionStorage.getItem(name)])];
+}"""
 _SEED_TAB = """(([origin, entries]) => {
   if (location.origin !== origin || sessionStorage.length) return;
   for (const [name, value] of entries) sessionStorage.setItem(name, value);

@@ -8,12 +8,17 @@ _SHARED = ("sight", "generated", "spacing", "restyling")
 
 @cache
 def page_script(name: str) -> str:
-    main = _source(name)
-    shared = (f"const {each} = (\n{_source(each)}\n);" for each in _SHARED if f"{each}(" in main)
-    if not (given := " ".join(shared)):
-        return main
-    return f"(given) => {{ {given} return (\n{main}\n)(given); }}"
+    return page_function(_source(name))
 
 
+def page_function(main: str) -> str:
+    """`main`, with `dom` and a `document` that is read through it. `dom.js` says why."""
+    names = ("dom", *(each for each in _SHARED if f"{each}(" in main))
+    shared = " ".join(f"const {each} = (\n{_source(each)}\n);" for each in names)
+    shared += " const document = dom(window.document);"
+    return f"(...given) => {{ {shared} return (\n{main}\n)(...given); }}"
+
+
+@cache
 def _source(name: str) -> str:
     return (Path(__file__).parent / f"{name}.js").read_text("utf-8")

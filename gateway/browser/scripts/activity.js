@@ -69,11 +69,11 @@
   addEventListener("submit", (event) => { click = [event, now()]; }, true);
   for (const name of ["click", "auxclick"]) {
     addEventListener(name, (event) => {
-      if (event.composedPath().some((each) => each.matches?.("[href], [type=file]"))) click = [event, now()];
+      if (event.composedPath().some((each) => dom(each).matches?.("[href], [type=file]"))) click = [event, now()];
     }, true);
   }
   const observer = new MutationObserver(() => { mutated = now(); });
-  observer.observe(document, {subtree: true, childList: true, characterData: true, attributes: true});
+  observer.observe(window.document, {subtree: true, childList: true, characterData: true, attributes: true});
 
   const drawn = () => new Promise((done) => {
     frame(() => later(done));
