@@ -22,11 +22,15 @@ async def read_masked(
     document = await read(job, body)
     if not mask:
         return document
-    if len(document.text) < _ON_THE_LOOP:
-        shown = _masked_document(document, mask)
-    else:
-        shown = await asyncio.to_thread(_masked_document, document, mask)
-    if "find" in job.focus and shown.text != document.text:
+    shown = await _masked(document, mask)
+    if "find" not in job.focus:
+        return shown
+    echoes = shown.text != document.text
+    places = [*(document.passages or ()), *(document.outline or ())]
+    if not echoes and any(place["whole_page"] for place in places):
+        whole = await read(replace(job, whole_page=True, max_links=0, focus={}), body)
+        echoes = (await _masked(whole, mask)).text != whole.text
+    if echoes:
         # A passage may cut a value in two, and what `find` finds would confirm a guess.
         focus = job.focus.copy()
         focus.pop("fragment", None)
@@ -35,6 +39,12 @@ async def read_masked(
         shown.passages, shown.outline = found.passages, found.outline
         shown.outline_next = found.outline_next
     return shown
+
+
+async def _masked(document: Document, mask: Mask) -> Document:
+    if len(document.text) < _ON_THE_LOOP:
+        return _masked_document(document, mask)
+    return await asyncio.to_thread(_masked_document, document, mask)
 
 
 def _masked_document(document: Document, mask: Mask) -> Document:

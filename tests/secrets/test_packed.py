@@ -349,6 +349,18 @@ def test_the_text_that_fetch_extracts_is_masked(keeper, api, form):
     assert STARS in said[-1] and CORE[:6] not in json.dumps(said)
 
 
+def test_find_gives_no_part_of_a_value_that_lies_outside_the_main_text(keeper, api):
+    aside = "<footer><p>Token {}<span>{}</span></p></footer>".format(*HALVES)
+    url = api.page("/", f"<main>{ARTICLE}</main>{aside}")
+    clean = api.page("/clean", f"<main>{ARTICLE}</main><footer><p>Token rules</p></footer>")
+    assert ok(fetch(keeper, clean, find="token"))["passages"][0]["whole_page"]
+    assert CORE in str(ok(fetch(keeper, api.url("/", "b.test"), find="token"))["passages"])
+    said = [ok(fetch(keeper, url, find="token", max_chars=n)) for n in (20, 30, 40, 900)]
+    assert CORE[:6] not in json.dumps(said)
+    assert STARS in str(ok(fetch(keeper, url, find="token", whole_page=True))["passages"])
+    assert ok(fetch(keeper, url, find=KEY[3:]))["passages"] == []
+
+
 def test_fetch_says_why_a_document_is_withheld(keeper, api):
     for size in (0, 2**21):
         body = zipped({"word/a": noise(size), "word/document.xml": LOG + KEY})
