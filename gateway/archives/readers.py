@@ -49,6 +49,7 @@ class _Buffer(bytearray):
 
     window = 0  # bytes that their reader holds
     lag = 0  # bytes that it may take before it gives any of their content
+    reading = False  # a reader has them, and not the search for a signature
     sealed = ""  # a digest of the head of the last file that could not be opened
 
 
@@ -59,7 +60,7 @@ class Archives:
         self.unread = False  # a file was damaged, encrypted or compressed in another way
         self.too_large = False  # one would have needed too much memory
         self.within_a_file = False
-        self._data = _Buffer()
+        self._data, self._ended = _Buffer(), False
         self._steps = _unpack(self._data, pdfs)
 
     @property
@@ -78,9 +79,19 @@ class Archives:
     def push(self, piece: bytes) -> None:
         self._data += piece
 
+    def end(self) -> None:
+        """What is pushed from now on is another file, which no open reader may take for its own."""
+        self._ended = True
+
     def pull(self) -> bytes | None:
         """What one step gives, or None when it needs another `push`."""
         piece = next(self._steps)
+        if piece is None and self._ended:
+            if self._data.reading:
+                piece = self._steps.throw(EOFError())
+            else:
+                self._ended = False
+                self._data.clear()
         if piece:
             self.unread = self.unread or piece is _UNREAD or piece is _SEALED
             self.too_large = self.too_large or piece is _TOO_LARGE
@@ -104,21 +115,28 @@ def _unpack(data: _Buffer, pdfs: bool) -> _Steps[None]:
         if found := find(bytes(data[:64])) or find(bytes(data[:_STEP])):
             which, start, _ = found[0]
             del data[:start]
-            size = len(data)
-            try:
-                yield from readers[which](data)
-                yield _END
-            except (zlib.error, ValueError, ImportError):  # Python can be built without xz
-                if len(data) == size:
-                    del data[:1]  # or the same signature would be found again
-                yield _UNREAD
-            except MemoryError:
-                del data[:1]
-                yield _TOO_LARGE
+            yield (yield from _read(readers[which], data))
         else:
             more = len(data) > _STEP
             del data[: max(0, min(len(data), _STEP) - _LONGEST)]
             yield b"" if more else None
+
+
+def _read(reader: Callable[[_Buffer], _Steps[None]], data: _Buffer) -> _Steps[bytes]:
+    """Returns how the file ended."""
+    size, data.reading = len(data), True
+    try:
+        yield from reader(data)
+    except (zlib.error, ValueError, EOFError, ImportError) as error:  # xz is optional in Python
+        if len(data) == size:
+            del data[:1]  # or the same signature would be found again
+        return _END if reader is _base64 and isinstance(error, EOFError) else _UNREAD
+    except MemoryError:
+        del data[:1]
+        return _TOO_LARGE
+    finally:
+        data.reading = False
+    return _END
 
 
 def _gzip(data: bytearray) -> _Steps[None]:

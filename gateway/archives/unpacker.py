@@ -59,4 +59,7 @@ class Unpacker:
         elif piece:
             if depth == len(self._layers):
                 self._layers.append(Archives(pdfs=self._pdfs))
-            self._layers[depth].push(piece)
+            if self._layers[depth - 1].within_a_file:
+                self._layers[depth].push(piece)
+            else:
+                self._layers[depth].end()

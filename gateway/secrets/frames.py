@@ -7,16 +7,16 @@ So each piece goes on as it arrives, and no message is held whole.
 from gateway.model.message import Channel
 from gateway.net.frames import FIN, make_frame, take_head
 from gateway.secrets.mask import Mask, Stream
-from gateway.secrets.packed import ArchiveGate, Watch
+from gateway.secrets.packed import MessageGate, Watch
+from gateway.util.time_slice import TimeSlice
 
 
 class MaskedSocket:
     """A WebSocket whose incoming messages are masked."""
 
     def __init__(self, site: Channel, mask: Mask, watch: Watch) -> None:
-        self._site, self._mask, self._watch = site, mask, watch
-        self._messages, self._controls = Stream(mask, watch.on_echo), Stream(mask, watch.on_echo)
-        self._gate: ArchiveGate | None = None  # from an archive to the end of its message
+        self._site = site
+        self._messages, self._controls = MessageGate(mask, watch), Stream(mask, watch.on_echo)
         self._unread = bytearray()
         self._left = 0  # of the payload of the data frame in progress
         self._final = False
@@ -28,17 +28,17 @@ class MaskedSocket:
     async def read(self) -> bytes:
         while data := await self._site.read():
             self._unread += data
-            frames = []
-            while (frame := await self._next()) is not None:
+            frames, turn = [], TimeSlice()  # one for them all, however many are small
+            while (frame := await self._next(turn)) is not None:
                 frames.append(frame)
             if any(frames):
                 return b"".join(frames)
         return b""
 
-    async def _next(self) -> bytes | None:
+    async def _next(self, turn: TimeSlice) -> bytes | None:
         """What the next bytes become, or None if more are needed."""
         if self._left:
-            return await self._fragment() if self._unread else None
+            return await self._fragment(turn) if self._unread else None
         try:
             if not (head := take_head(self._unread)):
                 return None
@@ -51,19 +51,14 @@ class MaskedSocket:
             return make_frame(head.first, shown)
         self._left, self._final = head.length, head.final
         self._opcode = head.opcode or self._opcode
-        return await self._fragment()
+        return await self._fragment(turn)
 
-    async def _fragment(self) -> bytes:
+    async def _fragment(self, turn: TimeSlice) -> bytes:
         piece = self._take(self._left)
         self._left -= len(piece)
-        shown, ended = self._messages.feed(piece), self._final and not self._left
-        if not self._gate and (before := self._messages.before_archive) is not None:
-            self._gate = ArchiveGate(self._mask, self._watch, before)
-        if ended:
-            shown += self._messages.end()
-        if gate := self._gate:
-            gate.push(piece, shown)
-            shown, self._gate = await gate.pull(ended=ended), None if ended else gate
+        ended = self._final and not self._left
+        self._messages.push(piece, ended=ended)
+        shown = await self._messages.pull(turn)
         if not (shown or ended):
             return b""
         first = self._opcode | FIN if ended else self._opcode

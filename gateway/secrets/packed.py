@@ -3,11 +3,11 @@
 No byte goes on while it may hold a part of a value. What cannot be opened goes on unsearched.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import BinaryIO
 
-from gateway.archives.allowances import AgentShare, ByteAllowance
+from gateway.archives.allowances import ByteAllowance
 from gateway.archives.unpacker import Unpacker
 from gateway.model.outcome import Outcome, Refusal
 from gateway.secrets.mask import Mask, Stream
@@ -63,35 +63,60 @@ def is_packed_in(file: BinaryIO, mask: Mask) -> bool:
     return search.found
 
 
+async def _hold_freely(_size: int) -> None:
+    pass
+
+
 @dataclass(frozen=True, slots=True)
 class Watch:
     """Who hears what the masking of one reply meets, and what it may take."""
 
     on_echo: Callable[[], None] = lambda: None
     on_unread: Callable[[], None] = lambda: None
-    share: AgentShare = field(default_factory=AgentShare)
+    hold: Callable[[int], Awaitable[None]] = _hold_freely
+    pause: Callable[[TimeSlice], Awaitable[None]] = TimeSlice.pause
 
 
-class ArchiveGate:
-    """Keeps back a reply's bytes until its archives are known to hold no value in them."""
+class MessageGate:
+    """Masks a reply's messages, and keeps back their bytes while an archive may hold a value."""
 
-    def __init__(self, mask: Mask, watch: Watch, start: bytes) -> None:
-        self._search, self._watch = PackedSearch(mask.distinctive), watch
-        self._search.push(start)
-        self._held = bytearray()
+    def __init__(self, mask: Mask, watch: Watch, *, unpacks: bool = True) -> None:
+        self._mask, self._watch, self._unpacks = mask, watch, unpacks
+        self._stream = Stream(mask, watch.on_echo)
+        self._held, self._ended = b"", False
+        self.search: PackedSearch | None = None  # from an archive to the end of its message
 
-    def push(self, sent: bytes, shown: bytes) -> None:
-        """`sent` is searched, and `shown` is what may go on in its place."""
-        self._search.push(sent)
-        self._held += shown
+    def push(self, piece: bytes, *, ended: bool) -> None:
+        """Take the next piece once `pull` has returned. It may have `ended` a message."""
+        self._held += self._stream.feed(piece)
+        before = self._stream.before_archive
+        if before is not None and self._unpacks and not self.search:
+            self.search, piece = PackedSearch(self._mask.distinctive), before + piece
+        if self.search:
+            self.search.push(piece)
+        if ended:
+            self._held += self._stream.end()
+        self._ended = ended
 
-    async def pull(self, *, ended: bool) -> bytes:
+    async def pull(self, turn: TimeSlice) -> bytes:
         """What may go on by now. Raises a Refusal for a value. Cancelling it loses nothing."""
-        search, share, turn = self._search, self._watch.share, TimeSlice()
-        while not search.found and search.step():
-            share.hold(search.unpacker.memory + len(self._held))
+        kept = 0
+        if search := self.search:
+            await self._run(search, turn)
+            kept = 0 if self._ended else min(search.undecided, len(self._held))
+            await self._watch.hold(0 if self._ended else search.unpacker.memory + kept)
+            self.search = None if self._ended else search
+        cut = len(self._held) - kept
+        passed, self._held = self._held[:cut], self._held[cut:]
+        return passed
+
+    async def _run(self, search: PackedSearch, turn: TimeSlice) -> None:
+        while not search.found:
+            await self._watch.hold(search.unpacker.memory + len(self._held))
             if turn.expired():
-                await share.pause(turn)
+                await self._watch.pause(turn)
+            if not search.step():
+                break
         if search.found:
             raise Refusal(
                 Outcome.ERROR,
@@ -103,6 +128,3 @@ class ArchiveGate:
             )
         if search.unpacker.unread:
             self._watch.on_unread()
-        passed = bytes(self._held if ended else self._held[: -search.undecided or None])
-        del self._held[: len(passed)]
-        return passed

@@ -13,9 +13,11 @@ from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Outcome, Refusal
 from gateway.net.codings import ACCEPTED, CodingError, Decoder
 from gateway.secrets.frames import MaskedSocket
-from gateway.secrets.mask import Mask, Stream
-from gateway.secrets.packed import ArchiveGate, Watch
+from gateway.secrets.mask import Mask
+from gateway.secrets.messages import message_ends
+from gateway.secrets.packed import MessageGate, Watch
 from gateway.secrets.scope import cookie_name
+from gateway.util.time_slice import TimeSlice
 
 _CODINGS = {*ACCEPTED.split(", "), "identity"}
 _FRAMING = {"content-length", "content-encoding"}
@@ -108,7 +110,8 @@ async def mask_body(call: Call, reply: Reply, mask: Mask, watch: Watch, *, paid:
             raise _unmaskable(call, obstacle)
         call.trace.note("masking", f"incomplete: the paid reply has {obstacle}")
     # A clone echoes no request, and opening its pack would slow it to about 10 MB/s.
-    body = _MaskedBody(reply.source, decoder, mask, watch, not media.startswith(_GIT))
+    gate = MessageGate(mask, watch, unpacks=not media.startswith(_GIT))
+    body = _MaskedBody(reply.source, decoder, gate, media)
     reply.source = body.read
     # A payment is settled by its reply's head, so that is never withheld.
     if _FILE.match(media) and not paid:
@@ -123,10 +126,10 @@ async def _read_ahead(call: Call, reply: Reply, body: "_MaskedBody") -> None:
             async with asyncio.timeout(_AHEAD_SECONDS):
                 while len(start) < _AHEAD and (piece := await body.read()):
                     start += piece
-                    if not body.gate:
+                    if not body.gate.search:
                         break
     except Refusal as refusal:
-        if refusal.reason == "secret_in_archive":
+        if refusal.reason in ("secret_in_archive", "overloaded"):
             raise replace(refusal, upstream_status=call.transfer.status) from None
         reply.source = partial(_raise, refusal)  # the client is owed what came, then the same break
     reply.unread(bytes(start))
@@ -157,28 +160,17 @@ class _MaskedBody:
     """All state changes between awaits, so a cancelled read loses nothing."""
 
     def __init__(
-        self, source: Source, decoder: Decoder | None, mask: Mask, watch: Watch, unpacks: bool
+        self, source: Source, decoder: Decoder | None, gate: MessageGate, media: str
     ) -> None:
-        self._source, self._decoder, self._mask, self._watch = source, decoder, mask, watch
-        self._stream, self._unpacks, self._ended = Stream(mask, watch.on_echo), unpacks, False
-        self.gate: ArchiveGate | None = None  # from the first archive on
+        self._source, self._decoder, self.gate = source, decoder, gate
+        self._ends_a_message, self._ended = message_ends(media), False
 
     async def read(self) -> bytes:
-        while True:
-            if self.gate and (passed := await self.gate.pull(ended=self._ended)):
-                return passed
-            if self._ended:
-                return b""
+        while not (passed := await self.gate.pull(TimeSlice())) and not self._ended:
             data = await (self._decoded(self._decoder) if self._decoder else self._source())
             self._ended = not data
-            shown = self._stream.feed(data) if data else self._stream.end()
-            before = self._stream.before_archive
-            if before is not None and self._unpacks and not self.gate:
-                self.gate = ArchiveGate(self._mask, self._watch, before)
-            if self.gate:
-                self.gate.push(data, shown)
-            elif shown:
-                return shown
+            self.gate.push(data, ended=self._ended or self._ends_a_message(data))
+        return passed
 
     async def _decoded(self, decoder: Decoder) -> bytes:
         try:

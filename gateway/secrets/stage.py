@@ -15,6 +15,7 @@ from gateway.pipeline.explanation import Explanation
 from gateway.pipeline.stage import Rest, Stage
 from gateway.policy.source import PolicySource
 from gateway.secrets import replies, scope
+from gateway.secrets.memory import SearchMemory
 from gateway.secrets.oauth.refresher import TokenRefresher
 from gateway.secrets.oauth.tokens import Tokens
 from gateway.secrets.packed import Watch
@@ -121,6 +122,7 @@ class MaskStage(Stage):
     def __init__(self, vault: Vault, metrics: Metrics, memory: Shares) -> None:
         self._vault, self._metrics, self._memory = vault, metrics, memory
         self._queues = WeakValueDictionary[str, asyncio.Lock]()
+        self._beyond = WeakValueDictionary[str, asyncio.Lock]()
         self._echoes = metrics.counter(
             "secret_echoes_total", "Replies in which a secret was masked.", "site"
         )
@@ -131,17 +133,19 @@ class MaskStage(Stage):
             entries = self._vault.of_host.get(host, {}).values()
             cookies = {name for entry in entries for name in entry.cookies}
             paid = call.decision.add_payment is not None
-            on_echo = cache(partial(self._echoed, call))  # once for a reply
-            watch = Watch(on_echo, partial(_note_unread, call), self._share(call, reply))
+            watch = self._watch(call, reply)
             with reply:
-                replies.mask_head(reply, mask, cookies, on_echo)
+                replies.mask_head(reply, mask, cookies, watch.on_echo)
                 await replies.mask_body(call, reply, mask, watch, paid=paid)
         return reply
 
-    def _share(self, call: Call, reply: Reply) -> AgentShare:
+    def _watch(self, call: Call, reply: Reply) -> Watch:
         agent = call.caller.agent
-        reply.closers.append((lease := self._memory.lease(agent)).release)
-        return AgentShare(lease.grow_to, self._queues.setdefault(agent, asyncio.Lock()))
+        beyond = self._beyond.setdefault(agent, asyncio.Lock())
+        reply.closers.append((memory := SearchMemory(self._memory.lease(agent), beyond)).close)
+        share = AgentShare(queue=self._queues.setdefault(agent, asyncio.Lock()))
+        on_echo = cache(partial(self._echoed, call))  # once for a reply
+        return Watch(on_echo, partial(_note_unread, call), memory.hold, share.pause)
 
     def _echoed(self, call: Call) -> None:
         call.trace.note("echo", "a secret in the reply was masked")
