@@ -21,6 +21,8 @@ from gateway.util.zstd import zstd
 T = TypeVar("T")
 _Steps = Generator[bytes | None, None, T]
 _STEP = 8 * 1024  # bytes read, and bytes given
+_QUICK_STEP = 32 * 1024  # for deflate and zstd, which take less time
+_LOOK = 64 * 1024  # bytes searched for a signature
 _END = b"\n\n"  # of a file, so that its last word does not run into the next one's first
 _UNREAD = b"\n\n\n"  # the same, for one that could not be unpacked
 _TOO_LARGE = b"\n\n\n\n"  # and for one that needs too much memory
@@ -28,6 +30,7 @@ _SEALED = b"\n\n\n\n\n"  # and for one that is encrypted, or of a kind that has 
 _ENDS = (_END, _UNREAD, _TOO_LARGE, _SEALED)
 _ZIP_HEAD = struct.Struct("<4xBxHH8xI4xHH")  # version, flags, method, size, two fields' lengths
 _STORED, _DEFLATED, _ENCRYPTED = 0, 8, 1
+_IN_ZIP64, _ZIP64_SIZES = 0xFFFFFFFF, b"\1\0\x10\0"
 _OPENED = (_STORED, _DEFLATED, 12, 93, 95)  # bzip2, zstd and xz are then found by their signatures
 _NEWEST_ZIP, _LAST_METHOD, _LONGEST_NAME = 63, 99, 1024
 _CONTROL = re.compile(rb"[\0-\x1f]")
@@ -111,14 +114,14 @@ def without_encoded_archives(data: bytes) -> bytes:
 def _unpack(data: _Buffer, pdfs: bool) -> _Steps[None]:
     readers, find = list(_WITH_PDFS.values()), _signatures(pdfs).find_matches_as_indexes
     while True:
-        # The search lists every match, so a body that is all signatures gets a short look first.
-        if found := find(bytes(data[:64])) or find(bytes(data[:_STEP])):
+        # The search lists every match, so a body that is all signatures gets short looks first.
+        if found := find(bytes(data[:64])) or find(bytes(data[:2048])) or find(bytes(data[:_LOOK])):
             which, start, _ = found[0]
             del data[:start]
             yield (yield from _read(readers[which], data))
         else:
-            more = len(data) > _STEP
-            del data[: max(0, min(len(data), _STEP) - _LONGEST)]
+            more = len(data) > _LOOK
+            del data[: max(0, min(len(data), _LOOK) - _LONGEST)]
             yield b"" if more else None
 
 
@@ -155,14 +158,14 @@ def _xz(data: _Buffer) -> _Steps[None]:
     if found := _XZ_DICTIONARY.search(bytes(data[_XZ_BLOCK:end])):
         window = (2 + found[1][0] % 2) << (found[1][0] // 2 + 11)
     stream = lzma.LZMADecompressor(lzma.FORMAT_XZ, memlimit=window + 2**20)
-    yield from _decompress(data, stream, lzma.LZMAError, 0, window)
+    yield from _decompress(data, stream, lzma.LZMAError, 0, window, _STEP)
 
 
 def _bzip2(data: _Buffer) -> _Steps[None]:
     import bz2
 
     data.lag = _BZIP2_BLOCK
-    return _decompress(data, bz2.BZ2Decompressor(), OSError, _BZIP2_MEMORY, _BZIP2_MEMORY)
+    return _decompress(data, bz2.BZ2Decompressor(), OSError, _BZIP2_MEMORY, _BZIP2_MEMORY, _STEP)
 
 
 def _zstd(data: _Buffer) -> _Steps[None]:
@@ -173,19 +176,20 @@ def _zstd(data: _Buffer) -> _Steps[None]:
         window = (8 + data[5] % 8) << (data[5] // 8 + 7)
     data.lag = _ZSTD_BLOCK
     options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _ZSTD_BITS}
-    yield from _decompress(data, zstd.ZstdDecompressor(options=options), zstd.ZstdError, 0, window)
+    stream = zstd.ZstdDecompressor(options=options)
+    yield from _decompress(data, stream, zstd.ZstdError, 0, window, _QUICK_STEP)
 
 
 def _decompress(
-    data: _Buffer, stream: Any, damage: type[Exception], least: int, most: int
+    data: _Buffer, stream: Any, damage: type[Exception], least: int, most: int, step: int
 ) -> _Steps[None]:
     """These three keep what they have not used. Their memory grows with what they have given."""
     data.window, piece = least, b""
     try:
         while not stream.eof:
-            if hungry := stream.needs_input and len(piece) < _STEP:
+            if hungry := stream.needs_input and len(piece) < step:
                 yield from _wait(data, 1)
-            piece = stream.decompress(given := data[:_STEP] if hungry else b"", _STEP)
+            piece = stream.decompress(given := data[:_STEP] if hungry else b"", step)
             del data[: len(given)]
             data.window = min(data.window + len(piece), most)
             if data.window > _MOST_MEMORY:
@@ -210,7 +214,9 @@ def _zip_entry(data: _Buffer) -> _Steps[None]:
             raise ValueError
         yield from _sealed(data, head + data[:name])
         return
-    yield from _take(data, name + extra)
+    fields = (yield from _take(data, name + extra))[name:]
+    if size == _IN_ZIP64:  # APPNOTE §4.5.3. NumPy writes every entry so.
+        size = int.from_bytes(fields.partition(_ZIP64_SIZES)[2][:8], "little")
     if method == _DEFLATED:
         yield from _inflate(data, -zlib.MAX_WBITS)
     while method == _STORED and size:  # where it stands, the next "PK" would join its last word
@@ -255,7 +261,7 @@ def _pack(data: bytearray) -> _Steps[None]:
             yield from _wait(data, 2)
             if data[0] != 0x78 or not _is_zlib(data):  # the name goes on, so it is a SHA-256
                 yield from _take(data, 12)
-        content = _inflate(data, zlib.MAX_WBITS)
+        content = _inflate(data, zlib.MAX_WBITS, _STEP)  # a delta is read byte by byte
         yield from _inserted(content) if kind in (_OFFSET_DELTA, _NAMED_DELTA) else content
         yield _END
 
@@ -313,11 +319,11 @@ def _base64(data: bytearray) -> _Steps[None]:
         letters = letters[len(letters) & ~3 :]
 
 
-def _inflate(data: bytearray, form: int) -> _Steps[None]:
+def _inflate(data: bytearray, form: int, step: int = _QUICK_STEP) -> _Steps[None]:
     """Unlike a content coding, it ends where more follows, and what follows stays in `data`."""
     stream = zlib.decompressobj(form)
     while not stream.eof:
-        piece = stream.decompress(given := data[:_STEP], _STEP)
+        piece = stream.decompress(given := data[:step], step)
         del data[: len(given) - len(stream.unused_data if stream.eof else stream.unconsumed_tail)]
         yield piece if piece or given else None
 

@@ -173,6 +173,15 @@ async def test_with_no_limit_a_bomb_is_left_unfinished_and_counts_as_a_key(monke
     assert scanner.unread and [key.format for key in scanner.keys.values()] == [UNSEARCHED]
 
 
+async def test_the_stored_entries_of_a_zip64_do_not_count_as_nested():
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        for n, text in enumerate([*[PROSE] * 12, key := github()]):
+            with archive.open(f"{n}.npy", "w", force_zip64=True) as entry:
+                entry.write(text.encode())
+    keys = await scan(data.getvalue(), None)
+    assert set(filed(key)) <= set(keys) and UNSEARCHED not in [each.format for each in keys]
+
+
 def widely(data):
     """As `zstd --long` packs a stream, with a window of 128 MiB."""
     packer = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 27})
