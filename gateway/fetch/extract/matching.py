@@ -75,6 +75,6 @@ class Matcher:
         shape, cost = self._shape, self._shape.elements
         if along := len(_AMONG_SIBLINGS.findall(selector)):
             cost *= (1 + shape.width // _WIDE) ** min(along, 3)
-        if shape.tall:
-            cost *= (1 + shape.depth // TALL) ** min((" " in selector) + selector.count(":has("), 3)
+        if (levels := (" " in selector) + selector.count(":has(")) and shape.tall:
+            cost *= (1 + shape.depth // TALL) ** min(levels, 3)
         return cost

@@ -18,16 +18,20 @@ class Shape:
     """Raises Unreadable if too much of the tree lies too deep, or an element is too heavy."""
 
     def __init__(self, tree: LexborHTMLParser) -> None:
-        self._nodes = tree.css("*")
+        self._tree, self._nodes = tree, tree.css("*")
         self.elements = len(self._nodes)
         if max([len(node.attrs) for node in self._nodes]) > _MOST_ATTRIBUTES:
             raise Unreadable("too_deep", f"An element has over {_MOST_ATTRIBUTES} attributes.")
-        self.tall = tree.css_first(">".join("*" * TALL)) is not None
-        if self.tall and sum(level > _DEEP for level in self._levels) > _MOST_DEEP:
+        may_be_deep = self.elements > _MOST_DEEP and self.tall
+        if may_be_deep and sum(level > _DEEP for level in self._levels) > _MOST_DEEP:
             raise Unreadable(
                 "too_deep",
                 f"Over {_MOST_DEEP:,} of the page's elements are nested more than {_DEEP:,} deep.",
             )
+
+    @cached_property
+    def tall(self) -> bool:
+        return self._tree.css_first(">".join("*" * TALL)) is not None
 
     @cached_property
     def depth(self) -> int:
