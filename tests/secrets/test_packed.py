@@ -187,16 +187,22 @@ def test_the_stated_type_does_not_matter(keeper, api, media):
     assert (got, keeper.decision(response)["reason"]) == (b"", "secret_in_archive")
 
 
-def test_paying_for_it_does_not_deliver_it(keeper, api):
+def test_paying_for_it_does_not_deliver_it_and_a_retry_does_not_pay_again(keeper, api):
+    charges = []
+
     @api.route("/paid")
     def paid(request):
         if "crawler-exact-price" not in request.headers:
             return web.Response(status=402, headers={"crawler-price": "USD 0.01"})
+        charges.append(request.headers["crawler-exact-price"])
         headers = {"crawler-charged": "USD 0.01", "Content-Type": "application/zip"}
         return web.Response(body=zipped({"a": LOG + KEY}), headers=headers)
 
     response, got = until_cut(keeper.client(), api.url("/paid"))
     assert (got, keeper.decision(response)["reason"]) == (b"", "secret_in_archive")
+    assert keeper.client().get(api.url("/paid")).headers["Doorstep-Outcome"] == "approval"
+    assert fetch(keeper, api.url("/paid")).json()["outcome"] == "approval"
+    assert charges == ["USD 0.01"]
 
 
 UNOPENED = {
