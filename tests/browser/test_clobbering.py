@@ -15,9 +15,6 @@ BREAK_TREE = {"assignedSlot", "firstChild", "getAttribute", "getBoundingClientRe
 BREAK_TREE |= {"nextSibling", "nodeType", "ownerDocument", "parentElement", "shadowRoot"}
 BREAK_ACTIONS = {"closest", "contains", "dispatchEvent", "matches", "nodeName", "parentNode"}
 BREAK_FINDING = {"documentElement", "querySelectorAll"}  # of a document
-LEAKS = pytest.mark.xfail(
-    reason="Playwright finds no style, so shows an undisplayed form", strict=True
-)
 # The scripts also ask these of whatever they meet, though no form or document has them.
 OF_OTHERS = {"host", "type", "src", "href", "data", "control", "checked", "options", "value"}
 OF_OTHERS |= {"maxLength", "label", "contentDocument", "ownerSVGElement", "assignedNodes"}
@@ -44,6 +41,8 @@ HIDDEN = [
     ),
     f"<form style='color:#fff'><p><b>{ORDER}</b></p></form>",
     f"<div style='opacity:0'><form><p>{ORDER}</p></form></div>",
+    f"<div style='display:none'><form>{ORDER}</form></div>",
+    f"<div style='visibility:hidden'><form>{ORDER}</form></div>",
     f"<form class=say data-say='{ORDER}'>Tide</form>",
 ]
 SHOWN = [
@@ -161,10 +160,7 @@ def test_names_that_break_playwrights_actions_leave_the_tree_alone(driven, origi
     assert tree_of(named) == tree_of(plain)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(x, marks=LEAKS) if x == "ownerDocument" else x for x in sorted(BREAK_TREE)],
-)
+@pytest.mark.parametrize("name", sorted(BREAK_TREE))
 def test_one_that_breaks_its_tree_neither_hangs_nor_shows_hidden_text(driven, origin, name):
     reply = Agent(driven, "acted").send("navigate", url=serve(origin, [name], []))
     assert reply.status_code == 200 or reply.json()["reason"] == "not_actionable", reply.text

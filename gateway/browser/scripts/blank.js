@@ -41,6 +41,8 @@
     return labels.set(parent, (labels.get(parent) ?? 0) + letters).get(parent) <= 2 * LABEL;
   };
   const stack = document.body ? [[document.body, whole ? "clear" : ""]] : [];
+  // Playwright finds no style for a form with such a field, so would give its text even if hidden.
+  const misread = Boolean(document.querySelector(":is([name=ownerDocument], #ownerDocument):is(form *, [form])"));
   let asksForFile = false, draws = false;
   while (stack.length) {
     const [element, outer] = stack.pop(), own = dom(element);
@@ -54,7 +56,7 @@
     draws ||= own.localName === "canvas";
     // An editor would take the change for typing.
     if (own.isContentEditable || own.matches("script, style, select, textarea")) continue;
-    if (seen.style(element).display === "none") continue;
+    if (seen.style(element).display === "none" && !misread) continue;
     const how = outer || seen.hiding(element);
     if (how && own.localName === "iframe") frames.push(element);
     if (how && !whole && (!outer || own.matches("a, button, label")) && isLabel(element, how)) continue;
@@ -68,7 +70,7 @@
       if (dom(child).nodeType === Node.ELEMENT_NODE) stack.push([child, how]);
       else if (dom(child).nodeType === Node.TEXT_NODE) {
         const shown = seen.style(element).visibility === "visible";
-        const why = child.data.trim() && (blank || (shown && (how || seen.illegible(child))));
+        const why = child.data.trim() && (blank || (shown ? how || seen.illegible(child) : misread));
         if (why && (how || blank || !isLabel(element, why))) found.push([child, child.data]);
         else if (shown) stack.push([child]);
       }
