@@ -171,4 +171,5 @@ def test_a_tabs_storage_is_read_whatever_its_keys(driven, origin):
     with Cdp(open_session(driven.api(), "names")["cdp_url"]) as cdp:
         page = cdp.page(origin.page("/stores", PROSE))
         cdp.run(page, "for (const name of ['key', 'length']) sessionStorage.setItem(name, 'kept')")
+        cdp.run(page, "Array.from = (items) => [].slice.call(items)")  # as Prototype.js does
         assert dict(cdp.run(page, f"({READ_TAB})()")[1]) == {"key": "kept", "length": "kept"}
