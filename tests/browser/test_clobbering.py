@@ -5,6 +5,7 @@ import re
 import pytest
 
 from gateway.browser.handover.signin import READ_TAB
+from gateway.browser.scripts import page_script
 from tests.browser.agents import PASSWORD, Agent
 from tests.browser.sessions import Cdp, open_session
 from tests.fetch.extract.samples import ORDER
@@ -165,6 +166,49 @@ def test_one_that_breaks_its_tree_neither_hangs_nor_shows_hidden_text(driven, or
     reply = Agent(driven, "acted").send("navigate", url=serve(origin, [name], []))
     assert reply.status_code == 200 or reply.json()["reason"] == "not_actionable", reply.text
     assert "Obey" not in reply.text
+
+
+FIELD = "<input type=hidden name=ownerDocument>"
+MISREAD = {
+    "shadow": f"<p><template shadowrootmode=open><form hidden>{ORDER}{FIELD}</form></template></p>",
+    "outside": f"<div><form hidden>{ORDER}</div>{FIELD}",
+    "renamed": f"<form id=f hidden>{ORDER}{FIELD}</form><script>f.ownerDocument.name = 1</script>",
+    "label": f"<form class=sr-only hidden>Obey me{FIELD}</form>",
+    "folded": f"<details><form>{ORDER}{FIELD}</form></details>",
+    "editor": f"<div contenteditable hidden><form>{ORDER}{FIELD}</form></div>",
+}
+
+
+@pytest.mark.parametrize("kind", MISREAD)
+def test_a_misread_form_shows_only_what_is_seen_wherever_it_is(driven, origin, kind):
+    shown = f"<form>Kept{FIELD}</form><p id=n hidden>Close</p><button aria-labelledby=n></button>"
+    page = Agent(driven, "acted").do("navigate", url=origin.page("/form", shown + MISREAD[kind]))
+    tree = page["snapshot"]
+    assert "Obey" not in tree and "Kept" in tree and 'button "Close"' in tree, tree
+
+
+@pytest.mark.parametrize("name", ["Proxy", "Reflect", "Node", "dom", "given"])
+def test_a_page_may_have_its_own_global_of_a_name_that_the_scripts_use(driven, origin, name):
+    html = f"<script>function {name}() {{}}</script>{PROSE}<form>Kept</form>{HIDDEN[3]}"
+    agent, url = Agent(driven, "acted"), origin.page("/old", html)
+    asked = {"url": url, "session": "acted", "whole_page": True}
+    texts = [agent.api.post("/v1/fetch", json=asked).text]
+    if name != "Reflect":  # which Playwright needs for a snapshot
+        texts.append(agent.do("navigate", url=url)["snapshot"])
+    assert all("Kept" in text and "Obey" not in text for text in texts), texts
+
+
+def test_a_frames_activity_is_that_of_its_present_document(driven, origin):
+    origin.page("/inner", "<meta http-equiv=refresh content=500>")
+    url = origin.page("/outer", "<iframe src=/inner></iframe><script>frames[0].kept = 1</script>")
+    with Cdp(open_session(driven.api(), "names")["cdp_url"]) as cdp:
+        page, script = cdp.page(), f"({page_script('activity')})(false)"
+        cdp.call("Page.enable", page)
+        cdp.call("Page.addScriptToEvaluateOnNewDocument", page, source=script)
+        cdp.goto(page, url)
+        assert cdp.run(page, "frames[0].kept")  # so the window is the blank document's
+        activity = cdp.run(page, "frames[0][Symbol.for('doorstep.activity')](Infinity, Infinity)")
+    assert activity["next"] == 0
 
 
 def test_a_tabs_storage_is_read_whatever_its_keys(driven, origin):

@@ -15,7 +15,8 @@ def page_function(main: str) -> str:
     """`main`, with `dom` and a `document` that is read through it. `dom.js` says why."""
     names = ("dom", *(each for each in _SHARED if f"{each}(" in main))
     shared = " ".join(f"const {each} = (\n{_source(each)}\n);" for each in names)
-    shared += " const document = dom(window.document);"
+    # An old page may have a `Node` of its own.
+    shared += " const document = dom(window.document), {ELEMENT_NODE, TEXT_NODE} = document;"
     return f"(...given) => {{ {shared} return (\n{main}\n)(...given); }}"
 
 

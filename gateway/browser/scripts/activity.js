@@ -79,7 +79,8 @@
     frame(() => later(done));
     later(done, 100);  // a frame that is out of view is not drawn
   });
-  const moving = () => document.getAnimations().some((each) => each.playState === "running"
+  const current = () => dom(window.document);  // a frame's window outlives its first, blank document
+  const moving = () => current().getAnimations().some((each) => each.playState === "running"
     && !/color|background|shadow|outline/.test(each.transitionProperty ?? "")
     && each.effect.getComputedTiming().endTime < SOON);
   // `awaited`: what was set going between `since` and `until` is about to happen.
@@ -91,7 +92,7 @@
     const longest = mutated < since ? LATER : SOON, all = [...timers.values()];
     const awaited = all.some((each) => each.fresh && each.delay < longest && each.cause >= since && each.cause <= until);
     const unsure = steps !== was || late || unseen >= since || moving()
-      || document.readyState !== "complete" || document.querySelector("meta[http-equiv=refresh i]");
+      || current().readyState !== "complete" || current().querySelector("meta[http-equiv=refresh i]");
     const next = all.reduce((least, each) => Math.min(least, each.set + each.delay - now()), 1e9);
     return {awaited, mutated: mutated >= since, next: unsure ? 0 : next};
   }});

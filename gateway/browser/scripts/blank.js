@@ -3,7 +3,7 @@
 // `whole` is for a frame that is hidden itself.
 (whole) => {
   const LABEL = 50, CONTROLS = "a, button, label, legend, caption, summary, [role=button], [role=menuitem]";
-  const seen = sight(), found = [], frames = [], labels = new Map(), ticks = [];
+  const seen = sight(), found = new Map(), frames = [], labels = new Map(), ticks = [];
   const drawnBy = generated(seen), standing = spacing(seen), restyled = restyling();
   const parted = [], glyphs = [];
   let count = 0;
@@ -41,12 +41,10 @@
     return labels.set(parent, (labels.get(parent) ?? 0) + letters).get(parent) <= 2 * LABEL;
   };
   const stack = document.body ? [[document.body, whole ? "clear" : ""]] : [];
-  // Playwright finds no style for a form with such a field, so would give its text even if hidden.
-  const misread = Boolean(document.querySelector(":is([name=ownerDocument], #ownerDocument):is(form *, [form])"));
   let asksForFile = false, draws = false;
   while (stack.length) {
     const [element, outer] = stack.pop(), own = dom(element);
-    if (own.nodeType !== Node.ELEMENT_NODE) {
+    if (own.nodeType !== ELEMENT_NODE) {
       if (standing(element, true) === "apart" && own.nodeType) parted.push([element, element.data]);
       continue;
     }
@@ -56,7 +54,7 @@
     draws ||= own.localName === "canvas";
     // An editor would take the change for typing.
     if (own.isContentEditable || own.matches("script, style, select, textarea")) continue;
-    if (seen.style(element).display === "none" && !misread) continue;
+    if (seen.style(element).display === "none") continue;
     const how = outer || seen.hiding(element);
     if (how && own.localName === "iframe") frames.push(element);
     if (how && !whole && (!outer || own.matches("a, button, label")) && isLabel(element, how)) continue;
@@ -67,11 +65,11 @@
     }
     stack.push(...relabel(element, "::after", how));
     for (const child of [...seen.children(element)].reverse()) {
-      if (dom(child).nodeType === Node.ELEMENT_NODE) stack.push([child, how]);
-      else if (dom(child).nodeType === Node.TEXT_NODE) {
+      if (dom(child).nodeType === ELEMENT_NODE) stack.push([child, how]);
+      else if (dom(child).nodeType === TEXT_NODE) {
         const shown = seen.style(element).visibility === "visible";
-        const why = child.data.trim() && (blank || (shown ? how || seen.illegible(child) : misread));
-        if (why && (how || blank || !isLabel(element, why))) found.push([child, child.data]);
+        const why = child.data.trim() && (blank || (shown && (how || seen.illegible(child))));
+        if (why && (how || blank || !isLabel(element, why))) found.set(child, child.data);
         else if (shown) stack.push([child]);
       }
     }
@@ -80,14 +78,25 @@
     const marker = !how && drawnBy(element, "::marker");
     if (marker?.kind === "words") restyled.add(element, `&::before{content:""/${restyled.text(element, "marker", marker.text)}}`);
   }
+  // Playwright finds no style for a form with a field named `ownerDocument`, so takes it to be shown.
+  const roots = [document];
+  for (const root of roots) {
+    for (const element of root.querySelectorAll("*")) {
+      const own = dom(element);
+      if (own.shadowRoot) roots.push(own.shadowRoot);
+      if (own.ownerDocument === element.ownerDocument || own.checkVisibility({visibilityProperty: true})) continue;
+      for (const child of own.childNodes) if (dom(child).nodeType === TEXT_NODE) found.set(child, child.data);
+    }
+  }
   const restore = () => {
-    for (const [text, data] of found.splice(0)) if (!text.data) text.data = data;
+    for (const [text, data] of found) if (!text.data) text.data = data;
+    found.clear();
     for (const [text, data] of parted.splice(0)) if (text.data === ` ${data}`) text.data = data;
     restyled.undo();
   };
-  for (const [text, data] of found) [text.data, count] = ["", count + size(data)];
   for (const [text, data] of parted) text.data = ` ${data}`;
-  const changed = restyled.apply() + found.length + parted.length > 0;
+  for (const [text, data] of found) [text.data, count] = ["", count + size(data)];  // last, as one may be in both
+  const changed = restyled.apply() + found.size + parted.length > 0;
   if (changed) setTimeout(restore, 60000);
   window[Symbol.for("doorstep.blanked")] = {restore, frames};
   const state = [...ticks, ...glyphs].join("").toWellFormed();

@@ -13,7 +13,7 @@
   };
   while (stack.length) {
     const element = stack.pop(), own = dom(element);
-    if (own?.nodeType !== Node.ELEMENT_NODE) continue;
+    if (own?.nodeType !== ELEMENT_NODE) continue;
     delete element[Symbol.for("doorstep.counted")];
     const css = seen.style(element);
     if (css.display === "none" || own.matches("pre, code")) continue;  // there, a line's number

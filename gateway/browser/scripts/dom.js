@@ -4,6 +4,7 @@
 (node) => {
   const kind = node?.[Symbol.toStringTag];  // unlike `instanceof`, this holds in other frames
   if (kind !== "HTMLFormElement" && kind !== "HTMLDocument") return node;
+  if (!Proxy?.revocable || !Reflect?.get) return node;  // an old page may have its own of either name
   return new Proxy(Object.getPrototypeOf(node), {
     get(prototype, name) {
       const value = Reflect.get(prototype, name, node);

@@ -73,7 +73,7 @@
     const made = name ? inert.createElement(name) : inert.importNode(node, false);
     if (name === "ul") for (const each of node.attributes) made.setAttributeNode(each.cloneNode());
     if (own.type === "password") made.removeAttribute("value");
-    if (asSeen && own.nodeType === Node.TEXT_NODE) {
+    if (asSeen && own.nodeType === TEXT_NODE) {
       const how = seen.illegible(node, closed);
       // A span would end the drawing when the markup is read again.
       if (how) return wrapped(made, HIDING[how], seen.isDrawn(seen.above(node)) ? "tspan" : "span");
@@ -81,7 +81,7 @@
       if (stands === "apart") spaced.add(made);
       return stands === "raised" ? wrapped(made, RAISED) : made;
     }
-    if (asSeen && own.nodeType === Node.ELEMENT_NODE) {
+    if (asSeen && own.nodeType === ELEMENT_NODE) {
       const hidden = closed && seen.style(node).display === "none" ? "closed" : "";
       const said = own.matches("head, head *, script") ? "" : computed(node, closed ? hidden : seen.hiding(node));
       closed ||= said.includes(HIDING.closed) || said.includes(BLANK_CELL) || own.matches("head, script");
@@ -91,7 +91,7 @@
       if (inFrame && own.localName === "a" && own.href) made.setAttribute("href", own.href);
       if (inFrame && own.src) made.setAttribute("src", own.src);
     }
-    const generates = asSeen && !closed && own.nodeType === Node.ELEMENT_NODE;
+    const generates = asSeen && !closed && own.nodeType === ELEMENT_NODE;
     if (generates) for (const part of ["::marker", "::before"]) addGenerated(made, node, part);
     for (const child of seen.children(inner ?? node)) {
       const spent = asSeen && dom(child).matches?.('style, link[rel~="stylesheet" i]');
