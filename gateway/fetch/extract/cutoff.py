@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 SIGNAL = signal.SIGVTALRM
-_LEAST, _PER_MEGABYTE = 1, 0.25  # seconds; a real page needs about a hundredth of that
+_LEAST, _PER_MEGABYTE = 1, 0.25  # seconds; a page that is mostly CSS needs up to a quarter
 enforced = False  # only a worker may be ended
 
 
