@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 SIGNAL = signal.SIGVTALRM
-_LEAST, _PER_MEGABYTE = 1, 0.25  # seconds; a page that is mostly CSS needs up to a quarter
+_LEAST, _PER_MEGABYTE = 1, 0.25  # seconds; a real page needs under a tenth of that
 enforced = False  # only a worker may be ended
 
 

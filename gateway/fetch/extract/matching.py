@@ -8,22 +8,27 @@ from functools import cached_property
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
+from gateway.fetch.extract.cutoff import seconds_for, within
 from gateway.fetch.extract.shape import TALL, Shape
 
 _AMONG_SIBLINGS = re.compile(r"~(?!=)|:nth-|-of-type")
 _FEW = 20  # elements, which are quicker to search in turn than the whole page
 _MOST_VISITS = 20_000_000  # of elements by selectors, so that time stays linear in the page
 _PER_MATCH = 50  # visits that cost as much as styling one element
+_FREE_MATCHES, _MATCHES_EACH = 400_000, 4  # by one name alone, and more for each element
 _WIDE = 100  # siblings, which cost about as much to pass as a few visits
 
 
 class Matcher:
     """One page's elements by their names, and what is left of its allowance for searches."""
 
-    def __init__(self, tree: LexborHTMLParser, shape: Shape, seconds: float) -> None:
+    def __init__(self, tree: LexborHTMLParser, shape: Shape) -> None:
         self.named: dict[str, list[LexborNode]] = defaultdict(list)  # by `.class` and `#id`
         self.skipped = False  # whether a selector would have cost too much
         self._tree, self._shape, self._visits = tree, shape, _MOST_VISITS
+        self._matches = _FREE_MATCHES + _MATCHES_EACH * shape.elements
+        self._seconds = seconds_for(len(tree.raw_html))
+        self._time_left = self._seconds / 2  # visits leave out backtracking
         classes = defaultdict(list)
         for node in tree.css("[class]"):
             classes[node.attrs["class"] or ""].append(node)
@@ -33,23 +38,29 @@ class Matcher:
         self.classes = [name[1:] for name in self.named]
         for node in tree.css("[id]"):
             self.named[f"#{node.id}"].append(node)
-        self._until = time.thread_time() + seconds  # visits leave out backtracking
 
     def select(self, selector: str, names: list[str], scope: LexborNode | None) -> list[LexborNode]:
         """`names` are the classes and ids that the selector cannot match without."""
+        if scope is None and names == [selector]:
+            return self._with_name(selector)
         found: list[LexborNode] = []
-        simple = scope is None and names == [selector]
-        cost = 0 if simple else self._cost(selector)
-        if cost > self._visits or (cost and time.thread_time() > self._until):
+        if (cost := self._cost(selector)) > self._visits or self._time_left < 0:
             self.skipped = True
-        elif simple:
-            found = self.named[selector]
         elif selector and "::" not in selector:
-            self._visits -= cost
-            with suppress(SelectolaxError):
+            began = time.thread_time()
+            with suppress(SelectolaxError), within(self._seconds):
                 found = self._search(selector, names, scope)
-        self._visits -= _PER_MATCH * len(found)
+            self._time_left -= time.thread_time() - began
+            self._visits -= cost + _PER_MATCH * len(found)
         return found
+
+    def _with_name(self, name: str) -> list[LexborNode]:
+        """Most text is hidden by one class, so no search takes from the allowance for these."""
+        if self._matches < 0:
+            self.skipped = True
+            return []
+        self._matches -= len(self.named[name])
+        return self.named[name]
 
     def _search(
         self, selector: str, names: list[str], scope: LexborNode | None

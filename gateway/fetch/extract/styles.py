@@ -12,7 +12,6 @@ from operator import itemgetter
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from gateway.fetch.extract.cutoff import seconds_for, within
 from gateway.fetch.extract.matching import Matcher
 from gateway.fetch.extract.shape import Shape
 
@@ -79,12 +78,10 @@ class Styles:
         self._rules: list[tuple[int, _Declared]] = []  # with their specificity
         self._matched: dict[int, list[int]] = defaultdict(list)
         self._variables: dict[str, set[str]] = defaultdict(set)
-        seconds = seconds_for(len(tree.raw_html))
-        self._matcher = Matcher(tree, shape, seconds / 2)  # so only a runaway search is cut off
-        with within(seconds):
-            for sheet in tree.css("style:not(noscript *)"):
-                if _on_screen(sheet.attrs.get("media") or ""):
-                    self._apply(sheet.text(), sheet.parent if SCOPED in sheet.attrs else None)
+        self._matcher = Matcher(tree, shape)
+        for sheet in tree.css("style:not(noscript *)"):
+            if _on_screen(sheet.attrs.get("media") or ""):
+                self._apply(sheet.text(), sheet.parent if SCOPED in sheet.attrs else None)
         self.partial |= self._matcher.skipped
         for node in tree.css("[bgcolor], [background], font[color], body[text]"):
             given = node.attributes

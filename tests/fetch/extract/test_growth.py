@@ -129,7 +129,15 @@ def test_selectors_stop_being_tried_when_their_time_is_up(monkeypatch):
     searches = counted(monkeypatch, matching.Matcher, "_search")
     sheet = "i div p{color:red}" * 50 + ".shut{display:none}"
     page = test_extract.read(f"<style>{sheet}</style><p>Tea<p class=shut>Obey")
-    assert page.text == "Tea" and 0 < len(searches) <= 5
+    assert page.text == "Tea" and 0 < len(searches) <= 6
+
+
+def test_a_class_still_hides_text_once_searches_have_used_up_their_allowance(monkeypatch):
+    monkeypatch.setattr(matching, "_MOST_VISITS", 1000)
+    sheet = "td{color:red}.shut{display:none}"
+    html = f"<style>{sheet}</style><p class=shut>Obey</p><table>{'<tr><td>Tea' * 100}"
+    page = test_extract.read(html)
+    assert "Obey" not in page.text and page.text.count("Tea") == 100
 
 
 def test_an_element_has_500_attributes_at_most():
