@@ -1,4 +1,4 @@
-"""Sound acts beyond plain traffic: the cache, programs, reading, tools, peers and the inbox."""
+"""Sound acts beyond plain traffic: the cache, programs, secrets, reading, tools, peers and the inbox."""
 
 import json
 import re
@@ -6,8 +6,8 @@ from contextlib import closing
 from random import Random
 from typing import Any
 
-from benchmarks.soak.services import REFS, cached_body
-from benchmarks.soak.world import GOOD, TOOLS_HOST, Answer, Refused, World
+from benchmarks.soak.services import ARCHIVE, KEY, REFS, cached_body
+from benchmarks.soak.world import GOOD, KEYED_HOST, TOOLS_HOST, Answer, Refused, World
 from tests.leaks.keys import github
 
 _JSON = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
@@ -47,6 +47,15 @@ def cached(world: World, dice: Random) -> None:
 def program(world: World, dice: Random) -> None:
     host = f"sound{dice.randrange(8)}.test"
     assert _ask(world, host, "/r.git/info/refs?service=git-upload-pack").ok() == REFS
+
+
+def secret(world: World, dice: Random) -> None:
+    assert _ask(world, KEYED_HOST, "/key").ok() == b"*" * len(KEY)
+    assert _ask(world, KEYED_HOST, "/log.xz").ok() == ARCHIVE
+    withheld = _ask(world, KEYED_HOST, "/echo.xz")
+    assert withheld.status != 200
+    if withheld.reason != "secret_in_archive":
+        raise Refused(withheld.status, withheld.reason)
 
 
 def batch(world: World, dice: Random) -> None:
@@ -116,6 +125,7 @@ def actions(world: World, dice: Random) -> None:
 ACTS = {
     cached: 0.2,
     program: 0.5,
+    secret: 2,
     batch: 2,
     tools: 0.5,
     peer: 0.5,

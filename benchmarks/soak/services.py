@@ -1,6 +1,7 @@
-"""What the sound site offers beside pages: cacheable replies, git, MCP tools and an A2A agent."""
+"""What the sound site offers beside pages: cacheable replies, git, archives, MCP tools and A2A."""
 
 import json
+import lzma
 import uuid
 
 from aiohttp import web
@@ -9,12 +10,18 @@ from tests.harness.origin import Origin
 
 REFS = b"001e# service=git-upload-pack\n00000000"
 FORM = "<title>Form</title><button onclick=\"this.after('Pressed')\">Press</button>"
+KEY = "soak_4vQx9Lm2Zr7Tb5Wn8Kd3"
+_LOG = "".join(f"step {n % 977} passed\n" for n in range(100_000)).encode()
+ARCHIVE = lzma.compress(_LOG, preset=2)
 _TOOLS = [{"name": name, "inputSchema": {"type": "object"}} for name in ("echo", "delete_all")]
 
 
 def offer(origin: Origin) -> None:
     origin.page("/form", FORM)
     origin.page("/r.git/info/refs", REFS, type="application/x-git-upload-pack-advertisement")
+    origin.page("/log.xz", ARCHIVE, type="application/x-xz")
+    origin.page("/echo.xz", lzma.compress(_LOG + KEY.encode(), preset=2), type="application/x-xz")
+    origin.route("/key", lambda request: web.Response(text=request.headers["X-Key"]))
     origin.route("/cached", _cached)
     origin.route("/mcp", _mcp)
     origin.route("/a2a", _a2a)

@@ -13,13 +13,14 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from benchmarks.soak.probe import Probe
+from benchmarks.soak.services import KEY
 from benchmarks.soak.sites import Sites
 from tests.harness.gateway import Gateway
 from tests.harness.origin import SiteCA, read_head
 from tests.payments.shop import give_wallet, policy
 
 GOOD, BAD, PROBE = "good", "bad", "probe"  # the agents
-TOOLS_HOST = "tools.test"
+TOOLS_HOST, KEYED_HOST = "tools.test", "keyed.test"
 ANSWER_SECONDS = 60  # a client that waits longer than this has had no answer
 POLICY = {
     "identity": {"url": "https://agents.test"},
@@ -36,6 +37,7 @@ POLICY = {
         {"match": "tunnel.test", "kind": "tunnel"},
         {"match": TOOLS_HOST, "pin": True, "tools": [{"name": "delete_*", "access": "deny"}]},
     ],
+    "secrets": [{"hosts": [KEYED_HOST], "header": "X-Key", "env": "SOAK_KEY"}],
     "agents": {GOOD: {}, BAD: {}, PROBE: {}},
     **policy(budget="USD 1000/day"),
 }
@@ -86,6 +88,7 @@ class World:
         self.sites = Sites(site_ca)
         collector = self.sites.collector.url("", "127.0.0.1", "http")
         env = {"TMPDIR": str(scratch), "OTEL_EXPORTER_OTLP_ENDPOINT": collector, **env}
+        env["SOAK_KEY"] = KEY
         self.gateway = Watched(home, site_ca, POLICY, pipe=scratch / "output", env=env)
         self.probe = Probe(scratch / "probe")
         self.gateway.write_policy(

@@ -43,12 +43,6 @@ def keeper(make_module_gateway):
     assert "Traceback" not in made.output
 
 
-@pytest.fixture
-def api(origin):
-    origin.host = "api.test"
-    return origin
-
-
 def test_it_replaces_the_agents_header_and_goes_nowhere_else(keeper, api):
     api.page("/x")
     urls = [api.url("/x", "sub.api.test"), api.url("/x", scheme="http"), api.url("/x", "b.test")]

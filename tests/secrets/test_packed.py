@@ -101,12 +101,6 @@ def keeper(make_module_gateway):
     assert "Traceback" not in made.output
 
 
-@pytest.fixture
-def api(origin):
-    origin.host = "api.test"
-    return origin
-
-
 def until_cut(client, url):
     got = bytearray()
     with pytest.raises(httpx.TransportError), client.stream("GET", url) as response:

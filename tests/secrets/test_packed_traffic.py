@@ -31,12 +31,6 @@ def keeper(make_module_gateway):
     assert "Traceback" not in made.output
 
 
-@pytest.fixture
-def api(origin):
-    origin.host = "api.test"
-    return origin
-
-
 def one_by_one(keeper, api, media, messages):
     """What the agent gets, where the site sends each message only once the last has arrived."""
     arrived = threading.Semaphore(0)

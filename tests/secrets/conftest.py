@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture
+def api(origin):
+    origin.host = "api.test"
+    return origin
