@@ -1,4 +1,4 @@
-"""Sound acts beyond plain traffic: the cache, programs, secrets, reading, tools, peers and the inbox."""
+"""Sound acts beyond plain traffic: the cache, programs, secrets, reading, tools and the inbox."""
 
 import json
 import re
