@@ -19,8 +19,6 @@ from gateway.browser.cdp.wire import Message
 from gateway.browser.passwords.typed import TypedSecrets
 from gateway.browser.profile import Profile
 from gateway.policy.source import PolicySource
-from gateway.secrets.mask import Mask
-from gateway.secrets.packed import is_packed_in
 from gateway.util.ttl_cache import TTLCache
 
 _REMEMBERED = 256
@@ -101,18 +99,11 @@ class Downloads:
         limit = self._policy.settings.browser.max_files
         with suppress(OSError):
             fits = files.used(self._profile.files) + source.stat().st_size <= limit
-            if fits and not self._packs_a_secret(source):
+            if fits and not self._typed().are_packed_in(source):
                 self._typed().hide_in_file(source)  # the page may have made it, unseen by the proxy
                 return files.adopt(source, self._profile.files, download.name)
             source.unlink()
         return None
-
-    def _packs_a_secret(self, source: Path) -> bool:
-        """In an archive, a typed value cannot be masked."""
-        if not (mask := Mask(self._typed().values).distinctive):
-            return False
-        with source.open("rb") as file:
-            return is_packed_in(file, mask)
 
     async def _check(self) -> None:
         folders = (self._profile.files, self._profile.incoming)

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
-from gateway.model.body import Source
 from gateway.model.message import Headers, Reply, Request
 from gateway.model.outcome import Refusal
 from gateway.net.codings import CodingError, Decoder
@@ -76,14 +75,7 @@ async def _peek(reply: Reply) -> bytes:
                     while piece := await decoder.pull():
                         decoded += piece
     except Refusal as cut_short:
-        reply.source = _raising(cut_short)  # the client is owed what did arrive, then the break
+        reply.break_off(cut_short)
     finally:
         reply.unread(b"".join(held))
     return decoded
-
-
-def _raising(refusal: Refusal) -> Source:
-    async def source() -> bytes:
-        raise refusal
-
-    return source

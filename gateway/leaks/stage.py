@@ -5,7 +5,6 @@ import json
 import re
 from contextlib import suppress
 from functools import lru_cache, partial
-from weakref import WeakValueDictionary
 
 from gateway.archives.allowances import AgentShare
 from gateway.known_keys.search import Key
@@ -24,7 +23,7 @@ from gateway.pipeline.explanation import Explanation
 from gateway.pipeline.stage import Rest, Stage
 from gateway.policy.source import PolicySource
 from gateway.util.metrics import Metrics
-from gateway.util.tasks import Tasks
+from gateway.util.tasks import KeyedLocks, Tasks
 
 _READ_AHEAD = 256 * 1024  # a longer body is searched as it streams
 # Seconds, for a body of stated length and for a stream, whose client may be waiting for the site.
@@ -46,7 +45,7 @@ class LeaksStage(Stage):
     ) -> None:
         self._memory = memory
         self._held: dict[str, Lease] = {}  # the most that each call's decompressors have needed
-        self._queues = WeakValueDictionary[str, asyncio.Lock]()
+        self._queue = KeyedLocks()  # by agent
         self._policy, self._tasks, self._approvals = policy, tasks, approvals
         self._issued = IssuedKeys()
         self._found = metrics.counter(
@@ -120,7 +119,7 @@ class LeaksStage(Stage):
             if size and not call.decision.result:
                 self._held.setdefault(call.id, self._memory.lease(call.caller.agent)).grow_to(size)
 
-        return AgentShare(hold, self._queues.setdefault(call.caller.agent, asyncio.Lock()))
+        return AgentShare(hold, self._queue(call.caller.agent))
 
     async def _judge_stream(
         self, call: Call, keys: list[Key], read_on: ReadOn | None = None

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from multidict import CIMultiDict, CIMultiDictProxy, MultiMapping
 
 from gateway.model.body import Body, Source, Trailers, no_trailers, nothing
-from gateway.model.outcome import OK, Verdict
+from gateway.model.outcome import OK, Refusal, Verdict
 from gateway.model.target import Target
 
 Headers = CIMultiDict[str]
@@ -80,6 +80,14 @@ class Reply:
     def unread(self, data: bytes) -> None:
         """Put back what was read for a look, so that the client still gets it."""
         self._held = data + self._held
+
+    def break_off(self, refusal: Refusal) -> None:
+        """For a look that met a break: the client is owed what is put back, then the same break."""
+
+        async def source() -> bytes:
+            raise refusal
+
+        self.source = source
 
     def detach(self) -> "Reply":
         """Move the body, and the duty to close it, to a new reply."""

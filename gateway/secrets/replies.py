@@ -131,12 +131,8 @@ async def _read_ahead(call: Call, reply: Reply, body: "_MaskedBody") -> None:
     except Refusal as refusal:
         if refusal.reason in ("secret_in_archive", "overloaded"):
             raise replace(refusal, upstream_status=call.transfer.status) from None
-        reply.source = partial(_raise, refusal)  # the client is owed what came, then the same break
+        reply.break_off(refusal)
     reply.unread(bytes(start))
-
-
-async def _raise(refusal: Refusal) -> bytes:
-    raise refusal
 
 
 def _is_part(headers: Headers) -> bool:

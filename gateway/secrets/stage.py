@@ -1,9 +1,7 @@
 """Adding secrets to requests and masking them in replies."""
 
-import asyncio
 from collections.abc import Awaitable, Iterator
 from functools import cache, partial
-from weakref import WeakValueDictionary
 
 from gateway.archives.allowances import AgentShare
 from gateway.home import Home
@@ -22,7 +20,7 @@ from gateway.secrets.packed import Watch
 from gateway.secrets.vault import Vault, VaultEntry
 from gateway.util.clock import Clock
 from gateway.util.metrics import Metrics
-from gateway.util.tasks import Tasks
+from gateway.util.tasks import KeyedLocks, Tasks
 
 
 class SecretsStage(Stage):
@@ -121,8 +119,7 @@ class MaskStage(Stage):
 
     def __init__(self, vault: Vault, metrics: Metrics, memory: Shares) -> None:
         self._vault, self._metrics, self._memory = vault, metrics, memory
-        self._queues = WeakValueDictionary[str, asyncio.Lock]()
-        self._beyond = WeakValueDictionary[str, asyncio.Lock]()
+        self._queue, self._beyond = KeyedLocks(), KeyedLocks()  # by agent
         self._echoes = metrics.counter(
             "secret_echoes_total", "Replies in which a secret was masked.", "site"
         )
@@ -141,9 +138,9 @@ class MaskStage(Stage):
 
     def _watch(self, call: Call, reply: Reply) -> Watch:
         agent = call.caller.agent
-        beyond = self._beyond.setdefault(agent, asyncio.Lock())
-        reply.closers.append((memory := SearchMemory(self._memory.lease(agent), beyond)).close)
-        share = AgentShare(queue=self._queues.setdefault(agent, asyncio.Lock()))
+        memory = SearchMemory(self._memory.lease(agent), self._beyond(agent))
+        reply.closers.append(memory.close)
+        share = AgentShare(queue=self._queue(agent))
         on_echo = cache(partial(self._echoed, call))  # once for a reply
         return Watch(on_echo, partial(_note_unread, call), memory.hold, share.pause)
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from gateway.model.body import Source
 from gateway.model.call import Call
 from gateway.model.message import Reply
 from gateway.model.outcome import Outcome, Refusal, Verdict, verdict_of_status
@@ -154,14 +153,6 @@ async def _hold(reply: Reply, sample: Sample, seconds: float) -> None:
                     held.append(await reply.read())
                     await sample.add(held[-1])
     except Refusal as cut_short:
-        # The client is owed what did arrive, and then the same break.
-        reply.source = _raising(cut_short)
+        reply.break_off(cut_short)
     finally:
         reply.unread(b"".join(held))
-
-
-def _raising(refusal: Refusal) -> Source:
-    async def source() -> bytes:
-        raise refusal
-
-    return source

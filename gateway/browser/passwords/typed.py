@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from gateway.browser.errors import conflict
 from gateway.model.outcome import Refusal
 from gateway.secrets.mask import Mask, Stream
-from gateway.secrets.spellings import DISTINCTIVE
+from gateway.secrets.packed import is_packed_in
 
 if TYPE_CHECKING:
     from playwright.async_api import BrowserContext
@@ -50,12 +50,18 @@ class TypedSecrets:
         with path.open("rb") as source, path.open("r+b") as target:  # lengths never change
             piece = source.read(_PIECE)
             binary = b"\0" in piece or piece.startswith(b"%PDF")
-            long = (value for value in self.values if len(value) >= DISTINCTIVE)
-            stream = Stream(Mask(long) if binary else self._mask)
+            stream = Stream(Mask(self.values).distinctive if binary else self._mask)
             while piece:
                 target.write(stream.feed(piece))
                 piece = source.read(_PIECE)
             target.write(stream.end())
+
+    def are_packed_in(self, path: Path) -> bool:
+        """Blocks. In an archive, a value cannot be hidden."""
+        if not (mask := Mask(self.values).distinctive):
+            return False
+        with path.open("rb") as file:
+            return is_packed_in(file, mask)
 
     def are_in(self, text: str) -> bool:
         return text in self._short or self.hide(text) != text
