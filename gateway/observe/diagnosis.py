@@ -92,6 +92,10 @@ _BY_GATEWAY = {
         "The agent closed its connection before the reply was ready.",
         "If it gave up waiting, give its client a longer timeout, or send fewer at once.",
     ),
+    "gateway_ended": (
+        "The gateway was killed, or crashed, during the request.",
+        "The site may have acted on it. Look there before sending it again.",
+    ),
     "dns_failed": ("The name does not resolve.", "Check its spelling, and the gateway's DNS."),
     **dict.fromkeys(_UNREACHED, (_NETWORK, _CHECK_SITE)),
     "idle_timeout": ("The site was too slow to answer.", "Try again later."),

@@ -66,11 +66,13 @@ class DialStage(Stage):
 
     policy: PolicySource
     upstream: Upstream
+    on_leaving: Callable[[Call], None]
 
     async def handle(self, call: Call, rest: Rest) -> Reply:
         paying = call.decision.add_payment is not None  # it must not meet a closed connection
         if call.method == "CONNECT":
             call.trace.note("inspected", "no")
+        self.on_leaving(call)
         sending = call.request, call.transfer, call.caller
         with call.trace.step(Phase.SITE) as step:
             if loopback := call.decision.loopback:

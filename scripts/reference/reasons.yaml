@@ -164,6 +164,7 @@ Connections:
   dns_timeout connect_timeout idle_timeout: [error 504, Over that key of `limits`]
   no_reply bad_reply body_cut_short reply_head_too_large: The site's reply was missing or broken
   client_left: Only logged; the client gave up waiting
+  gateway_ended: Only logged; the gateway was killed during the request
   overloaded draining: The gateway is full, or shutting down
   disk_full store_unavailable: [error 503, The gateway cannot write or has no database]
   gateway_unreachable: "`doorstep mcp` cannot reach the gateway"

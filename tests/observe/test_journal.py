@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import os
 import signal
 import threading
@@ -6,9 +7,15 @@ from unittest.mock import Mock, patch
 
 import pytest
 
+from gateway.model.call import Call, Door, Result
+from gateway.model.caller import Caller
+from gateway.model.message import Request
+from gateway.model.outcome import Outcome, Verdict
+from gateway.model.target import Target
 from gateway.observe.decisions import DecisionLog, _insert, _insert_missing
 from gateway.observe.journal import Journal
 from gateway.observe.search import Filter, search
+from gateway.policy.schema.observe import Log
 from gateway.store.database import StoreUnavailable
 from tests.harness import wait_for
 from tests.observe.test_decisions import row
@@ -57,6 +64,37 @@ def test_a_killed_gateways_records_are_each_logged_once(make_gateway, origin):
     assert logged == [reply.headers["Doorstep-Request-Id"] for reply in replies]
     assert gateway.stop() == 0
     assert list(gateway.home.state.glob("journal/*")) == []
+
+
+def test_a_request_in_progress_is_logged_once_after_a_kill(make_gateway, origin):
+    gateway = make_gateway({"defaults": {"kind": "api"}})
+    origin.route("/order", lambda _: asyncio.sleep(90))
+    head = f"POST /order?card=PRIVATE HTTP/1.1\r\nHost: {origin.host}:{origin.port}\r\n"
+    with gateway.connect(origin.host, origin.port, agent="buyer") as sock:
+        sock.sendall(f"{head}Content-Length: 0\r\n\r\n".encode())
+        wait_for(lambda: origin.requests("/order"))
+        for _ in range(3):  # each empties one of the journal's files
+            gateway.decision(gateway.client().get(origin.page("/p", "text")))
+        gateway.stop(signal.SIGKILL)
+    assert b"PRIVATE" not in b"".join(p.read_bytes() for p in gateway.home.state.glob("journal/*"))
+
+    *others, order = gateway.start().decisions()
+    assert [each["outcome"] for each in others] == ["ok"] * 3
+    expected = {"agent": "buyer", "method": "POST", "url": origin.url("/order?card=")}
+    assert (expected | {"outcome": "error", "reason": "gateway_ended"}).items() <= order.items()
+    assert "may have reached the site" in gateway.cli("log", "--outcome", "error").stdout
+
+
+def test_a_request_that_ended_in_the_newer_file_is_not_in_progress_in_the_older(journal, tmp_path):
+    for number in (1, 2):
+        journal.begin(row(number))
+    journal.append(row(3))
+    with pytest.raises(TimeoutError), journal.storing():
+        journal.forget("1")
+        journal.append(row(4, request_id="1"))
+        raise TimeoutError
+    journal.close(all_stored=False)
+    assert left_in(tmp_path) == [2, 3, 4]
 
 
 def test_a_journal_that_cannot_be_read_does_not_stop_the_gateway(make_gateway, origin):
@@ -178,3 +216,82 @@ def test_the_older_file_is_stored_first(tmp_path):
         ended.append({"at": at})
         ended.close(all_stored=False)
     assert [each["at"] for rows in Journal(tmp_path).left_behind() for each in rows] == times
+
+
+@pytest.fixture
+def outage(store, journal, monkeypatch):
+    """A log that keeps 4 records in memory and 12 on disk, and a way to make its records."""
+    monkeypatch.setattr("gateway.observe.decisions._MAX_WAITING", 4)
+    monkeypatch.setattr("gateway.observe.decisions._RECOVERED_AT_ONCE", 3)
+    policy, times = Mock(), itertools.count()
+    policy.settings.log = Log(max_rows=12)
+    clock, dropped = Mock(now=lambda: next(times)), Mock()
+    metrics = Mock(counter=lambda *_: dropped)
+    log = DecisionLog(policy, store, clock, metrics, str, Mock(on=False), journal)
+
+    def make(count, *, finish=True):
+        request = Request.of("GET", Target.parse("https://a.test/"))
+        calls = [Call(Caller("agent"), Door.PROXY, request) for _ in range(count)]
+        for call in calls:
+            log.begin(call)
+            if finish:
+                log.record(call, Result(Verdict(Outcome.OK)))
+        return [call.id for call in calls]
+
+    return log, make, dropped.inc
+
+
+def logged(store):
+    with store.transaction() as conn:
+        return [each["request_id"] for each in search(conn, Filter(), 100)]
+
+
+async def test_an_outage_longer_than_memory_allows_loses_nothing(outage, store, tmp_path):
+    (log, make, drop), made = outage, []
+    make(1, finish=False)
+    for _ in range(5):
+        made += make(3)
+        down = patch.object(store, "write", side_effect=StoreUnavailable)
+        with down, pytest.raises(StoreUnavailable):
+            await log.flush()
+        assert len(log._waiting) <= 4
+    await log.flush()
+    assert (logged(store), drop.call_count) == (made, 0)
+    assert len(list(tmp_path.glob("journal/*"))) == 2
+
+
+async def test_nor_does_a_write_that_hangs_meanwhile(outage, store):
+    (log, make, _), go_on = outage, asyncio.Event()
+
+    async def slow(*args, write=store.write):
+        await go_on.wait()
+        await write(*args)
+
+    made = make(2)
+    with patch.object(store, "write", side_effect=slow) as write:
+        flushing = asyncio.create_task(log.flush())
+        while not write.called:
+            await asyncio.sleep(0)
+        made += make(9)
+        go_on.set()
+        await flushing
+    await log.flush()
+    assert logged(store) == made
+
+
+async def test_the_disk_keeps_no_more_than_the_store_would(outage, store):
+    log, make, drop = outage
+    made = make(20)
+    await log.flush()
+    made[16:] = make(9)
+    await log.flush()
+    assert (logged(store), drop.call_count) == (made, 4)
+
+
+async def test_what_a_full_disk_did_not_take_stays_in_memory(outage, journal, store):
+    log, make, drop = outage
+    with patch.object(journal._files[0], "io", Mock(write=Mock(side_effect=OSError))):
+        made = make(2)
+    made += make(3)
+    await log.flush()
+    assert (logged(store), drop.call_count) == (made[:4], 1)
