@@ -27,6 +27,11 @@ from tests.harness.postgres import free_port
 
 SIGNED = b"X-Signed: sig1=:"
 POLICY = {"identity": {"url": "https://agents.test"}}
+# Saved pages link the style sheets of real sites, whose names must not be looked up.
+ONLY_THE_ORIGIN = {
+    "defaults": {"access": "deny"},
+    "sites": [{"match": "localhost", "access": "allow"}],
+}
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,8 @@ def origin(folder: Path, pages: Sequence[Case] = ()) -> Iterator[Stage]:
 @contextmanager
 def doorstep(stage: Stage, gateway: Gateway | None = None) -> Iterator[Contender]:
     """Everything on, as the default policy has it, but for the rate."""
-    gateway = gateway or Gateway(stage.folder / f"home{free_port()}", stage.site_ca, POLICY)
+    home = stage.folder / f"home{free_port()}"
+    gateway = gateway or Gateway(home, stage.site_ca, POLICY | ONLY_THE_ORIGIN)
     gateway.start()
     try:
         proof = (SIGNED, b"Doorstep-Outcome: ok")
