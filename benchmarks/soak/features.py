@@ -10,8 +10,8 @@ from benchmarks.soak.services import ARCHIVE, KEY, REFS, cached_body
 from benchmarks.soak.world import GOOD, KEYED_HOST, TOOLS_HOST, Answer, Refused, World
 from tests.leaks.keys import github
 
-_JSON = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
-_A2A = _JSON | {"A2A-Version": "1.0"}
+MCP_HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+A2A_HEADERS = MCP_HEADERS | {"A2A-Version": "1.0"}
 
 
 def _ask(world: World, host: str, path: str, *more: Any) -> Answer:
@@ -19,11 +19,11 @@ def _ask(world: World, host: str, path: str, *more: Any) -> Answer:
         return client.ask(path, *more)
 
 
-def _rpc(method: str, params: dict) -> dict:
+def rpc(method: str, params: dict) -> dict:
     return {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
 
 
-def _result(answer: Answer) -> dict:
+def result_of(answer: Answer) -> dict:
     """Of JSON, or of a stream's last event."""
     return json.loads(answer.ok().rpartition(b"data: ")[2])["result"]
 
@@ -34,7 +34,7 @@ def _task(dice: Random, text: str) -> dict:
         "role": "ROLE_USER",
         "parts": [{"text": text}],
     }
-    return _rpc("SendMessage", {"message": said})
+    return rpc("SendMessage", {"message": said})
 
 
 def cached(world: World, dice: Random) -> None:
@@ -70,8 +70,8 @@ def batch(world: World, dice: Random) -> None:
 
 def tools(world: World, dice: Random) -> None:
     def send(method: str, **params: Any) -> dict:
-        body = json.dumps(_rpc(method, params))
-        return _result(_ask(world, TOOLS_HOST, "/mcp", "POST", body, _JSON))
+        body = json.dumps(rpc(method, params))
+        return result_of(_ask(world, TOOLS_HOST, "/mcp", "POST", body, MCP_HEADERS))
 
     assert [tool["name"] for tool in send("tools/list")["tools"]] == ["echo"]
     call = {"name": "echo", "arguments": {"n": dice.random()}}
@@ -80,14 +80,17 @@ def tools(world: World, dice: Random) -> None:
 
 
 def peer(world: World, dice: Random) -> None:
-    answer = _ask(world, "peer.test", "/a2a", "POST", json.dumps(_task(dice, "Hello")), _A2A)
-    assert _result(answer)["task"]["status"]["state"] == "TASK_STATE_COMPLETED"
+    answer = _ask(world, "peer.test", "/a2a", "POST", json.dumps(_task(dice, "Hello")), A2A_HEADERS)
+    assert result_of(answer)["task"]["status"]["state"] == "TASK_STATE_COMPLETED"
 
 
 def own_doors(world: World, dice: Random) -> None:
     url = world.sites.origin.url("/page", "sound2.test")
-    call = _rpc("tools/call", {"name": "fetch", "arguments": {"url": url}})
-    for path, body, headers in (("/mcp", call, _JSON), ("/a2a", _task(dice, url), _A2A)):
+    call = rpc("tools/call", {"name": "fetch", "arguments": {"url": url}})
+    for path, body, headers in (
+        ("/mcp", call, MCP_HEADERS),
+        ("/a2a", _task(dice, url), A2A_HEADERS),
+    ):
         answer = world.api(GOOD, "POST", path, body, headers).ok()
         if b"A paragraph of ordinary text" not in answer:  # these doors refuse inside a 200
             raise Refused(503, answer[:200].decode())

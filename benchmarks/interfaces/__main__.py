@@ -1,0 +1,38 @@
+"""Time each feature through each interface, with a real gateway on loopback."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks.interfaces.rows import GROUPS
+from benchmarks.interfaces.run import Options, run
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.interfaces", description=__doc__)
+    add = parser.add_argument
+    add("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}; by default all")
+    add("--only", default="", metavar="REGEX", help="only rows whose 'work: way' has a match")
+    add("--rounds", type=int, default=Options.rounds, help="the most for a row")
+    add("--seconds", type=float, default=Options.seconds, help="end a row then, after 3 rounds")
+    add("--package", default=Options.package, help="the installed package to make archives of")
+    add("--documents", type=Path, nargs="+", default=(), metavar="FILE", help="more to fetch")
+    options = Options(**vars(parser.parse_args()))
+    if unknown := set(options.groups) - set(GROUPS):
+        parser.error(f"there is no group {', '.join(unknown)}")
+    print(
+        "| Work | Way | Median, ms | Gateway's CPU, ms | MB/s | Rounds |",
+        "| --- " * 6,
+        sep="\n",
+        end="|\n",
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        for row, took in run(Path(scratch), options):
+            cpu = "" if row.direct else f"{took.cpu * 1000:.1f}"
+            speed = f"{row.size / took.median / 1e6:.1f}" if row.size else ""
+            cells = row.work, row.way, f"{took.median * 1000:.1f}", cpu, speed, str(took.rounds)
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
