@@ -10,6 +10,7 @@ import re
 import struct
 import zlib
 from collections.abc import Callable, Generator
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -53,18 +54,23 @@ class _Buffer(bytearray):
     window = 0  # bytes that their reader holds
     lag = 0  # bytes that it may take before it gives any of their content
     reading = False  # a reader has them, and not the search for a signature
+    patient = False  # after a member, wait to see whether the file goes on
     sealed = ""  # a digest of the head of the last file that could not be opened
+
+
+_Reader = Callable[[_Buffer], _Steps[None]]
 
 
 class Archives:
     """Gives the contents of the archives in one stream, file after file."""
 
-    def __init__(self, *, pdfs: bool = False) -> None:
+    def __init__(self, *, download: bool = False) -> None:
         self.unread = False  # a file was damaged, encrypted or compressed in another way
         self.too_large = False  # one would have needed too much memory
         self.within_a_file = False
         self._data, self._ended = _Buffer(), False
-        self._steps = _unpack(self._data, pdfs)
+        self._data.patient = download
+        self._steps = _unpack(self._data, pdfs=download)
 
     @property
     def memory(self) -> int:
@@ -125,7 +131,7 @@ def _unpack(data: _Buffer, pdfs: bool) -> _Steps[None]:
             yield b"" if more else None
 
 
-def _read(reader: Callable[[_Buffer], _Steps[None]], data: _Buffer) -> _Steps[bytes]:
+def _read(reader: _Reader, data: _Buffer) -> _Steps[bytes]:
     """Returns how the file ended."""
     size, data.reading = len(data), True
     try:
@@ -140,6 +146,19 @@ def _read(reader: Callable[[_Buffer], _Steps[None]], data: _Buffer) -> _Steps[by
     finally:
         data.reading = False
     return _END
+
+
+def _members(magic: bytes, reader: _Reader) -> _Reader:
+    """Parallel compressors write one file as many, and cut it at any byte."""
+
+    def read(data: _Buffer) -> _Steps[None]:
+        while data.startswith(magic):
+            yield from reader(data)
+            with suppress(EOFError):
+                while (data or data.patient) and len(data) < len(magic) and magic.startswith(data):
+                    yield None
+
+    return read
 
 
 def _gzip(data: bytearray) -> _Steps[None]:
@@ -357,11 +376,12 @@ def _signatures(pdfs: bool) -> BytesAhoCorasick:
     )
 
 
-_READERS: dict[bytes, Callable[[_Buffer], _Steps[None]]] = {
-    **{b"\x1f\x8b\x08%c" % flags: _gzip for flags in range(32)},
-    b"\xfd7zXZ\0": _xz,
-    **{b"BZh%d1AY&SY" % level: _bzip2 for level in range(1, 10)},
-    b"\x28\xb5\x2f\xfd": _zstd,
+_GZIP, _XZ, _BZIP2, _ZSTD = b"\x1f\x8b\x08", b"\xfd7zXZ\0", b"BZh", b"\x28\xb5\x2f\xfd"
+_READERS: dict[bytes, _Reader] = {
+    **{b"%b%c" % (_GZIP, flags): _members(_GZIP, _gzip) for flags in range(32)},
+    _XZ: _members(_XZ, _xz),
+    **{b"%b%d1AY&SY" % (_BZIP2, level): _members(_BZIP2, _bzip2) for level in range(1, 10)},
+    _ZSTD: _members(_ZSTD, _zstd),
     b"PK\x03\x04": _zip_entry,
     b"7z\xbc\xaf\x27\x1c": _7z,
     **dict.fromkeys((b"Rar!\x1a\x07\0", b"Rar!\x1a\x07\1\0"), _rar),
@@ -370,5 +390,5 @@ _READERS: dict[bytes, Callable[[_Buffer], _Steps[None]]] = {
 }
 _WITH_PDFS = _READERS | {b"stream\n": _pdf_stream, b"stream\r\n": _pdf_stream, b"JVBERi0": _base64}
 _LONGEST = max(map(len, _WITH_PDFS))
-STARTS = (b"\x1f\x8b\x08", b"%PDF-", b"JVBERi0", *(s for s in _READERS if _READERS[s] is not _gzip))
+STARTS = (_GZIP, b"%PDF-", b"JVBERi0", *(s for s in _READERS if not s.startswith(_GZIP)))
 """Until one of these comes, a stream has nothing to unpack."""

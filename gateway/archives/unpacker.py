@@ -10,14 +10,17 @@ _LEAST_STEP = 16  # what a step counts for, so that empty files use up the allow
 
 
 class Unpacker:
-    """Gives the contents of a stream's archives, and of those within them, in small steps."""
+    """Gives the contents of a stream's archives, and of those within them, in small steps.
 
-    def __init__(self, allowance: ByteAllowance, *, pdfs: bool = False) -> None:
+    In a `download` it opens PDFs too, and a file stays open until the bytes after it have come.
+    """
+
+    def __init__(self, allowance: ByteAllowance, *, download: bool = False) -> None:
         self.unread = False  # a file was damaged, or one of these two holds:
         self.exceeded = False  # the allowance, the depth or the memory for one file
         self.sealed = ""  # tells apart the first file that is sound, but cannot be opened here
-        self._allowance, self._pdfs = allowance, pdfs
-        self._layers = [Archives(pdfs=pdfs)]
+        self._allowance, self._download = allowance, download
+        self._layers = [Archives(download=download)]
 
     @property
     def open(self) -> int:
@@ -58,7 +61,7 @@ class Unpacker:
             self.exceeded = self.exceeded or holds_an_archive(piece)
         elif piece:
             if depth == len(self._layers):
-                self._layers.append(Archives(pdfs=self._pdfs))
+                self._layers.append(Archives(download=self._download))
             if self._layers[depth - 1].within_a_file:
                 self._layers[depth].push(piece)
             else:

@@ -10,15 +10,16 @@ from gateway.archives.readers import STARTS
 from gateway.secrets.spellings import DISTINCTIVE, forms_of
 
 _FEW_FORMS = 100  # for more, the fastest automaton takes too much memory
+_UNGUESSABLE = 16  # characters
 _IN_A_START, _LONGEST_START = frozenset(b"".join(STARTS)), max(map(len, STARTS))
 
 
 class Mask:
     """Finds a set of values in any spelling, and overwrites them."""
 
-    def __init__(self, values: Iterable[str]) -> None:
+    def __init__(self, values: Iterable[str], shortest: int = 0) -> None:
         self._values = values = set(values)
-        self._forms = forms = [form for value in values for form in forms_of(value)]
+        self._forms = forms = [form for value in values for form in forms_of(value, shortest)]
         # One pass finds the forms that are worth a closer look; nearly always there are none.
         self._anchored = [form for form in forms if form.anchor]
         self._unanchored = {form for form in forms if not form.anchor}
@@ -39,6 +40,12 @@ class Mask:
         """For binary data, where a short value could be any of its bytes."""
         long = {value for value in self._values if len(value) >= DISTINCTIVE}
         return self if long == self._values else Mask(long)
+
+    @cached_property
+    def with_cores(self) -> "Mask":
+        """For git's deltas, which leave out the ends that a value shares with what it replaced."""
+        cores = (value[len(value) // 3 : -2] for value in self._values)
+        return type(self)([*self._values, *(each for each in cores if len(each) >= _UNGUESSABLE)])
 
     def spans(
         self, data: bytes, on_archive: Callable[[], None] | None = None
@@ -69,6 +76,17 @@ class Mask:
                 if data[at] in form.first_bytes and form.runs_past(data, at):
                     return at
         return len(data)
+
+
+class WaryMask(Mask):
+    """For what an agent may have written, where whatever is masked or delayed confirms a guess."""
+
+    def __init__(self, values: Iterable[str]) -> None:
+        super().__init__((v for v in values if len(v) >= _UNGUESSABLE), _UNGUESSABLE)
+
+    def undecided(self, data: bytes) -> int:
+        """The same whatever `data` ends in."""
+        return max(0, len(data) - 2 ** self._longest.bit_length())
 
 
 class Stream:

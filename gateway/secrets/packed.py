@@ -23,7 +23,7 @@ class PackedSearch:
     def __init__(self, mask: Mask) -> None:
         self.found = False
         self._mask, self._allowance = mask, ByteAllowance(None)
-        self.unpacker = Unpacker(self._allowance, pdfs=True)
+        self.unpacker = Unpacker(self._allowance, download=True)
         self._layers: list[tuple[Stream, bytearray]] = []  # each with what it has yet to search
 
     @property
@@ -80,8 +80,11 @@ class Watch:
 class MessageGate:
     """Masks a reply's messages, and keeps back their bytes while an archive may hold a value."""
 
-    def __init__(self, mask: Mask, watch: Watch, *, unpacks: bool = True) -> None:
-        self._mask, self._watch, self._unpacks = mask, watch, unpacks
+    def __init__(
+        self, mask: Mask, watch: Watch, unwrap: Callable[[bytes], bytes] | None = None
+    ) -> None:
+        """`unwrap` takes an archive's bytes out of pieces that have framing too."""
+        self._mask, self._watch, self._unwrap = mask, watch, unwrap
         self._stream = Stream(mask, watch.on_echo)
         self._held, self._ended = b"", False
         self.search: PackedSearch | None = None  # from an archive to the end of its message
@@ -90,7 +93,9 @@ class MessageGate:
         """Take the next piece once `pull` has returned. It may have `ended` a message."""
         self._held += self._stream.feed(piece)
         before = self._stream.before_archive
-        if before is not None and self._unpacks and not self.search:
+        if self._unwrap:
+            before, piece = b"", self._unwrap(piece)
+        if before is not None and not self.search:
             self.search, piece = PackedSearch(self._mask.distinctive), before + piece
         if self.search:
             self.search.push(piece)

@@ -12,8 +12,9 @@ from gateway.model.call import Call
 from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Outcome, Refusal
 from gateway.net.codings import ACCEPTED, CodingError, Decoder
+from gateway.secrets import git
 from gateway.secrets.frames import MaskedSocket
-from gateway.secrets.mask import Mask
+from gateway.secrets.mask import Mask, WaryMask
 from gateway.secrets.messages import message_ends
 from gateway.secrets.packed import MessageGate, Watch
 from gateway.secrets.scope import cookie_name
@@ -21,16 +22,16 @@ from gateway.util.time_slice import TimeSlice
 
 _CODINGS = {*ACCEPTED.split(", "), "identity"}
 _FRAMING = {"content-length", "content-encoding"}
-_OF_CODED_BYTES = (*_FRAMING, "content-digest", "repr-digest", "digest", "content-md5")
+_DIGESTS = ("content-digest", "repr-digest", "digest", "content-md5")
+_OF_CODED_BYTES = (*_FRAMING, *_DIGESTS, "accept-ranges")
 _ARCHIVE = re.compile(r"application/(x-)?(g?zip|tar|gtar|compressed-tar)\b", re.IGNORECASE)
 _BINARY = re.compile(
-    r"image/(?!svg)|audio/|video/|font/|application/(octet-stream|pdf|wasm)", re.IGNORECASE
+    r"image/(?!svg)|audio/|video/|font/|application/(octet-stream|pdf|wasm|x-git-)", re.IGNORECASE
 )
 _FILE = re.compile(
     r"\w+/(x-)?(g?zip|g?tar|compressed|bzip|xz|zstd|pdf|octet-stream|java-arc|vnd\.(openxml|oasis))",
     re.IGNORECASE,
 )
-_GIT = "application/x-git-"
 _UNSIGNED_CODING = re.compile(r"\b(br|deflate)\b", re.IGNORECASE)  # no signature shows these
 _AHEAD, _AHEAD_SECONDS = 1024 * 1024, 2  # of a file, searched before its head is sent
 _BYTE_RANGE = re.compile(r"bytes[ =]*(?:0-([0-9]{1,18})/([0-9]{1,18})$)?", re.IGNORECASE)
@@ -50,14 +51,15 @@ def ask_for_maskable(headers: Headers) -> None:
         headers["Accept-Encoding"] = ", ".join(known) or "identity"
 
 
-def mask_head(
-    reply: Reply, mask: Mask, cookies: Collection[str], on_echo: Callable[[], None]
-) -> None:
+def strip_head(reply: Reply, cookies: Collection[str]) -> None:
     reply.headers.popall("Accept-Ranges", None)
     if cookies:  # a renewed session cookie is as good as the one that was sent
         for line in reply.headers.popall("Set-Cookie", ()):
             if cookie_name(line) not in cookies:
                 reply.headers.add("Set-Cookie", line)
+
+
+def mask_head(reply: Reply, mask: Mask, on_echo: Callable[[], None]) -> None:
     reply.trailers = partial(_masked_trailers, reply.trailers, mask, on_echo)
     head = "\n".join([reply.phrase, *map("\n".join, reply.headers.items())])
     if mask.text(head) == head:
@@ -94,9 +96,9 @@ async def mask_body(call: Call, reply: Reply, mask: Mask, watch: Watch, *, paid:
         coding = ""  # some servers call a .tar.gz a coded tar, and its checksum is of those bytes
     decoder, obstacle = None, None
     if reply.status == 206 and _is_part(headers):
-        obstacle = "part of a body, though all of it was asked for"
+        obstacle = "part of a body"
     elif headers.get("grpc-encoding", "identity") != "identity":
-        obstacle = "compressed gRPC messages, though plain ones were asked for"
+        obstacle = "compressed gRPC messages"
     elif coding:
         try:
             decoder = Decoder(coding)
@@ -106,13 +108,15 @@ async def mask_body(call: Call, reply: Reply, mask: Mask, watch: Watch, *, paid:
             for name in _OF_CODED_BYTES:
                 headers.popall(name, None)
     if obstacle and call.method != "HEAD" and reply.status not in (204, 304):
-        if not paid:
+        if not (paid or isinstance(mask, WaryMask)):  # another host was not asked for less
             raise _unmaskable(call, obstacle)
-        call.trace.note("masking", f"incomplete: the paid reply has {obstacle}")
-    # A clone echoes no request, and opening its pack would slow it to about 10 MB/s.
-    gate = MessageGate(mask, watch, unpacks=not media.startswith(_GIT))
+        call.trace.note("masking", f"incomplete: the reply has {obstacle}")
+    if clone := media.startswith(git.CLONE):
+        gate = MessageGate(mask.with_cores, watch, git.Packets().pack_in)
+    else:
+        gate = MessageGate(mask, watch)
     body = _MaskedBody(reply.source, decoder, gate, media)
-    reply.source = body.read
+    reply.source = git.telling_refusals(body.read) if clone else body.read
     # A payment is settled by its reply's head, so that is never withheld.
     if _FILE.match(media) and not paid:
         await _read_ahead(call, reply, body)

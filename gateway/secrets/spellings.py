@@ -51,8 +51,9 @@ class Form:
 
 
 @lru_cache(maxsize=1024)
-def forms_of(value: str) -> tuple[Form, ...]:
-    return tuple(form for part in dict.fromkeys(_parts(value)) for form in _forms(part))
+def forms_of(value: str, shortest: int = 0) -> tuple[Form, ...]:
+    parts = (part for part in dict.fromkeys(_parts(value)) if len(part) >= shortest)
+    return tuple(form for part in parts for form in _forms(part))
 
 
 def _parts(value: str) -> Iterator[str]:

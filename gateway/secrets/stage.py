@@ -125,15 +125,21 @@ class MaskStage(Stage):
         )
 
     async def handle(self, call: Call, rest: Rest) -> Reply:
-        reply, host = await rest(call), call.target.host
-        if mask := self._vault.mask_for(call):
-            entries = self._vault.of_host.get(host, {}).values()
-            cookies = {name for entry in entries for name in entry.cookies}
-            paid = call.decision.add_payment is not None
-            watch = self._watch(call, reply)
-            with reply:
-                replies.mask_head(reply, mask, cookies, watch.on_echo)
-                await replies.mask_body(call, reply, mask, watch, paid=paid)
+        reply, vault = await rest(call), self._vault
+        own, passed = vault.own_mask(call), vault.passed_mask(call)
+        if not (own or passed):
+            return reply
+        paid, watch = call.decision.add_payment is not None, self._watch(call, reply)
+        with reply:
+            if own:
+                entries = vault.of_host.get(call.target.host, {}).values()
+                replies.strip_head(reply, {name for entry in entries for name in entry.cookies})
+                replies.mask_head(reply, own, watch.on_echo)
+                await replies.mask_body(call, reply, own, watch, paid=paid)
+            if passed and not reply.channel:
+                replies.mask_head(reply, passed, watch.on_echo)
+                await replies.mask_body(call, reply, passed, watch, paid=paid)
+        vault.redirects.note(call.target, reply, has_secret=bool(own))
         return reply
 
     def _watch(self, call: Call, reply: Reply) -> Watch:

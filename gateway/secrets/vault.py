@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -12,15 +12,15 @@ from gateway.model.outcome import OperatorError
 from gateway.policy.policy import Policy
 from gateway.policy.schema.secrets import Secret
 from gateway.secrets import values
-from gateway.secrets.mask import Mask
+from gateway.secrets.mask import Mask, WaryMask
 from gateway.secrets.oauth.tokens import TokenFile, Tokens
+from gateway.secrets.redirects import Redirects
 from gateway.secrets.scope import cookie_name
 from gateway.secrets.spellings import DISTINCTIVE
 from gateway.util.files import file_stamp
 
 T = TypeVar("T")
 _REMEMBERED = 8  # earlier values, for each host
-_UNGUESSABLE = 16  # characters
 
 
 class Watched(Generic[T]):
@@ -92,7 +92,9 @@ class Vault:
         self.masks: dict[str, Mask] = {}
         self.retired = Mask(())  # of hosts that no longer have a secret
         self.everything = Mask(())
-        self.in_files = Mask(())  # only long values, since an agent can fill a file with guesses
+        self.in_files = WaryMask(())
+        self.redirects = Redirects()
+        self._wary = lru_cache(maxsize=64)(WaryMask)
         self._retired: list[str] = []
         self._codes: list[str] = []
         self.follow(policy)
@@ -118,6 +120,16 @@ class Vault:
             self._rebuild()
 
     def mask_for(self, call: Call) -> Mask | None:
+        return self.own_mask(call) or self.passed_mask(call)
+
+    def passed_mask(self, call: Call) -> Mask | None:
+        """For the secrets of the hosts that redirected to this address. Any host may be there."""
+        if not (self.redirects and (hosts := self.redirects.sources(call.target))):
+            return None
+        values = frozenset(value for host in hosts for value in self._known.get(host, ()))
+        return self._wary(values.difference(self._known.get(call.target.host, ())))
+
+    def own_mask(self, call: Call) -> Mask | None:
         """The policy may have dropped the host's secret while this request carried it."""
         retired = self.retired if call.decision.secret_host else None
         return self.masks.get(call.target.host, retired)
@@ -150,4 +162,4 @@ class Vault:
         lists = (*known.values(), self._retired, self._codes, *(e.values() for e in self.entries))
         self.everything = Mask(value for each in lists for value in each)
         echoes = (value for each in (*known.values(), self._retired) for value in each)
-        self.in_files = Mask(value for value in echoes if len(value) >= _UNGUESSABLE)
+        self.in_files = WaryMask(echoes)

@@ -27,6 +27,7 @@ from websockets.sync.client import connect
 
 from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Refusal
+from gateway.secrets.git import CLONE, Packets
 from gateway.secrets.mask import Mask
 from gateway.secrets.packed import Watch
 from gateway.secrets.replies import mask_body
@@ -71,6 +72,23 @@ def slides(*runs):
     return saved(deck)
 
 
+def in_members(compress):
+    """As bgzip or pbzip2 write a file, with a cut inside the value and inside a nested archive."""
+
+    def pack(text):
+        data = zipped({"a": text}, zipfile.ZIP_STORED)
+        cut = max(data.find(b"sk_"), 0) + 2
+        return b"".join(map(compress, (data[:cut], data[cut : cut + 9], data[cut + 9 :])))
+
+    return pack
+
+
+COMPRESSORS = {
+    "gzip": gzip.compress,
+    "xz": lzma.compress,
+    "bzip2": bz2.compress,
+    "zstd": zstd.compress,
+}
 FILES = {
     "zip": ("application/zip", lambda text: zipped({"a.log": LOG, "b.log": text})),
     "stored zip": ("application/zip", lambda text: zipped({"a": text}, zipfile.ZIP_STORED)),
@@ -81,6 +99,7 @@ FILES = {
     "zstd": ("application/zstd", lambda text: zstd.compress(text.encode())),
     "nested": (BYTES, lambda text: zipped({"a.gz": gzip.compress(text.encode())})),
     "encoded": (BYTES, lambda text: gzip.compress(base64.b64encode(text.encode()))),
+    **{f"{name} members": (BYTES, in_members(pack)) for name, pack in COMPRESSORS.items()},
     "docx": (DOCX, lambda text: docx(f"<w:p>{run(text)}</w:p>")),
     "xlsx": (BYTES, sheet),
     "pptx": (BYTES, slides),
@@ -212,15 +231,54 @@ def test_what_cannot_be_searched_is_delivered_and_the_log_says_so(keeper, api, f
     assert response.content == body and "not searched" in str(keeper.decision(response)["notes"])
 
 
-def test_git_clones_a_repository_whatever_it_holds(keeper, api, tmp_path):
+@pytest.mark.parametrize("version", [0, 2])
+def test_a_clone_that_holds_the_secret_is_cut_and_git_says_why(keeper, api, tmp_path, version):
     servers.git(api, tmp_path)
     (work := tmp_path / "work").mkdir()
-    (work / "env").write_text(f"{LOG}{KEY}")
     (work / "data.gz").write_bytes(gzip.compress(noise(2**20)))
-    shell(f"git init -q; {COMMIT}; git push -q ../search.git HEAD:refs/heads/main", work)
-    script = f"git clone -q {api.url('/search.git', scheme='http')} copy"
-    assert shell(script, tmp_path, http_proxy=keeper.proxy_url()).returncode == 0
-    assert (tmp_path / "copy" / "data.gz").read_bytes() == (work / "data.gz").read_bytes()
+    url, proxy = api.url("/search.git", scheme="http"), keeper.proxy_url()
+
+    def clone_with(text, folder):
+        (work / "env").write_text(text)
+        shell(f"git init -q; {COMMIT}; git push -q ../search.git HEAD:refs/heads/main", work)
+        script = f"git -c protocol.version={version} clone -q {url} {folder}"
+        return shell(script, tmp_path, http_proxy=proxy)
+
+    assert clone_with(f"{LOG}sk_", "clean").returncode == 0
+    assert (tmp_path / "clean" / "data.gz").read_bytes() == (work / "data.gz").read_bytes()
+    for text in (f"{LOG}{KEY}", f"{LOG}{LOG}"):  # in a file, then in a delta without its "s"
+        done = clone_with(text, "telling")
+        assert done.returncode and b"Doorstep: The reply holds one of this site's" in done.stderr
+        assert not (tmp_path / "telling").exists()
+
+
+def packet(payload):
+    return b"%04x%b" % (len(payload) + 4, payload)
+
+
+def served_pack(text, size):
+    """In packets of `size` with progress between them, or bare."""
+    pack = b"PACK\0\0\0\2\0\0\0\1\x30" + zlib.compress(text.encode()) + bytes(20)
+    bands = (packet(b"\1" + each) + packet(b"\2 passed") for each in cut_up(pack, size or 1))
+    return packet(b"NAK\n") + (b"".join(bands) + b"0000" if size else pack)
+
+
+@pytest.mark.parametrize("step", [1, 7, 5000])
+@pytest.mark.parametrize("size", [0, 3, 1000])
+async def test_packets_hide_nothing_and_change_nothing(size, step):
+    async def drain(body):
+        reply = await masked(cut_up(body, step), {"Content-Type": CLONE}, Mask([KEY, "passed"]))
+        while piece := await reply.read():
+            got.extend(piece)
+
+    got = bytearray()
+    await drain(clean := served_pack(f"{LOG} sk_", size))
+    assert got == clean, "a short value would damage the pack"
+    got.clear()
+    with pytest.raises(Refusal, match="inside an archive"):
+        await drain(served_pack(f"{LOG}{KEY}{LOG}", size))
+    assert b"sk_" not in zlib.decompressobj().decompress(Packets().pack_in(bytes(got))[13:])
+    assert not size or Packets().feed(bytes(got))[-1].startswith(b"\3Doorstep", 4)
 
 
 def test_a_websocket_is_cut_at_such_a_message(keeper, api):
@@ -241,14 +299,14 @@ def test_a_websocket_is_cut_at_such_a_message(keeper, api):
             socket.recv(30)
 
 
-async def masked(pieces):
+async def masked(pieces, headers=(), mask=None):
     pieces = iter(pieces)
 
     async def source():
         return next(pieces, b"")
 
-    reply = Reply(200, "", Headers(), source)
-    await mask_body(None, reply, Mask([KEY]), Watch(), paid=False)
+    reply = Reply(200, "", Headers(headers), source)
+    await mask_body(None, reply, mask or Mask([KEY]), Watch(), paid=False)
     return reply
 
 

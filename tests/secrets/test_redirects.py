@@ -1,0 +1,96 @@
+"""A secret in what a host with one sends its clients elsewhere for."""
+
+import base64
+import gzip
+
+import pytest
+from aiohttp import web
+
+from gateway.secrets.mask import Stream, WaryMask
+from tests.browser.sessions import NO_SPARE
+from tests.fetch.calls import fetch, ok
+from tests.leaks.test_archives import zipped
+from tests.secrets.test_packed import BYTES, KEY, LOG, STARS, noise, slides
+
+OTHER = "tk_Zr8Qw3Nm5Vb1Xc7Lk2Jh9Gf4"
+
+
+@pytest.fixture(scope="module")
+def keeper(make_module_gateway):
+    secrets = [
+        {"hosts": ["api.test"], "header": "X-Key", "env": "API_KEY"},
+        {"hosts": ["api.test"], "header": "X-Word", "env": "WORD"},
+        {"hosts": ["other.test"], "header": "X-Key", "env": "OTHER"},
+    ]
+    env = {"API_KEY": KEY, "WORD": "sunflower", "OTHER": OTHER}
+    made = make_module_gateway({"secrets": secrets} | NO_SPARE, env=env)
+    yield made
+    assert "Traceback" not in made.output
+
+
+@pytest.fixture
+def via(api, request):
+    """Serves a body on another host, and gives the address that redirects there, and its own."""
+
+    def serve(body, *more, host="files.test", **options):
+        there = api.page(f"/{request.function.__name__}", body, *more, host=host, **options)
+        return api.page("/artifact", "", 302, {"Location": f"{there}?sig=1"}), there
+
+    return serve
+
+
+def test_it_is_masked_after_a_redirect_and_only_there(keeper, api, via):
+    text, client = f"{LOG}{KEY} sunflower", keeper.client(follow_redirects=True)
+    headers = {"Content-Encoding": "gzip", "X-Meta": KEY}
+    url, there = via(gzip.compress(text.encode()), 200, headers, type="text/plain")
+    response = client.get(url)
+    assert (response.text, response.headers["X-Meta"]) == (f"{LOG}{STARS} sunflower", STARS)
+    assert KEY not in keeper.client("another").get(f"{there}?sig=1&more").text
+    assert client.get(api.page("/apart", text, type="text/plain", host="files.test")).text == text
+
+
+def test_an_archive_is_withheld_at_the_end_of_several(keeper, api, via):
+    _, there = via(zipped({"log": LOG + KEY}), type="application/zip")
+    middle = api.page("/middle", "", 307, {"Location": there}, host="cdn.test")
+    url = api.page("/first", "", 302, {"Location": middle})
+    assert keeper.client(follow_redirects=True).get(url).json()["reason"] == "secret_in_archive"
+    assert fetch(keeper, url).json()["reason"] == "secret_in_archive"
+
+
+def test_fetch_masks_what_its_reader_puts_together(keeper, via):
+    url, _ = via(slides(KEY[:9], KEY[9:]), type=BYTES)
+    text = ok(fetch(keeper, url))["text"]
+    assert STARS in text and KEY[9:] not in text
+
+
+def test_a_host_with_its_own_secret_is_masked_for_both(keeper, via):
+    url, _ = via(f"{KEY} {OTHER}", host="other.test", type="text/plain")
+    assert keeper.client(follow_redirects=True).get(url).text == f"{STARS} {'*' * len(OTHER)}"
+
+
+def test_a_download_comes_whole_and_can_be_resumed(keeper, api, tmp_path):
+    (file := tmp_path / "model.bin").write_bytes(data := zipped({"a": noise(2**20), "b": "sk_"}))
+    api.route("/model.bin", lambda _: web.FileResponse(file), host="files.test")
+    url = api.page("/model", "", 302, {"Location": api.url("/model.bin", host="files.test")})
+    client = keeper.client(follow_redirects=True)
+    whole, rest = client.get(url), client.get(url, headers={"Range": "bytes=1000-"})
+    assert (whole.content, whole.headers["Accept-Ranges"]) == (data, "bytes")
+    assert (rest.status_code, rest.content) == (206, data[1000:])
+
+
+def test_a_host_that_the_agent_runs_learns_nothing_from_what_is_delayed():
+    mask, start = WaryMask([KEY]), LOG.encode()
+    right, wrong = (Stream(mask).feed(start + end) for end in (KEY[:9].encode(), b"?" * 9))
+    assert right == wrong and 0 < len(right) <= len(start)
+
+
+def test_nor_a_short_password_from_a_list_of_guesses():
+    value = "Basic " + base64.b64encode(b"ann@example.com:sunflower").decode()
+    assert WaryMask([value]).text(f"{value} sunflower") == f"{'*' * len(value)} sunflower"
+
+
+@pytest.mark.parametrize("step", [1, 7, 300])
+def test_the_delay_still_covers_every_spelling(step):
+    stream, data = Stream(WaryMask([KEY])), f"{LOG}{KEY.encode().hex()}{LOG}".encode()
+    got = b"".join(stream.feed(data[at : at + step]) for at in range(0, len(data), step))
+    assert got + stream.end() == f"{LOG}{STARS * 2}{LOG}".encode()
