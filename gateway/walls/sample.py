@@ -3,6 +3,7 @@
 from gateway.model.outcome import Outcome, Verdict
 from gateway.net.codings import CodingError, Decoder, decode_html
 from gateway.walls.classifier import Classifier, is_html
+from gateway.walls.envelopes import block_in
 from gateway.walls.prescan import Prescan
 from gateway.walls.signatures import Head
 
@@ -48,6 +49,14 @@ class Sample:
         if self._may_stream and self._prescan.body[:1024].lstrip(_BLANK)[:1] not in b"<":
             self._room = -1
         self.wants_more = not (self.plainly_content or self._decoder.overflowed or self._room < 0)
+
+    def has_a_message(self) -> bool:
+        """Whether a client could use what has come: more than part of an object, or a block."""
+        start = self._prescan.body.lstrip(_BLANK)
+        if not start.startswith(b"{"):
+            return bool(start)
+        whole = start.count(b"{") <= start.count(b"}")
+        return whole and not block_in(decode_html(bytes(start), self._type))
 
     def quick_verdict(self) -> Verdict | None:
         """The verdict, if it takes less time than handing the page to a thread would."""

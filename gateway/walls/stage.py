@@ -24,8 +24,8 @@ from gateway.walls.signatures import Head
 
 _UNTYPED = 65536
 _MAY_BE_A_NOTICE = ("application/json", "text/plain")
-# With no stated length those may be streams, which must not wait. A notice comes with its head.
-_WITH_THE_HEAD = 0.01  # seconds
+# With no stated length those may be streams, whose messages must not wait. A notice ends at once.
+_TO_END = 0.01  # seconds
 
 
 class ClassifyStage(Stage):
@@ -60,7 +60,7 @@ class ClassifyStage(Stage):
         settings = self._policy.settings.walls
         may_stream = "content-length" not in head.headers and media_type(head) in _MAY_BE_A_NOTICE
         sample = Sample(classifier, head, LONGEST_NOTICE if may_stream else settings.hold_size)
-        await _hold(reply, sample, _WITH_THE_HEAD if may_stream else settings.hold_time)
+        await _hold(reply, sample, settings.hold_time, may_stream)
         if may_stream and not sample.whole:
             return self._counted(target, classifier.of_head(head))
         verdict = sample.quick_verdict() or await self._in_thread(sample.verdict)
@@ -144,14 +144,17 @@ def _is_within(length: str, most: int) -> bool:
     return length.isdecimal() and len(length) < 9 and int(length) <= most
 
 
-async def _hold(reply: Reply, sample: Sample, seconds: float) -> None:
+async def _hold(reply: Reply, sample: Sample, seconds: float, may_stream: bool) -> None:
     held = []
     try:
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(seconds) as limit:
                 while sample.wants_more:
                     held.append(await reply.read())
                     await sample.add(held[-1])
+                    if may_stream and sample.wants_more and sample.has_a_message():
+                        may_stream = False
+                        limit.reschedule(asyncio.get_running_loop().time() + _TO_END)
     except Refusal as cut_short:
         reply.break_off(cut_short)
     finally:

@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import threading
+import time
 import zlib
 from unittest.mock import patch
 
@@ -110,8 +111,9 @@ def test_policy_exempts_sites_adds_signatures_and_replaces_more(gateway, origin)
         ("text/event-stream", "data: 1\n\n", "1h"),
         ("application/json", "[1,", "1h"),
         ("text/plain", "Access denied. Your IP address has been blocked.", "1h"),
+        ("application/json", '{"type": "ADDED", "object": {}}\n', "1h"),
     ],
-    ids=["slow", "plainly content", "past the size", "events", "json", "a log's first line"],
+    ids=["slow", "plainly content", "past the size", "events", "json", "a log's line", "a watch"],
 )
 def test_the_start_arrives_before_the_site_sends_the_end(gateway, origin, kind, start, hold_time):
     gateway.write_policy({"walls": {"hold_time": hold_time, "hold_size": "64KiB"}})
@@ -208,6 +210,27 @@ def test_the_proxy_knows_a_short_block_that_is_no_html(
     response = gateway.client().get(raw_origin(lambda sock, _: sock.sendall(reply)).url())
     assert label(response) == labelled
     assert (response.text == body) == (labelled[1] == "ok")
+
+
+@pytest.mark.parametrize(
+    ("kind", "pieces"),
+    [
+        ("application/json", ['{"url": "https://geo.', 'captcha-delivery.com/c/"}', ""]),
+        ("text/plain", ["Access denied. Your IP address has been blocked."]),
+    ],
+)
+def test_and_one_that_comes_slowly_with_no_length(gateway, raw_origin, kind, pieces):
+    gateway.write_policy({"walls": {"hold_time": "1h"}})
+    chunks = [f"{len(each):x}\r\n{each}\r\n" if each else "" for each in pieces]
+    head = f"HTTP/1.1 200 OK\r\nContent-Type: {kind}\r\nTransfer-Encoding: chunked\r\n"
+
+    def slowly(sock, _):
+        for part in (f"{head}Connection: close\r\n\r\n", *chunks[:-1]):
+            sock.sendall(part.encode())
+            time.sleep(0.1)
+        sock.sendall(f"{chunks[-1]}0\r\n\r\n".encode())
+
+    assert label(gateway.client().get(raw_origin(slowly).url())) == (403, "wall")
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,6 @@ class Walls(Section):
     hold_size: Annotated[Size, _ENOUGH] = 2 * 1024 * 1024
     """The most of an HTML body, after decompression, that is held back to be judged."""
     hold_time: Timeout = 1
-    """The longest that an HTML body is held back."""
+    """The longest that a reply is held back to be judged."""
     signatures: Many[Signature] = ()
     """Your own signatures. They are tried in order, before the shipped ones."""
