@@ -23,6 +23,8 @@ from gateway.policy.policy import Policy
 from gateway.policy.source import PolicySource
 from gateway.util.tasks import uninterrupted
 
+_SHEET_WAIT = 2.0  # seconds; its page can do without it
+
 
 @dataclass(frozen=True)
 class AdmissionStage(Stage):
@@ -87,7 +89,9 @@ class AdmissionStage(Stage):
         if active > most:
             raise overloaded("requests", most)
         check_share("requests", most, active, caller.agent, self.open_calls.by_agent[caller.agent])
-        self._judge(call, policy, may_ask=True)
+        if call.decision.style_sheet:
+            _as_part_of_its_page(call)
+        self._judge(call, policy, may_ask=not call.decision.style_sheet)
         if caller.grants:  # raised, not given to `call.refuse`: `mode: report` never loosens one
             limits.check(call)
         if call.request.body:
@@ -142,6 +146,14 @@ def _match(call: Call, policy: Policy) -> None:
     decision = call.decision
     decision.rules = policy.rules(call.caller.agent, call.method, call.target)
     decision.kind, decision.navigation = claimed_kind(call, policy)
+
+
+def _as_part_of_its_page(call: Call) -> None:
+    """A style sheet is an asset that waits little, and its page was counted for both."""
+    decision = call.decision
+    decision.kind = Kind.ASSET if decision.kind is Kind.PAGE else decision.kind
+    decision.rules = replace(call.rules, max_wait=min(call.rules.max_wait, _SHEET_WAIT))
+    decision.counted = True
 
 
 def _judge_robots_txt(call: Call, policy: Policy, exceptions: Exceptions) -> None:

@@ -16,7 +16,7 @@ from gateway.cli.running import Endpoint
 from gateway.model.outcome import OperatorError
 from gateway.model.reading_text import page_as_text
 from gateway.model.target import as_url
-from gateway.util.invisible import hidden_note
+from gateway.util.invisible import hidden_note, unread_note
 
 app = Commands()
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
@@ -120,6 +120,8 @@ def _print_page(page: dict[str, Any]) -> None:
         say(f"truncated, of {page['total_chars']} characters. Next: --offset {page['next_offset']}")
     if page["hidden_chars"]:
         say(hidden_note(page["hidden_chars"]))
+    if page["unread_sheets"]:
+        say(unread_note(page["unread_sheets"]))
     if page["age"] is not None:
         say(f"a cached copy, {page['age']} s old. To ask the site: --fresh")
     if page["classified"] and not page["paid"]:

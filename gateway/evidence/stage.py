@@ -105,6 +105,8 @@ class EvidenceStage(Stage):
         return reply
 
     async def _why_no_asset(self, call: Call) -> str | None:
+        if call.decision.style_sheet:  # the gateway itself found it in the page
+            return None
         await self._pages.recall(call)
         if not self._pages.covers(call):
             return "it claims to be an asset, but no page that it was given could send it"
@@ -122,15 +124,16 @@ class EvidenceStage(Stage):
             self._references.keep(call, reply)
 
     async def _asset(self, call: Call, rest: Rest) -> Reply:
-        call.trace.note("kind", "a browser loads it for a page that it was given")
+        loader = "fetch" if call.decision.style_sheet else "a browser"
+        call.trace.note("kind", f"{loader} loads it for a page that it was given")
         with await rest(call) as reply:
             if call.decision.false_asset:
                 call.trace.note("kind", "it claims to be an asset, but the reply is a page")
-            elif await self._pages.can_use(call, reply):
+            elif not await self._pages.can_use(call, reply):
+                await self._as_page(call, "it claims to be an asset, but no page could use it")
+            elif not call.decision.style_sheet:  # which vouches for nothing that the agent sends
                 self._pages.note_asset(call, reply)
                 self._keep_references(call, reply)
-            else:
-                await self._as_page(call, "it claims to be an asset, but no page could use it")
         return reply
 
     async def _claimed(self, call: Call, rest: Rest, claims: list[Claim]) -> Reply:

@@ -10,6 +10,7 @@ from gateway.model.outcome import Outcome, Refusal
 from gateway.net.codings import CodingError, Decoder
 from gateway.policy.schema.fetch import Fetch
 
+REDIRECTS = {301, 302, 303, 307, 308}
 _MUST_CLOSE = (b"div", b"article", b"main", b"section", b"table")
 _SLICE = 256 * 1024
 _NO_RETRY = (

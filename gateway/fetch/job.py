@@ -6,8 +6,8 @@ inside its call, so the record says what the agent was told. A fetch pays at mos
 
 import asyncio
 import io
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
@@ -16,14 +16,15 @@ from aiohttp import CookieJar
 from multidict import CIMultiDict
 from yarl import URL
 
-from gateway.fetch.bodies import read_body, unusable
+from gateway.fetch.bodies import REDIRECTS, read_body, unusable
 from gateway.fetch.excerpt import focus_of
-from gateway.fetch.extract.document import Document, Focus
+from gateway.fetch.extract.document import Document, Focus, Sheets
 from gateway.fetch.extract.forwarding import refresh_address
 from gateway.fetch.extract.links import absolute, is_route
 from gateway.fetch.pages import FetchedPage, Hop
 from gateway.fetch.reading import DocumentReader, raw_document, version_of
 from gateway.fetch.shapes import FetchRequest
+from gateway.fetch.sheets import SheetLoader
 from gateway.model.call import Call, Door, Stored
 from gateway.model.caller import Caller
 from gateway.model.message import TIME_LEFT, Reply, Request
@@ -36,7 +37,6 @@ from gateway.payments.paid_replies import PageAddress, PaidReplies
 from gateway.pipeline.runner import Pipeline
 from gateway.policy.schema.fetch import Fetch
 
-_REDIRECTS = {301, 302, 303, 307, 308}
 _ACCEPT_HTML = "text/html, application/xhtml+xml;q=0.9, */*;q=0.5"
 _ACCEPT_MARKDOWN = "text/markdown, text/html;q=0.9, application/xhtml+xml;q=0.8, */*;q=0.5"
 _UNSTATED_WAIT = 60
@@ -73,6 +73,7 @@ class FetchJob:
         self.fragment = self.asked.url.strip().partition("#")[2]  # only a browser is told it
         self.hops: list[Hop] = []
         self.last: Call | None = None
+        self.sheets: Sheets | None = None  # of the page in hand, once they are known
         self._jar = CookieJar(unsafe=True, quote_cookie=False)  # lives for these hops only
         self.bought: str | None = None  # the address that was paid for
         self._kept_until: float | None = None
@@ -138,6 +139,7 @@ class FetchJob:
         step: FetchedPage | Target = target
         while isinstance(step, Target):
             self.memory.release()
+            self.sheets = None
             call = self.new_call(step)
             at = PageAddress(self.caller.principal, step.url, via=self.bought)
             async with AsyncExitStack() as stack:
@@ -181,7 +183,7 @@ class FetchJob:
             self._deadline = asyncio.get_running_loop().time() + self.limits.timeout
 
     async def _download(self, call: Call, reply: Reply, at: PageAddress) -> StoredResponse:
-        location = reply.headers.get("Location") if reply.status in _REDIRECTS else None
+        location = reply.headers.get("Location") if reply.status in REDIRECTS else None
         if not reply.paid and not 200 <= reply.status < 300:
             if reply.verdict.outcome is not Outcome.OK:
                 raise self.refusal(reply, reply.verdict)
@@ -248,9 +250,16 @@ class FetchJob:
         try:
             async with self.in_time():
                 hold = partial(self.hold, ratio=_TEXT_RATIO)
+                styled = self.limits.style_sheets and self.asked.format != "html"
+                sheets = self.sheets if styled else self.sheets or {}
                 document, verdict = await self.reader.read(
-                    call, reply, copy, self.view, hold, self.focus
+                    call, reply, copy, self.view, hold, self.focus, sheets
                 )
+                if wanted := document.wanted_sheets:
+                    extract = partial(self.reader.extract, call, copy, self.view, hold, self.focus)
+                    withheld = verdict.outcome is not Outcome.OK and not self._teases(verdict)
+                    wanted = [] if withheld and not copy.kept_until else wanted
+                    document = await self._styled(call, wanted, extract)
         except Refusal as refusal:
             if copy.kept_until:
                 return await raw_document(copy, refusal.reason), verdict
@@ -263,11 +272,36 @@ class FetchJob:
             document = await raw_document(copy, "empty")
         return document, verdict
 
+    async def _styled(
+        self, call: Call, wanted: list[str], extract: Callable[[Sheets], Awaitable[Document]]
+    ) -> Document:
+        """The text as the page's style sheets leave it. They are never why it cannot be read."""
+        loader = SheetLoader(
+            replace(call, caller=self.caller),
+            self.pipeline,
+            self.limits,
+            self.reader.failed_sheets,
+            self.memory,
+            fresh=self.asked.fresh,
+            seconds=self.remaining / 2,
+        )
+        self.sheets = await loader.load(wanted)
+        if self.sheets:
+            with suppress(Refusal, TimeoutError):
+                async with asyncio.timeout(self.remaining / 2):
+                    return await extract(self.sheets)
+            self.hold(-loader.size)
+            self.sheets = {}
+        return await extract({})
+
+    def _teases(self, verdict: Verdict) -> bool:
+        return verdict.outcome is Outcome.PAYWALL and self.asked.partial
+
     async def page(
         self, reply: Reply, copy: StoredResponse, document: Document, verdict: Verdict
     ) -> FetchedPage:
         content = verdict.outcome is Outcome.OK
-        teaser = verdict.outcome is Outcome.PAYWALL and self.asked.partial and not copy.kept_until
+        teaser = self._teases(verdict) and not copy.kept_until
         if not content and not ((copy.kept_until or teaser) and document.text.strip()):
             if verdict.outcome is Outcome.ERROR and verdict.reason == "empty":
                 raise unusable("empty", "The page has no text.", copy.status)
@@ -277,6 +311,7 @@ class FetchJob:
         page = FetchedPage(
             list(self.hops), copy, self.view, document, await version_of(document.text)
         )
+        page.sheets = self.sheets
         page.classified = None if content else verdict.outcome.value
         return page
 

@@ -20,7 +20,7 @@ async def read_masked(
 ) -> Document:
     """What `read` makes of `body`, without the values of `mask`."""
     document = await read(job, body)
-    if not mask:
+    if not mask or document.wanted_sheets:
         return document
     shown = await _masked(document, mask)
     if "find" not in job.focus:

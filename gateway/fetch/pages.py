@@ -4,7 +4,7 @@ import sys
 from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 
-from gateway.fetch.extract.document import Document, Format
+from gateway.fetch.extract.document import Document, Format, Sheets
 from gateway.fetch.extract.links import is_route
 from gateway.model.caller import Caller
 from gateway.model.stored_response import StoredResponse
@@ -38,6 +38,7 @@ class FetchedPage:
     classified: str | None = None
     born: float = field(default_factory=steady)  # when the site sent or confirmed it
     fragment: str = ""  # that a browser drew it for
+    sheets: Sheets | None = None  # as they were when its text was first made
 
     def shows(self, fragment: str) -> bool:
         """Whether it is also the page for this fragment of its address."""
@@ -60,7 +61,8 @@ class FetchedPage:
         rest = sys.getsizeof(
             repr((document.meta, document.image, document.passages, document.outline))
         )
-        return len(self.copy.body) + sys.getsizeof(document.text) + links + hops + rest
+        sheets = sum(200 + len(at) + len(each.body) for at, each in (self.sheets or {}).items())
+        return len(self.copy.body) + sys.getsizeof(document.text) + links + hops + sheets + rest
 
 
 @dataclass(slots=True, eq=False)

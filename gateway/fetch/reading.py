@@ -15,12 +15,14 @@ from gateway.fetch.extract.document import (
     Focus,
     Job,
     Media,
+    Sheets,
     Unreadable,
     media_of,
 )
 from gateway.fetch.extract.pool import ExtractorPool, Hold
 from gateway.fetch.masking import read_masked
 from gateway.fetch.pages import View
+from gateway.fetch.sheets import FailedSheets
 from gateway.model.call import Call
 from gateway.model.message import Reply
 from gateway.model.outcome import Verdict
@@ -37,6 +39,7 @@ class DocumentReader:
     def __init__(self, policy: PolicySource, classify: ClassifyStage, vault: Vault) -> None:
         self._policy, self._classify, self._vault = policy, classify, vault
         self.pool = ExtractorPool()
+        self.failed_sheets = FailedSheets()
 
     async def extract(
         self,
@@ -45,6 +48,7 @@ class DocumentReader:
         view: View,
         hold: Hold,
         focus: Focus,
+        sheets: Sheets | None,
     ) -> Document:
         limits = self._policy.settings.fetch
         media = media_of(copy.content_type, copy.body[:SNIFF])
@@ -52,7 +56,7 @@ class DocumentReader:
             media = media or Media.TEXT
         elif media is None or (media is Media.PICTURE and copy.kept_until):  # a buyer gets the file
             raise unusable("unsupported_type", "The reply is not text.", copy.status)
-        job = Job(media, copy.content_type, call.target.url, *view, limits.max_links, focus)
+        job = Job(media, copy.content_type, call.target.url, *view, limits.max_links, focus, sheets)
         read = partial(self.pool.read, call.caller.agent, limits=limits, hold=hold)
         try:
             return await read_masked(read, job, copy.body, self._vault.mask_for(call))
@@ -67,10 +71,11 @@ class DocumentReader:
         view: View,
         hold: Hold,
         focus: Focus,
+        sheets: Sheets | None,
     ) -> tuple[Document, Verdict]:
         """The text, and the verdict on all of it. A page is judged while a worker reads it."""
         judge = partial(self._classify.judge, call.rules, call.target, reply)
-        extract = partial(self.extract, call, copy, view, hold, focus)
+        extract = partial(self.extract, call, copy, view, hold, focus, sheets)
         if media_of(copy.content_type, copy.body[:SNIFF]) is Media.HTML:
             extracting = asyncio.create_task(extract())
             try:

@@ -110,6 +110,7 @@ async def _show(job: FetchJob, renderer: Renderer, target: Target) -> FetchedPag
             kind, body = "text/html; charset=utf-8", rendered.html.encode(errors="replace")
         job.hold(len(body))
         copy = StoredResponse(reply.status, kind, body, signals=rendered.signals)
+        job.sheets = {}  # the browser has applied them
         document, verdict = await job.read(call, reply, copy)
         if verdict.reason == MENUS_ONLY and not document.empty:  # so that is all there is to it
             verdict = OK

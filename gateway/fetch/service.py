@@ -28,7 +28,7 @@ from gateway.payments.paid_replies import PaidReplies
 from gateway.pipeline.runner import Pipeline
 from gateway.policy.source import PolicySource
 from gateway.util.clock import steady
-from gateway.util.invisible import hidden_note
+from gateway.util.invisible import hidden_note, unread_note
 from gateway.util.metrics import Metrics
 from gateway.util.tasks import Tasks, join
 
@@ -189,6 +189,7 @@ class FetchService:
             async with job.serving(call, hop, page.copy.head(), "from a kept copy") as reply:
                 if hop is page.hops[-1] and (page.view != job.view or job.focus):
                     job.hold(page.size)  # it may cease to be kept while it waits for a worker
+                    job.sheets = page.sheets
                     other = await job.page(
                         reply, page.copy, *await job.read(call, reply, page.copy)
                     )
@@ -198,6 +199,7 @@ class FetchService:
                         document=other.document,
                         version=other.version,
                         classified=other.classified,
+                        sheets=other.sheets,
                     )
         return replace(page, cached=True)
 
@@ -232,6 +234,8 @@ def _slice(job: FetchJob, page: FetchedPage) -> Fetched:
         notes.append("No copy was kept, so the page was fetched anew and may have changed.")
     if document.hidden_chars:
         notes.append(hidden_note(document.hidden_chars))
+    if document.unread_sheets:
+        notes.append(unread_note(document.unread_sheets))
     if copy.partial:
         notes.append(f"Only the start of the page came (`{copy.partial}`). The rest is missing.")
     if page.classified and not copy.kept_until:
@@ -260,6 +264,7 @@ def _slice(job: FetchJob, page: FetchedPage) -> Fetched:
         next_offset=part.next_offset,
         total_chars=len(document.text),
         hidden_chars=document.hidden_chars,
+        unread_sheets=document.unread_sheets,
         version=page.version,
         text=part.text,
         passages=part.passages,

@@ -152,6 +152,8 @@ class Fetched(Strict):
     total_chars: int
     hidden_chars: int
     """How many characters were left out because no visitor would see them."""
+    unread_sheets: int
+    """How many of the page's style sheets were not read. What they hide is in the text."""
     version: str
     """A digest of the whole text."""
     text: str

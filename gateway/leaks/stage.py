@@ -140,7 +140,7 @@ class LeaksStage(Stage):
         call.trace.note("leak", named(keys))
         for key in keys:
             self._found.labels(key.format.name).inc()
-        if action != "ask" or call.rules.report_only:
+        if action != "ask" or call.rules.report_only or call.decision.style_sheet:
             call.refuse(self._refusal(call, keys), enforce=action in ("ask", "deny"))
         elif not await self._approvals.permits(call, keys, body):
             if read_on:
@@ -153,7 +153,7 @@ class LeaksStage(Stage):
             detail = f"The request holds {named(keys)}."
         elif all(key.format.is_issuer(call.target) for key in keys):
             detail = f"The request holds {named(keys)} in a file, which its host may publish."
-        if self._policy.settings.leaks.action == "deny":
+        if self._policy.settings.leaks.action == "deny" or call.decision.style_sheet:
             rule = self._policy.current.where("leaks", "action")
             return Refusal(Outcome.DENIED, "leak", detail, _MEND, rule=rule)
         return Refusal(Outcome.APPROVAL, "leak_approval", detail, _MEND)

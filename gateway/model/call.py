@@ -86,6 +86,8 @@ class Decision:
 
     # doors
     from_browser: bool = False  # more than its headers show that
+    # fetch
+    style_sheet: bool = False  # the gateway reads it for a page, and the agent is not given it
     # auth
     loopback: Loopback | None = None
     rules: Rules = _UNJUDGED

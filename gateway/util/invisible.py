@@ -26,3 +26,10 @@ def without_invisible(text: str) -> str:
 
 def hidden_note(count: int) -> str:
     return f"{count:,} characters that the page hides from people were left out."
+
+
+def unread_note(count: int) -> str:
+    return (
+        f"{count:,} of the page's style sheets went unread, so the text may include words that "
+        "people see struck out or not at all."
+    )

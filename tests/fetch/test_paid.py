@@ -177,3 +177,9 @@ def test_a_page_cut_short_is_kept_until_the_whole_is_bought(buyer, origin):
     for fields in ({}, {"partial": True}):
         page = ok(fetch(buyer, url, **fields))
         assert (page["text"], page["partial"]) == ("Start and middle and end", None)
+
+
+def test_a_style_sheet_is_never_bought(buyer, origin):
+    sheet = sell(origin, "/site.css", "p{display:none}", Content_Type="text/css")
+    page = ok(fetch(buyer, origin.page("/", f"<link rel=stylesheet href={sheet}>{ARTICLE}")))
+    assert page["unread_sheets"] == 1 and origin.requests("/site.css") and not charges(origin)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 Format = Literal["markdown", "text", "html"]
 Given = Literal["markdown", "text", "html", "json", "base64"]
@@ -66,6 +66,17 @@ class Section(TypedDict):
     whole_page: bool
 
 
+class Sheet(NamedTuple):
+    """A style sheet that a page links."""
+
+    content_type: str
+    imports: list[str]  # their addresses, in order
+    body: bytes
+
+
+Sheets = dict[str, Sheet]  # by the address that names each
+
+
 @dataclass(frozen=True, slots=True)
 class Job:
     """What a worker is asked to make of one body."""
@@ -77,6 +88,7 @@ class Job:
     whole_page: bool = False
     max_links: int = 1000
     focus: Focus = field(default_factory=Focus)
+    sheets: Sheets | None = field(default_factory=dict)  # None to be told first which it needs
 
 
 @dataclass(slots=True)
@@ -95,6 +107,8 @@ class Document:
     leaves: bool = False  # its scripts forward its visitors, and only running them tells where
     brief: bool = False  # it says so little that it may only be there to forward
     hidden_chars: int = 0  # left out because no visitor would see them
+    wanted_sheets: list[str] = field(default_factory=list)  # if any, it has not been read yet
+    unread_sheets: int = 0
     unread: str | None = None  # why a paid reply is given as it came
     meta: dict[str, Any] = field(default_factory=dict)
     image: dict[str, Any] | None = None

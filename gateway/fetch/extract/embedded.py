@@ -46,7 +46,7 @@ def attach_roots(body: LexborNode, depth: int = 0) -> bool:
 def _parsed(html: str, depth: int) -> LexborNode:
     inside = parse(f"<body><doorstep-root>{html}")[0].css_first("doorstep-root")
     assert inside
-    for sheet in inside.css("style"):
+    for sheet in inside.css("style, link"):
         sheet.attrs[SCOPED] = ""
         inside.insert_child(sheet)  # a copy
         sheet.decompose()

@@ -18,7 +18,7 @@ def answer(job: Job, body: bytes) -> Document:
 
         return Document(json.dumps(discover(job, query, body)), "json")
     document = extract(job, body)
-    if not focus or document.empty:
+    if not focus or document.empty or document.wanted_sheets:
         return document
     headings, start = sections.headings(document), focus["offset"]
     if fragment := focus.get("fragment"):

@@ -10,7 +10,8 @@ from itertools import islice
 from selectolax.lexbor import LexborNode
 
 from gateway.fetch.extract.hiding import clips, pixels, translation
-from gateway.fetch.extract.styles import SCREEN, Style, Styles
+from gateway.fetch.extract.media import SCREEN
+from gateway.fetch.extract.styles import Style, Styles
 
 _WIDEST = 2000  # pixels of a screen
 _NEAR = 200  # pixels; a shorter move only arranges things

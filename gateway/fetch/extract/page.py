@@ -21,6 +21,7 @@ from gateway.fetch.extract.omissions import forget_places, write_names
 from gateway.fetch.extract.parsing import parse
 from gateway.fetch.extract.regions import is_brief, main_region, place_streamed
 from gateway.fetch.extract.shape import Shape
+from gateway.fetch.extract.sheets import PageSheets, sheet_addresses
 from gateway.fetch.extract.styles import Styles
 from gateway.fetch.extract.tables import build_tables
 from gateway.fetch.extract.unseen import drop_unseen
@@ -40,21 +41,27 @@ _VISIBLE = re.compile(r"[^\s\x00-\x1f\xad\u200b-\u200f\u2060\ufeff]")
 _SKIP = re.compile(r"(?:skip|jump) to .{1,25}$", re.IGNORECASE)
 _Link = tuple[str, str]  # an address and its label
 _PERMALINKS = {"", "¶", "#", "§", "🔗", "\u200b", "\uf0c1"}
+# The latest page that asked for its style sheets. Its next job mostly comes to the same worker.
+_paused: dict[str, tuple[LexborHTMLParser, Shape]] = {}
 
 
 def read_page(job: Job, html: str) -> Document:
-    tree, shape = parse(html)
-    document = Document("", job.format, title=_title(tree), html=html)
-    document.scripted = tree.css_first("script") is not None
+    tree, shape = _paused.get(html) or parse(html)
+    _paused.clear()
     base_tag = tree.css_first("base[href]")
     base = (base_tag and absolute(job.url, base_tag.attrs.get("href") or "")) or job.url
+    if job.sheets is None and (wanted := sheet_addresses(tree, base)):
+        _paused[html] = tree, shape
+        return Document("", job.format, wanted_sheets=wanted)
+    document = Document("", job.format, title=_title(tree), html=html)
+    document.scripted = tree.css_first("script") is not None
     document.meta = read_meta(tree, base)
     refresh, scripts = _refresh(tree), [_code(node) for node in tree.css(_SCRIPTS)]
     if tree.body is None:  # a frameset
         tree, shape = parse(name_frames(tree, base))
     body = tree.body
     assert body
-    document.hidden_chars = _as_seen(tree, shape, body, document.scripted)
+    _as_seen(tree, shape, body, PageSheets(base, job.sheets or {}), document)
     wordless = _is_wordless(body)
     document.brief = is_brief(body, STUB)
     if document.brief and (onward := refresh or script_address(scripts)) is not None:
@@ -87,22 +94,24 @@ def read_page(job: Job, html: str) -> Document:
     return document
 
 
-def _as_seen(tree: LexborHTMLParser, shape: Shape, body: LexborNode, scripted: bool) -> int:
-    """Make the tree say what a visitor sees. Returns how many hidden characters went."""
+def _as_seen(
+    tree: LexborHTMLParser, shape: Shape, body: LexborNode, sheets: PageSheets, document: Document
+) -> None:
+    """Make the tree say what a visitor sees, and tell `document` what that left out."""
     if attach_roots(body) | place_streamed(body):
         shape = Shape(tree)
     write_formulas(body)
-    styles = Styles(tree, shape)
+    styles = Styles(tree, shape, sheets)
+    document.unread_sheets = 0 if document.format == "html" else len(sheets.unread)
     drop(body.css(f"{_NEVER_TEXT}, {_NOT_DRAWN}"))
     for node in body.css("iframe"):
         drop(list(node.iter(include_text=True)))
-    hidden = drop_unseen(body, styles, scripted=scripted)
+    document.hidden_chars = drop_unseen(body, styles, scripted=document.scripted)
     mark_type(body, styles)
     build_tables(body)
     name_icons(body, styles)
     write_values(body)
     drop(body.css("svg, canvas"))
-    return hidden
 
 
 def _claims(tree: LexborHTMLParser, document: Document) -> Claims:

@@ -9,7 +9,7 @@ import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from weakref import WeakValueDictionary
 
 from gateway.fetch.extract import cutoff
@@ -30,6 +30,7 @@ class _Worker:
     process: Process
     memory: int
     used: float = 0.0
+    swollen: bool = False
 
     async def end(self) -> None:
         with suppress(ProcessLookupError):
@@ -58,7 +59,11 @@ class ExtractorPool:
             reusable = False
             try:
                 answer = await _ask(worker.process, job, body, limits, hold)
-                reusable = len(body) < _LARGE and len(self._idle) < self._size
+                # One that asks for style sheets keeps the page's tree for its next job.
+                asks = isinstance(answer, Document) and bool(answer.wanted_sheets)
+                spent = worker.swollen or (len(body) >= _LARGE and not asks)
+                worker.swollen = len(body) >= _LARGE
+                reusable = not spent and len(self._idle) < self._size
             finally:
                 if reusable:
                     worker.used = time.monotonic()
@@ -98,12 +103,19 @@ async def _ask(
     process: Process, job: Job, body: bytes, limits: Fetch, hold: Hold
 ) -> Document | Unreadable:
     assert process.stdin and process.stdout
-    asked = {"job": asdict(job), "seconds": limits.worker_time, "length": len(body)}
+    sheets = job.sheets or {}
+    asked = {
+        "job": asdict(replace(job, sheets=job.sheets and {})),
+        "seconds": limits.worker_time,
+        "sheets": [(at, s.content_type, s.imports, len(s.body)) for at, s in sheets.items()],
+        "length": len(body),
+    }
     try:
         process.stdin.write(json.dumps(asked).encode() + b"\n")
-        for start in range(0, len(body), _PIECE):
-            await process.stdin.drain()
-            process.stdin.write(body[start : start + _PIECE])
+        for data in (*(sheet.body for sheet in sheets.values()), body):
+            for start in range(0, len(data), _PIECE):
+                await process.stdin.drain()
+                process.stdin.write(data[start : start + _PIECE])
         head = json.loads(line := await process.stdout.readuntil())
         hold(len(line) + head["length"] + head.get("decoded", 0))
         text = (await process.stdout.readexactly(head["length"])).decode()

@@ -1,6 +1,6 @@
 """A process that extracts text, one job at a time, from standard input to standard output.
 
-A message is a line of JSON, then the bytes whose length it gives. The kernel enforces the
+A message is a line of JSON, then the bytes whose lengths it gives. The kernel enforces the
 limits, so they hold inside a parser's native code too.
 """
 
@@ -17,7 +17,7 @@ from dataclasses import fields
 from typing import Any
 
 from gateway.fetch.extract import cutoff
-from gateway.fetch.extract.document import Job, Media, Unreadable
+from gateway.fetch.extract.document import Job, Media, Sheet, Unreadable
 
 _PR_SET_PDEATHSIG = 1
 
@@ -46,6 +46,9 @@ def main(memory: int) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
     while line := sys.stdin.buffer.readline():
         asked = json.loads(line)
+        for address, content_type, imports, length in asked["sheets"]:
+            body = sys.stdin.buffer.read(length)
+            asked["job"]["sheets"][address] = Sheet(content_type, imports, body)
         job = Job(**{**asked["job"], "media": Media(asked["job"]["media"])})
         signal.setitimer(signal.ITIMER_PROF, asked["seconds"])  # unhandled, so it kills
         text = b""

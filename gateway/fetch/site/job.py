@@ -29,4 +29,4 @@ class DiscoveryJob(FetchJob):
             return Document("", "text"), reply.verdict
         self.query["links"] = ", ".join(reply.headers.getall("Link", ()))[:8192]
         async with self.in_time():
-            return await self.reader.extract(call, copy, self.view, self.hold, self.focus), OK
+            return await self.reader.extract(call, copy, self.view, self.hold, self.focus, {}), OK

@@ -22,6 +22,8 @@ class Fetch(Section):
     """The longest slice, in characters, whatever the request asks for."""
     max_links: NonNegativeInt = 1000
     """The most links listed beside a page's text."""
+    style_sheets: bool = True
+    """Whether a page's linked style sheets are read."""
     memory: PositiveSize = 256 * _MIB
     """For the bodies, text and replies of all fetches in progress. One agent gets about half."""
     keep: Timeout = 15 * 60

@@ -1,0 +1,63 @@
+"""Which media queries hold on a desktop's screen, and which sheets a sheet imports for it.
+
+No parser is needed here, so the gateway's own process can use it.
+"""
+
+import re
+
+from gateway.fetch.extract.links import absolute
+
+SCREEN, _HEIGHT = 1280, 800  # pixels
+_SIZE = re.compile(
+    r"\(\s*(?:(min|max)-(?:device-)?(width|height)\s*:|(width|height)\s*([<>])=?)"
+    r"\s*(\d{1,9}(?:\.\d+)?)(px|r?em|)\s*\)"
+)
+_USUAL = re.compile(
+    r"\(\s*(?:orientation\s*:\s*landscape|(?:any-)?hover\s*:\s*hover|(?:any-)?pointer\s*:\s*fine"
+    r"|prefers-[a-z-]+\s*:\s*(?:no-preference|light))\s*\)"
+)
+_HOLDING = frozenset(("all", "screen", "only", "and"))
+_FAILING = frozenset(("no", "print"))
+START = 64 * 1024  # characters of a sheet, in which its imports lie: they come before any rule
+_IMPORT = re.compile(
+    r"(?:[\s\ufeff]++|/\*(?:[^*]++|\*(?!/))*+\*/|<!--|-->|@(?:charset|layer)[^;{]*+;)*+"
+    r"""@import\s*+(?:url\(\s*+)?(?:"([^"\n]*+)"|'([^'\n]*+)'|([^\s"')]++))\s*+\)?([^;{]*+)(?:;|$)""",
+    re.IGNORECASE,
+)
+_FONTS = re.compile(r"https?://(?:fonts\.(?:googleapis\.com|bunny\.net)|(?:use|p)\.typekit\.net)/")
+_LONGEST = 8192  # characters of an address
+_CONDITIONS = re.compile(r"\b(?:layer|supports)\b(?:\([^()]*\))?")
+
+
+def on_screen(media: str) -> bool:
+    queries = _USUAL.sub(" all ", _SIZE.sub(_fits, media.lower())).split(",")
+    return any(_holds(set(query.split())) for query in queries)
+
+
+def _fits(test: re.Match[str]) -> str:
+    bound = float(test[5]) * (16 if test[6].endswith("em") else 1)
+    ours = SCREEN if "width" in (test[2], test[3]) else _HEIGHT
+    least = test[1] == "min" or test[4] == ">"
+    return " all " if (bound <= ours if least else bound >= ours) else " no "
+
+
+def _holds(words: set[str]) -> bool:
+    if "not" in words:
+        return bool(words & _FAILING) and words <= _HOLDING | _FAILING | {"not"}
+    return words <= _HOLDING
+
+
+def imports(css: str, base: str) -> list[str]:
+    """The addresses, in order."""
+    found, at = [], 0
+    while rule := _IMPORT.match(css, at, START):
+        reference, at = rule[1] or rule[2] or rule[3], rule.end()
+        if reference and on_screen(_CONDITIONS.sub("", rule[4])):
+            found += sheet_at(base, reference)
+    return found
+
+
+def sheet_at(base: str, reference: str) -> list[str]:
+    """Its address, unless that is a service's which holds nothing but fonts. A bad one is empty."""
+    address = (absolute(base, reference) or "").partition("#")[0]
+    return [] if _FONTS.match(address) else [address if len(address) <= _LONGEST else ""]

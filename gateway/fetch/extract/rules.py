@@ -1,0 +1,116 @@
+"""A style sheet as rules, with only the declarations that bear on what a person reads.
+
+A full parser takes a second for the megabyte of CSS that many pages carry, so rules are cut out
+with regular expressions.
+"""
+
+import re
+from collections.abc import Iterator
+
+from gateway.fetch.extract.media import on_screen
+
+Declared = dict[str, tuple[bool, str]]  # whether each is important, and its value
+# One selector, the same without its arguments, the classes and ids in that, and its declarations.
+Rule = tuple[str, str, list[str], str]
+
+_PROPERTY = re.compile(
+    r";\s*+(display|(?:content-)?visibility|opacity|filter|color|font(?:-size)?|position"
+    r"|background(?:-color|-image)?|(?:-webkit-)?(?:background-clip|text-fill-color|text-stroke)"
+    r"|left|right|top|bottom|inset|margin(?:-left|-top|-right)?|(?:max-)?(?:width|height)|z-index"
+    r"|overflow(?:-[xy])?|clip(?:-path)?|transform|scale|translate|animation(?:-name)?|transition"
+    r"|text-(?:indent|shadow|decoration(?:-line)?)|vertical-align|float|zoom|sign"
+    r"|padding(?:-top|-bottom|-left|-right)?|inset-inline-start"
+    r"|min-height|color-scheme|--[\w-]+)\s*:([^;]*)"
+)
+_SAME = {
+    "background-color": "background",
+    "text-decoration-line": "text-decoration",
+    "inset-inline-start": "left",
+    "animation-name": "animation",
+    "-webkit-background-clip": "background-clip",
+}
+_COMMENT = re.compile(r"/\*[^*]*(?:\*(?!/)[^*]*)*(?:\*/)?")
+_ADDRESS = re.compile(r"""url\((?:"[^"]*"?|'[^']*'?)?[^)]*""")
+_CONTENT = re.compile(r"""content:\s*(?:"[^"\n]*"?|'[^'\n]*'?)""")
+_SIGN = re.compile(r"""content:\s*["'] ?([-−+.,%$£€¥₹]|\\0*(?:a3|20ac|2212|24)) ?["']""", re.I)
+_ESCAPE = re.compile(r"\\([0-9a-fA-F]{1,6}) ?")
+_COMMA = re.compile(r"(?:[^,\\(\[]+|\\.|\([^()]*\)|\[[^\[\]]*\]|[^,])+")
+_NESTED = re.compile(r"\((?<!\\.)[^()]*\)|\[(?<!\\.)[^\[\]]*\]")
+_NAME = re.compile(r"[.#](?:[\w-]+|\\.)+")
+_INTRICATE = re.compile(r"[(\[\\]")
+
+
+def rules_of(css: str) -> Iterator[Rule]:
+    """Those that hold on a desktop's screen."""
+    for selectors, block in _blocks(css):
+        if not _INTRICATE.search(selectors):
+            for selector in selectors.split(","):
+                yield selector, selector, _NAME.findall(selector), block
+            continue
+        for selector in _COMMA.findall(selectors):
+            bare = _without_arguments(selector)
+            yield selector, bare, [name.replace("\\", "") for name in _NAME.findall(bare)], block
+
+
+def declared_in(block: str) -> Declared:
+    declared: Declared = {}
+    for name, given in _PROPERTY.findall(";" + _ESCAPE.sub(_unescaped, block).lower()):
+        value, important, _ = given.partition("!")
+        if important or not declared.get(name := _SAME.get(name, name), (False,))[0]:
+            declared[_SAME.get(name, name)] = (bool(important), value.strip()[:200])
+    return declared
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    """An escaped space, as in `none\\9`, is there to spoil the value for all but old browsers."""
+    return chr(code) if 32 < (code := int(escape[1], 16)) < 0x2300 else escape[0]
+
+
+def _without_arguments(selector: str) -> str:
+    """What stands in brackets need not be on the page, or around what the selector matches."""
+    for _ in range(8):
+        selector, count = _NESTED.subn("", selector)
+        if not count:
+            return selector
+    return ""
+
+
+def plain(css: str) -> str:
+    """Without the parts in which a brace or a semicolon means nothing."""
+    css = _COMMENT.sub("", _ADDRESS.sub("url(", _CONTENT.sub(_sign, css)))
+    return css.replace("<!--", "").replace("-->", "")
+
+
+def _sign(content: re.Match[str]) -> str:
+    """Of the text that CSS draws, only what changes a number is kept."""
+    sign = _SIGN.fullmatch(content[0])
+    return f"sign:{sign[1]}" if sign else ""
+
+
+def _blocks(css: str) -> Iterator[tuple[str, str]]:
+    """Each rule that holds on a desktop's screen: its selectors and its declarations."""
+    around: list[str | None] = []  # a rule's selectors, "" for a group that holds, or None
+    for piece in plain(css).split("}"):
+        *openings, last = piece.split("{")
+        for text in openings:
+            inside = around[-1] if around else ""
+            declarations, _, head = text.rpartition(";")
+            if inside and declarations:
+                yield inside, declarations
+            around.append(_opened(head.strip(), inside))
+        if around and (selectors := around.pop()):
+            yield selectors, last
+
+
+def _opened(head: str, inside: str | None) -> str | None:
+    """What holds in the block after `head`, given what holds around it."""
+    if inside is None or len(head) + len(inside) > 20_000:
+        return None
+    if head.startswith("@"):
+        kind, query = head[:6].lower(), head[6:]
+        holds = on_screen(query) if kind == "@media" else kind in ("@layer", "@suppo")
+        return inside if holds and not head.startswith("@supports not") else None
+    if inside:
+        parent = f":is({inside})" if "," in inside else inside
+        return head.replace("&", parent, 4) if "&" in head else f"{parent} {head}"
+    return head or None

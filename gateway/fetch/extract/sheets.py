@@ -1,0 +1,95 @@
+"""A page's style sheets in the order of the cascade: its own, linked and imported."""
+
+import hashlib
+import math
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+from tinycss2.bytes import decode_stylesheet_bytes
+
+from gateway.fetch.extract.document import Sheet, Sheets
+from gateway.fetch.extract.media import imports, on_screen, sheet_at
+from gateway.fetch.extract.rules import Rule, declared_in, rules_of
+from gateway.util.ttl_cache import TTLCache
+
+_OWNERS = "style, link[href]"
+_CHARSET = re.compile(r"""charset=["']?([\w-]+)""", re.IGNORECASE)
+_MOST_NAMED = 1000  # addresses, which is far more than are loaded
+_MOST_RULES = 100_000  # that a worker remembers, at about 400 bytes each
+_digests: TTLCache[tuple[bytes, str], list[Rule]] = TTLCache(_MOST_RULES)
+
+
+def sheet_addresses(tree: LexborHTMLParser, base: str) -> list[str]:
+    """Of the sheets that the page itself links or imports."""
+    named = (address for _, _, addresses in _owners(tree, base) for address in addresses)
+    return list(dict.fromkeys(named))[:_MOST_NAMED]
+
+
+class PageSheets:
+    """Puts the sheets that were loaded in their places, and notes those that were not."""
+
+    def __init__(self, base: str, loaded: Sheets) -> None:
+        self._base, self._loaded = base, loaded
+        self.linked = False  # whether the page names any
+        self.unread: set[str] = set()
+
+    def in_order(self, tree: LexborHTMLParser) -> list[tuple[Iterable[Rule], LexborNode]]:
+        """Each sheet's rules, with the element that brings it in."""
+        # A sheet that is named twice counts in its last place, so this works from the end.
+        found: list[tuple[Iterable[Rule], LexborNode]] = []
+        placed: set[str] = set()
+        for owner, css, addresses in reversed(list(_owners(tree, self._base))):
+            found.append((rules_of(css), owner))
+            while addresses:
+                if (address := addresses.pop()) in placed:
+                    continue
+                placed.add(address)
+                if sheet := self._loaded.get(address):
+                    found.append((_digest(sheet), owner))
+                    addresses += sheet.imports
+        self.linked, self.unread = bool(placed), placed - self._loaded.keys()
+        return found[::-1]
+
+
+def _owners(tree: LexborHTMLParser, base: str) -> Iterator[tuple[LexborNode, str, list[str]]]:
+    """Each element that styles a screen, with its own CSS and the sheets that it names."""
+    unscripted = {node.mem_id for node in tree.css("noscript style, noscript link")}
+    chosen = None  # the first title names the set of sheets that is used
+    for node in tree.css(_OWNERS):
+        if node.mem_id in unscripted:
+            continue
+        given = node.attributes
+        if node.tag == "style":
+            if on_screen(given.get("media") or ""):
+                yield node, (css := node.text()), imports(css, base)
+        elif _is_sheet(given):
+            title = given.get("title")
+            if not title or title == (chosen := chosen or title):
+                yield node, "", sheet_at(base, given["href"] or "")
+
+
+def _is_sheet(given: dict[str, str | None]) -> bool:
+    # So as not to hold up the page, one may be loaded for print or in advance, and then switched.
+    switch, rel = given.get("onload") or "", (given.get("rel") or "").lower().split()
+    if not ("stylesheet" in rel or "stylesheet" in switch) or "alternate" in rel:
+        return False
+    kind = (given.get("type") or "text/css").lower()
+    if "disabled" in given or "text/css" not in kind or not (given["href"] or "").strip():
+        return False
+    return "media" in switch or on_screen(given.get("media") or "")
+
+
+def _digest(sheet: Sheet) -> list[Rule]:
+    """The rules that say anything of use. A site's pages share their sheets, so it is kept."""
+    key = hashlib.sha256(sheet.body).digest(), sheet.content_type
+    if (rules := _digests.get(key, 0)) is None:
+        stated = _CHARSET.search(sheet.content_type)
+        css, _ = decode_stylesheet_bytes(sheet.body, stated and stated[1])
+        bears = cache(declared_in)
+        rules = [rule for rule in rules_of(css) if bears(rule[3])]
+    weight = len(rules) + len(sheet.body) // 400 + 1
+    if weight <= _MOST_RULES:
+        _digests.put(key, rules, 0, math.inf, weight)
+    return rules
