@@ -63,11 +63,12 @@ class DecisionLog:
             self._journal.begin(row)
 
     def record(self, call: Call, result: Result) -> None:
-        row = self._begun.pop(call.id, None) or self._records.opening(call)
-        self._journal.forget(call.id)
-        if not self._has_room():
+        # A `begun` line that got no record would be taken for a request that was cut off.
+        if not (self._has_room() or call.id in self._begun):
             self._dropped.inc()
             return
+        row = self._begun.pop(call.id, None) or self._records.opening(call)
+        self._journal.forget(call.id)
         row |= self._records.ending(call, result)
         self._waiting.append(row)
         self._journal.append(row)
@@ -131,7 +132,7 @@ class DecisionLog:
         if len(self._waiting) < _MAX_WAITING:
             return True
         wanted = self._set_aside < self._policy.settings.log.max_rows
-        if not (wanted and self._journal.set_aside()):
+        if not (wanted and self._journal.set_aside(len(self._waiting))):
             return False
         self._set_aside += len(self._waiting)
         self._waiting = []

@@ -84,9 +84,10 @@ class Journal:
         for file in self._files[1:]:
             file.empty()
 
-    def set_aside(self) -> bool:
-        """Leave the records so far to `left_behind`. False unless the disk has them all."""
-        if not (self._files and all(file.whole for file in self._files)):
+    def set_aside(self, records: int) -> bool:
+        """Leave the records so far to `left_behind`. False unless the disk has all `records`."""
+        written = sum(file.records for file in self._files)  # fewer, if it was opened late
+        if written < records or not all(file.whole for file in self._files):
             return False
         try:
             full, self._files = self._files, self._pair()

@@ -218,6 +218,10 @@ def test_the_older_file_is_stored_first(tmp_path):
     assert [each["at"] for rows in Journal(tmp_path).left_behind() for each in rows] == times
 
 
+def new_call():
+    return Call(Caller("agent"), Door.PROXY, Request.of("GET", Target.parse("https://a.test/")))
+
+
 @pytest.fixture
 def outage(store, journal, monkeypatch):
     """A log that keeps 4 records in memory and 12 on disk, and a way to make its records."""
@@ -230,8 +234,7 @@ def outage(store, journal, monkeypatch):
     log = DecisionLog(policy, store, clock, metrics, str, Mock(on=False), journal)
 
     def make(count, *, finish=True):
-        request = Request.of("GET", Target.parse("https://a.test/"))
-        calls = [Call(Caller("agent"), Door.PROXY, request) for _ in range(count)]
+        calls = [new_call() for _ in range(count)]
         for call in calls:
             log.begin(call)
             if finish:
@@ -292,6 +295,26 @@ async def test_what_a_full_disk_did_not_take_stays_in_memory(outage, journal, st
     log, make, drop = outage
     with patch.object(journal._files[0], "io", Mock(write=Mock(side_effect=OSError))):
         made = make(2)
+    made += make(3)
+    await log.flush()
+    assert (logged(store), drop.call_count) == (made[:4], 1)
+
+
+@pytest.mark.parametrize("others", [4, 16], ids=["memory is full", "so is the journal"])
+async def test_a_request_that_ends_with_no_room_left_is_logged_once(outage, store, others):
+    log, make, _ = outage
+    log.begin(slow := new_call())
+    made = make(others)
+    log.record(slow, Result(Verdict(Outcome.OK)))
+    await log.flush()
+    assert logged(store) == [*made, slow.id]
+
+
+async def test_records_from_before_the_journal_could_be_opened_stay_too(outage, journal, store):
+    log, make, drop = outage
+    journal.close(all_stored=True)
+    made = make(2)
+    journal.open()
     made += make(3)
     await log.flush()
     assert (logged(store), drop.call_count) == (made[:4], 1)
