@@ -23,6 +23,7 @@ from sqlalchemy import Connection, Engine, exc
 
 from gateway.home import Home
 from gateway.model.outcome import OperatorError, Outcome, Refusal
+from gateway.util.time_slice import in_progress
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects.postgresql import Insert
@@ -156,7 +157,8 @@ class Store:
         self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         job = partial(self._run, False, lambda conn: work(conn, *args, **kwargs))
-        return await asyncio.get_running_loop().run_in_executor(self._readers, job)
+        with in_progress:
+            return await asyncio.get_running_loop().run_in_executor(self._readers, job)
 
     async def write(
         self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -164,7 +166,8 @@ class Store:
         """Commit `work`, or roll it back if it raises. Once begun, cancelling does not stop it."""
         job = partial(self._run, True, lambda conn: work(conn, *args, **kwargs))
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._writers, job)
+            with in_progress:
+                return await asyncio.get_running_loop().run_in_executor(self._writers, job)
         except StoreUnavailable as error:
             # On a full disk reads still work, so nothing else would tell the operator.
             if not self.lost and time.monotonic() >= self._quiet_until:

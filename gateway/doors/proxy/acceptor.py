@@ -40,6 +40,7 @@ from gateway.policy.policy import Policy
 from gateway.policy.schema.limits import Limits
 from gateway.util.metrics import Metrics
 from gateway.util.tasks import Tasks
+from gateway.util.time_slice import in_progress
 
 _CONNECT = b"CONNECT "
 _REQUEST_LINE = re.compile(rb"CONNECT ([!-~]+) HTTP/1\.[01]")
@@ -224,7 +225,8 @@ class Acceptor:
             async with self._tunnels.open(call) as reply:
                 stream.on_close = None
                 assert reply.channel
-                await pump(call.transfer, stream, reply.channel, limits.idle_timeout)
+                with in_progress:
+                    await pump(call.transfer, stream, reply.channel, limits.idle_timeout)
             await stream.until_closed()
         finally:
             slot.tunnel, stream.on_close = False, None

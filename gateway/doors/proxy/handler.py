@@ -40,6 +40,7 @@ from gateway.net.streams import Stream, StreamError
 from gateway.pipeline.runner import Pipeline, internal_error
 from gateway.policy.source import PolicySource
 from gateway.util.metrics import Metrics
+from gateway.util.time_slice import in_progress
 
 NOBODY = Caller("-")
 
@@ -105,13 +106,15 @@ class RequestHandler:
                 self.malformed(refusal)
                 return self._refuse(stream, refusal, None, close=True)
             if target and not self.is_own(target, info.sockname):
-                return await self._proxy(stream, head, info, target)
+                with in_progress:
+                    return await self._proxy(stream, head, info, target)
             if info.private:
                 detail = "A browser session cannot reach the gateway's own port."
                 raise Refusal(Outcome.DENIED, "private_address", detail)
             if stream.connection.multiplexed and info.caller:
                 self._count(stream, info.caller())
-            await self._api.serve(stream, head, target.raw if target else head.target, info)
+            with in_progress:
+                await self._api.serve(stream, head, target.raw if target else head.target, info)
         except ConnectionError:
             pass
         except Refusal as refusal:
