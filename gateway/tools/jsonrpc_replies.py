@@ -28,7 +28,8 @@ from gateway.tools.jsonrpc import (
 Edit = Callable[[Message], Awaitable[Message]]
 """Returns the very message to leave it alone, or another. A cancelled read may call it again."""
 
-EVENT_END = re.compile(rb"(?:\r\n|\n|\r(?!\n)){2}")
+# Spelt out twice: `re` skips ahead to a pattern's first character, but not to a repeated group's.
+EVENT_END = re.compile(rb"(?:\r\n?+|\n)(?:\r\n?+|\n)")
 _BOMS = re.compile(rb"\A(?:\xef\xbb\xbf)+")  # clients differ on them, so none is passed on
 _OF_THE_BYTES = (
     *("Content-Length", "Content-Encoding", "ETag"),

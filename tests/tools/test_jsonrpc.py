@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+import itertools
 import json
 
 import pytest
@@ -10,7 +11,7 @@ from gateway.model.outcome import Refusal
 from gateway.model.shares import Shares
 from gateway.model.target import Target
 from gateway.tools.jsonrpc import Unreadable, read_request
-from gateway.tools.jsonrpc_replies import edit_reply, watch_reply
+from gateway.tools.jsonrpc_replies import EVENT_END, edit_reply, watch_reply
 
 JSON, STREAM = "application/json", "text/event-stream"
 EVENTS = (
@@ -149,3 +150,11 @@ async def test_a_message_can_be_inserted_while_the_site_is_silent():
     asyncio.get_running_loop().call_soon(stream.insert, {"id": 9})
     assert await answer.read() == b'event: message\ndata: {"id":9}\n\n'
     answer.close()
+
+
+def test_an_event_ends_at_its_first_empty_line_however_lines_end():
+    for letters in itertools.product(b"a\r\n", repeat=7):
+        lines = (text := b"a" + bytes(letters)).splitlines(keepends=True)
+        empty = next((n for n, line in enumerate(lines) if not line.strip()), None)
+        found = EVENT_END.search(text)
+        assert (found and found.end()) == (empty and len(b"".join(lines[: empty + 1]))), text
