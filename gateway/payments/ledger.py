@@ -31,6 +31,9 @@ _c = payments.c
 _COLUMNS = [_c[field.name] for field in fields(Payment) if field.name != "amount"]
 _FREE = {"holder": None, "held_until": None}
 COUNTED = _c.state != PaymentState.VOID.value
+# Built once: a purchase reads its row at each step, and a query costs more to build than to run.
+_ROWS = sa.select(_c.micros, *_COLUMNS)
+_BY_ID = _ROWS.where(_c.id == sa.bindparam("id"))
 
 
 def key_of(*parts: str) -> str:
@@ -39,16 +42,17 @@ def key_of(*parts: str) -> str:
 
 def select(conn: sa.Connection, *where: Any, limit: int | None = None) -> list[Payment]:
     """Matching payments, newest first."""
-    query = sa.select(_c.micros, *_COLUMNS).where(*where).order_by(_c.seq.desc()).limit(limit)
-    found = []
-    for row in conn.execute(query).mappings():
-        values: dict[str, Any] = {column.name: row[column.name] for column in _COLUMNS} | {
-            "amount": Money(row["micros"]),
-            "state": PaymentState(row["state"]),
-            "grants": tuple(row["grants"].split()),
-        }
-        found.append(Payment(**values))
-    return found
+    query = _ROWS.where(*where).order_by(_c.seq.desc()).limit(limit)
+    return [_payment(row) for row in conn.execute(query).mappings()]
+
+
+def _payment(row: sa.RowMapping) -> Payment:
+    values: dict[str, Any] = {column.name: row[column.name] for column in _COLUMNS} | {
+        "amount": Money(row["micros"]),
+        "state": PaymentState(row["state"]),
+        "grants": tuple(row["grants"].split()),
+    }
+    return Payment(**values)
 
 
 def latest(conn: sa.Connection, *where: Any) -> Payment | None:
@@ -56,8 +60,8 @@ def latest(conn: sa.Connection, *where: Any) -> Payment | None:
 
 
 def get(conn: sa.Connection, payment_id: str) -> Payment:
-    if payment := latest(conn, _c.id == visible(payment_id.strip().lower())):
-        return payment
+    if row := conn.execute(_BY_ID, {"id": visible(payment_id.strip().lower())}).mappings().first():
+        return _payment(row)
     raise OperatorError(
         f"There is no payment {visible(payment_id[:60])}. `doorstep payments list` shows them."
     )
@@ -184,7 +188,9 @@ def renew(conn: sa.Connection, holders: Sequence[str], now: float) -> None:
 
 
 def abandoned(conn: sa.Connection, now: float) -> list[Payment]:
-    return select(conn, _c.holder.is_not(None), _c.held_until <= now)
+    # For IS NOT NULL, or a test beside the ordering, SQLite would read the whole ledger.
+    held = sa.select(_c.seq).where(_c.holder >= "")
+    return select(conn, _c.seq.in_(held), _c.held_until <= now)
 
 
 def recover(conn: sa.Connection, now: float) -> None:

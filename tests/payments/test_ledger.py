@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -22,6 +23,7 @@ from gateway.payments import budgets, export, ledger, offers, reservations
 from gateway.payments.wallet import WalletKey
 from gateway.policy.load import parse_policy
 from gateway.policy.source import PolicySource
+from gateway.store.opening import open_store
 from gateway.store.tables.core import audit
 from tests.payments.shop import asking, policy
 
@@ -170,3 +172,17 @@ def test_text_stays_text_in_csv(store, order):
         "2027-01-15T08:00:00+00:00",
         "no",
     )
+
+
+def test_a_purchase_reads_no_table_whole(tmp_path, order):
+    """The ledger is never pruned, and a reservation holds the store's one write lock."""
+    steps = []
+
+    def plan(_conn, cursor, statement, values, *_):
+        steps.extend(row[3] for row in cursor.execute(f"EXPLAIN QUERY PLAN {statement}", values))
+
+    with closing(open_store(Home(tmp_path / "home").prepare())) as store:
+        sa.event.listen(store.engine, "before_cursor_execute", plan)
+        send(store, order(grant("g", 5)))
+    # The audit record's last row is found by walking back from its end.
+    assert {step for step in steps if step.startswith("SCAN")} == {"SCAN audit"}
