@@ -14,6 +14,8 @@ from gateway.model.actor import ACTOR
 from gateway.store.database import lock
 from gateway.store.tables.core import audit
 
+_LAST = sa.select(audit.c.seq, audit.c.hash).order_by(audit.c.seq.desc()).limit(1)
+
 
 def append(
     conn: sa.Connection, event: str, data: Mapping[str, Any], grants: Sequence[str] = ()
@@ -22,7 +24,7 @@ def append(
     if actor := ACTOR.get():
         data = {**data, "actor": actor}
     lock(conn, "audit")
-    last = conn.execute(sa.select(audit).order_by(audit.c.seq.desc()).limit(1)).first()
+    last = conn.execute(_LAST).first()
     row = {
         "seq": last.seq + 1 if last else 1,
         "at": round(time.time(), 3),
@@ -30,7 +32,7 @@ def append(
         "grants": " ".join(grants),
         "data": json.dumps(data, sort_keys=True, default=str),
     }
-    conn.execute(audit.insert().values(**row, hash=link(last.hash if last else "", row)))
+    conn.execute(audit.insert(), row | {"hash": link(last.hash if last else "", row)})
 
 
 def link(previous: str, row: Mapping[Any, Any]) -> str:

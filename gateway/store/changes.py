@@ -6,15 +6,20 @@ from collections.abc import Awaitable, Callable
 import sqlalchemy as sa
 
 from gateway.store import identity
-from gateway.store.database import Store, upsert
+from gateway.store.database import Store
 from gateway.store.tables.core import changes
 
 POLL_SECONDS = 0.25
+# As text, which both engines read alike: SQLAlchemy takes longer to build an upsert than to run it.
+_BUMP = sa.text(
+    "INSERT INTO changes (topic, version) VALUES (:topic, 1) "
+    "ON CONFLICT (topic) DO UPDATE SET version = changes.version + 1"
+)
 
 
 def bump(conn: sa.Connection, topic: str) -> None:
     """Announce, in the transaction that makes it, a change to `topic`."""
-    upsert(conn, changes, {"topic": topic, "version": 1}, version=changes.c.version + 1)
+    conn.execute(_BUMP, {"topic": topic})
 
 
 def read_versions(conn: sa.Connection) -> dict[str, int]:
