@@ -7,6 +7,8 @@ from pathlib import Path
 from benchmarks.interfaces.rows import GROUPS
 from benchmarks.interfaces.run import Options, run
 
+_COLUMNS = ("Work", "Way", "Median, ms", "Gateway's CPU, ms", "MB/s", "First, ms", "Rounds")
+
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.interfaces", description=__doc__)
@@ -20,18 +22,17 @@ def main() -> None:
     options = Options(**vars(parser.parse_args()))
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"there is no group {', '.join(unknown)}")
-    print(
-        "| Work | Way | Median, ms | Gateway's CPU, ms | MB/s | Rounds |",
-        "| --- " * 6,
-        sep="\n",
-        end="|\n",
-    )
+    _print(*_COLUMNS)
+    _print(*["---"] * len(_COLUMNS))
     with tempfile.TemporaryDirectory() as scratch:
         for row, took in run(Path(scratch), options):
-            cpu = "" if row.direct else f"{took.cpu * 1000:.1f}"
+            median, cpu, first = (f"{s * 1000:.1f}" for s in (took.median, took.cpu, took.first))
             speed = f"{row.size / took.median / 1e6:.1f}" if row.size else ""
-            cells = row.work, row.way, f"{took.median * 1000:.1f}", cpu, speed, str(took.rounds)
-            print(f"| {' | '.join(cells)} |", flush=True)
+            _print(row.work, row.way, median, "" if row.direct else cpu, speed, first, took.rounds)
+
+
+def _print(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 if __name__ == "__main__":

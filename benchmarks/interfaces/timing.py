@@ -30,11 +30,12 @@ class Row:
 class Timing(NamedTuple):
     median: float
     cpu: float  # the mean, since the log is written in batches
+    first: float  # the call before those, with its imports, workers, connections and robots.txt
     rounds: int
 
 
 def measure(row: Row, pid: int, rounds: int, seconds: float) -> Timing:
-    row.act(row.prepare and row.prepare())  # imports, workers, connections and robots.txt
+    first = _timed(row, row.prepare and row.prepare())
     pids = [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]
     times: list[float] = []
     uncounted, deadline = _cpu_at_rest(pids), time.monotonic() + seconds
@@ -43,11 +44,15 @@ def measure(row: Row, pid: int, rounds: int, seconds: float) -> Timing:
         if row.prepare:
             before, given = _cpu_at_rest(pids), row.prepare()
             uncounted += _cpu_at_rest(pids) - before
-        began = time.perf_counter()
-        row.act(given)
-        times.append(time.perf_counter() - began)
+        times.append(_timed(row, given))
     cpu = _cpu_at_rest(pids) - uncounted
-    return Timing(statistics.median(times), cpu / len(times), len(times))
+    return Timing(statistics.median(times), cpu / len(times), first, len(times))
+
+
+def _timed(row: Row, given: object) -> float:
+    began = time.perf_counter()
+    row.act(given)
+    return time.perf_counter() - began
 
 
 def _cpu_at_rest(pids: list[int]) -> float:
