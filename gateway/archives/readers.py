@@ -148,14 +148,15 @@ def _read(reader: _Reader, data: _Buffer) -> _Steps[bytes]:
     return _END
 
 
-def _members(magic: bytes, reader: _Reader) -> _Reader:
+def _members(reader: _Reader, *magics: bytes) -> _Reader:
     """Parallel compressors write one file as many, and cut it at any byte."""
+    starts = {magic[:size] for magic in magics for size in range(len(magic))}
 
     def read(data: _Buffer) -> _Steps[None]:
-        while data.startswith(magic):
+        while data.startswith(magics):
             yield from reader(data)
             with suppress(EOFError):
-                while (data or data.patient) and len(data) < len(magic) and magic.startswith(data):
+                while (data or data.patient) and bytes(data[:_LONGEST]) in starts:
                     yield None
 
     return read
@@ -377,11 +378,12 @@ def _signatures(pdfs: bool) -> BytesAhoCorasick:
 
 
 _GZIP, _XZ, _BZIP2, _ZSTD = b"\x1f\x8b\x08", b"\xfd7zXZ\0", b"BZh", b"\x28\xb5\x2f\xfd"
+_PZSTD = b"P*M\x18\4\0\0\0"  # a frame to skip, with the next one's size
 _READERS: dict[bytes, _Reader] = {
-    **{b"%b%c" % (_GZIP, flags): _members(_GZIP, _gzip) for flags in range(32)},
-    _XZ: _members(_XZ, _xz),
-    **{b"%b%d1AY&SY" % (_BZIP2, level): _members(_BZIP2, _bzip2) for level in range(1, 10)},
-    _ZSTD: _members(_ZSTD, _zstd),
+    **{b"%b%c" % (_GZIP, flags): _members(_gzip, _GZIP) for flags in range(32)},
+    _XZ: _members(_xz, _XZ),
+    **{b"%b%d1AY&SY" % (_BZIP2, level): _members(_bzip2, _BZIP2) for level in range(1, 10)},
+    _ZSTD: _members(_zstd, _ZSTD, _PZSTD),
     b"PK\x03\x04": _zip_entry,
     b"7z\xbc\xaf\x27\x1c": _7z,
     **dict.fromkeys((b"Rar!\x1a\x07\0", b"Rar!\x1a\x07\1\0"), _rar),
