@@ -1,11 +1,14 @@
-"""The packets in which git's server sends a pack. See gitprotocol-common(5) and -pack(5)."""
+"""How git's server sends objects. See gitprotocol-common(5), -pack(5) and -http(5)."""
 
 import re
+from collections.abc import Callable
 
 from gateway.model.body import Source
 from gateway.model.outcome import Refusal
 
 CLONE = "application/x-git-upload-pack-result"
+LOOSE_OBJECT = re.compile(r"/objects/[0-9a-f]{2}/[0-9a-f]{38,62}$")
+_PACK_OF_ONE = b"PACK\0\0\0\2\0\0\0\1\x30"
 _LENGTH = re.compile(rb"[0-9a-fA-F]{4}")
 _HEAD = 4
 _DATA, _ERROR = b"\1", b"\3"  # side bands
@@ -44,6 +47,12 @@ class Packets:
 
 def _data_of(packet: bytes) -> bytes:
     return packet[_HEAD + 1 :] if packet.startswith(_DATA, _HEAD) else b""
+
+
+def as_a_pack() -> Callable[[bytes], bytes]:
+    """For the pieces of a loose object, which the dumb protocol sends with no signature."""
+    head = iter([_PACK_OF_ONE])
+    return lambda piece: next(head, b"") + piece
 
 
 def telling_refusals(source: Source) -> Source:

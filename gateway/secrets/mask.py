@@ -7,7 +7,7 @@ from functools import cached_property
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from gateway.archives.readers import STARTS
-from gateway.secrets.spellings import DISTINCTIVE, forms_of
+from gateway.secrets.spellings import DISTINCTIVE, forms_of, secret_part
 
 _FEW_FORMS = 100  # for more, the fastest automaton takes too much memory
 _UNGUESSABLE = 16  # characters
@@ -15,11 +15,17 @@ _IN_A_START, _LONGEST_START = frozenset(b"".join(STARTS)), max(map(len, STARTS))
 
 
 class Mask:
-    """Finds a set of values in any spelling, and overwrites them."""
+    """Finds a set of values in any spelling, and overwrites them.
 
-    def __init__(self, values: Iterable[str], shortest: int = 0) -> None:
+    `foreign` values are sought where an agent may have written the text, so that whatever is
+    masked or delayed confirms a guess. Only long ones count, and they do not shape the delay.
+    """
+
+    def __init__(self, values: Iterable[str], foreign: Iterable[str] = ()) -> None:
         self._values = values = set(values)
-        self._forms = forms = [form for value in values for form in forms_of(value, shortest)]
+        self._foreign = {each for each in foreign if len(secret_part(each)) >= _UNGUESSABLE}
+        self._forms = forms = [form for value in values for form in forms_of(value)]
+        forms += [form for value in self._foreign for form in forms_of(value, _UNGUESSABLE)]
         # One pass finds the forms that are worth a closer look; nearly always there are none.
         self._anchored = [form for form in forms if form.anchor]
         self._unanchored = {form for form in forms if not form.anchor}
@@ -35,17 +41,20 @@ class Mask:
     def __bool__(self) -> bool:
         return bool(self._forms)
 
+    @property
+    def all_foreign(self) -> bool:
+        return not self._values
+
     @cached_property
     def distinctive(self) -> "Mask":
         """For binary data, where a short value could be any of its bytes."""
         long = {value for value in self._values if len(value) >= DISTINCTIVE}
-        return self if long == self._values else Mask(long)
+        return self if long == self._values else Mask(long, self._foreign)
 
     @cached_property
     def with_cores(self) -> "Mask":
         """For git's deltas, which leave out the ends that a value shares with what it replaced."""
-        cores = (value[len(value) // 3 : -2] for value in self._values)
-        return type(self)([*self._values, *(each for each in cores if len(each) >= _UNGUESSABLE)])
+        return Mask(_with_cores(self._values), _with_cores(self._foreign))
 
     def spans(
         self, data: bytes, on_archive: Callable[[], None] | None = None
@@ -66,6 +75,8 @@ class Mask:
 
     def undecided(self, data: bytes) -> int:
         """Where the end of `data` may turn out to be the start of a value; else its length."""
+        if self._foreign:  # no value has a line break
+            return max(data.rfind(b"\n") + 1, len(data) - 2 ** self._longest.bit_length())
         tail = data[-self._longest :]
         start = len(data) - len(tail) + len(tail.rstrip(self._alphabet))
         if start == len(data):
@@ -76,17 +87,6 @@ class Mask:
                 if data[at] in form.first_bytes and form.runs_past(data, at):
                     return at
         return len(data)
-
-
-class WaryMask(Mask):
-    """For what an agent may have written, where whatever is masked or delayed confirms a guess."""
-
-    def __init__(self, values: Iterable[str]) -> None:
-        super().__init__((v for v in values if len(v) >= _UNGUESSABLE), _UNGUESSABLE)
-
-    def undecided(self, data: bytes) -> int:
-        """The same whatever `data` ends in."""
-        return max(0, len(data) - 2 ** self._longest.bit_length())
 
 
 class Stream:
@@ -123,6 +123,11 @@ class Stream:
     def _on_archive(self) -> None:
         if self.before_archive is None:
             self.before_archive = self._tail
+
+
+def _with_cores(values: set[str]) -> set[str]:
+    cores = (value[len(value) // 3 : -2] for value in values)
+    return values | {each for each in cores if len(each) >= _UNGUESSABLE}
 
 
 def _overwrite(data: bytes, spans: list[tuple[int, int]]) -> bytes:

@@ -1,7 +1,9 @@
 """Where hosts with a secret have sent clients. A download often comes from a storage service."""
 
+import re
 import time
 from contextlib import suppress
+from urllib.parse import unquote
 
 from gateway.model.message import Reply
 from gateway.model.outcome import Refusal
@@ -9,6 +11,7 @@ from gateway.model.target import Target
 from gateway.util.ttl_cache import TTLCache
 
 _MOST, _SECONDS = 20_000, 24 * 3600
+_USER = re.compile(r"^([^/?#]*//)[^/?#]*@")  # clients move it to a header
 
 
 class Redirects:
@@ -26,11 +29,15 @@ class Redirects:
     def note(self, target: Target, reply: Reply, *, has_secret: bool) -> None:
         if 300 <= reply.status < 400 and "Location" in reply.headers:
             with suppress(Refusal):
-                there, now = target.follow(reply.headers["Location"]), time.monotonic()
+                location = _USER.sub(r"\1", reply.headers["Location"])
+                there, now = target.follow(location), time.monotonic()
                 own = {target.host} if has_secret else set()
                 if hosts := (self.sources(target) | self.sources(there) | own) - {there.host}:
                     self._sources.put(_key(there), hosts, now, now + _SECONDS)
 
 
 def _key(target: Target) -> int:
-    return hash((target.host, target.path))  # a site chooses the path's length
+    """A site chooses the path's length, and clients differ on what they escape in it."""
+    path = unquote(target.path)
+    # git follows one redirect for the list of branches, and then asks the new host for the pack.
+    return hash((target.host, path.replace("/git-upload-pack", "/info/refs")))

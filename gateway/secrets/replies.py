@@ -14,7 +14,7 @@ from gateway.model.outcome import Outcome, Refusal
 from gateway.net.codings import ACCEPTED, CodingError, Decoder
 from gateway.secrets import git
 from gateway.secrets.frames import MaskedSocket
-from gateway.secrets.mask import Mask, WaryMask
+from gateway.secrets.mask import Mask
 from gateway.secrets.messages import message_ends
 from gateway.secrets.packed import MessageGate, Watch
 from gateway.secrets.scope import cookie_name
@@ -83,9 +83,10 @@ def _masked_trailers(trailers: Trailers, mask: Mask, on_echo: Callable[[], None]
 async def mask_body(call: Call, reply: Reply, mask: Mask, watch: Watch, *, paid: bool) -> None:
     headers = reply.headers
     if reply.channel:
-        if "Sec-WebSocket-Extensions" in headers:
+        if "Sec-WebSocket-Extensions" not in headers:
+            reply.channel = MaskedSocket(reply.channel, mask, watch)
+        elif not mask.all_foreign:
             raise _unmaskable(call, "a WebSocket extension that was not offered")
-        reply.channel = MaskedSocket(reply.channel, mask, watch)
         return
     media = headers.get("Content-Type", "")
     archive = _ARCHIVE.match(media)
@@ -94,6 +95,8 @@ async def mask_body(call: Call, reply: Reply, mask: Mask, watch: Watch, *, paid:
     coding = ",".join(headers.getall("Content-Encoding", ()))
     if archive and not _UNSIGNED_CODING.search(coding):
         coding = ""  # some servers call a .tar.gz a coded tar, and its checksum is of those bytes
+    if mask.all_foreign and coding == "gzip" and coding not in _offered(call):
+        coding = ""  # a stored file's own, so the client counts those bytes, and may resume them
     decoder, obstacle = None, None
     if reply.status == 206 and _is_part(headers):
         obstacle = "part of a body"
@@ -108,13 +111,15 @@ async def mask_body(call: Call, reply: Reply, mask: Mask, watch: Watch, *, paid:
             for name in _OF_CODED_BYTES:
                 headers.popall(name, None)
     if obstacle and call.method != "HEAD" and reply.status not in (204, 304):
-        if not (paid or isinstance(mask, WaryMask)):  # another host was not asked for less
+        if not (paid or mask.all_foreign):  # another host was not asked for less
             raise _unmaskable(call, obstacle)
         call.trace.note("masking", f"incomplete: the reply has {obstacle}")
     if clone := media.startswith(git.CLONE):
         gate = MessageGate(mask.with_cores, watch, git.Packets().pack_in)
+        headers.popall("Content-Length", None)  # the reason for a cut may not fit in it
     else:
-        gate = MessageGate(mask, watch)
+        loose = git.LOOSE_OBJECT.search(call.target.path)
+        gate = MessageGate(mask, watch, git.as_a_pack() if loose else None)
     body = _MaskedBody(reply.source, decoder, gate, media)
     reply.source = git.telling_refusals(body.read) if clone else body.read
     # A payment is settled by its reply's head, so that is never withheld.
@@ -137,6 +142,10 @@ async def _read_ahead(call: Call, reply: Reply, body: "_MaskedBody") -> None:
             raise replace(refusal, upstream_status=call.transfer.status) from None
         reply.break_off(refusal)
     reply.unread(bytes(start))
+
+
+def _offered(call: Call) -> str:
+    return ",".join(call.headers.getall("Accept-Encoding", ())).lower()
 
 
 def _is_part(headers: Headers) -> bool:

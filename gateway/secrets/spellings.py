@@ -16,6 +16,7 @@ Atom = tuple[bytes, ...]  # the spellings of one stretch of a value, longest fir
 # A setting, a name or a number, such as Europe/London. Pages are full of these.
 _EVERYDAY = re.compile(r"(?!.{17})(?:[A-Z]?[a-z]{1,12}(?:[-_./,]|$)){1,4}|[0-9]{1,13}")
 _FILLERS = ("api_token", "x-oauth-basic")  # the passwords of APIs that take the key as the user
+_SCHEME = re.compile(r"^[A-Za-z-]{1,16} (?=\S+$)")
 _URL_SAFE = {"+": "+-", "/": "/_"}
 
 
@@ -64,15 +65,20 @@ def _parts(value: str) -> Iterator[str]:
     inner.append(value.rstrip("="))  # a site may drop the padding
     if after_scheme := re.fullmatch(r"[\w-]+[ =:](\S+)", value):
         inner.append(after_scheme[1])
+    yield from (part for part in (*inner, secret_part(value)) if len(part) >= DISTINCTIVE)
+
+
+def secret_part(value: str) -> str:
+    """The value without its scheme or its user's name, which an agent may know."""
     with suppress(ValueError):
         pair = base64.b64decode(value.rpartition(" ")[2], validate=True).decode("ascii")
         if pair.isprintable() and ":" in pair:  # RFC 7617
             user, _, password = pair.partition(":")
             if len(password) >= DISTINCTIVE and password not in _FILLERS:
-                inner.append(password)
-            elif "@" not in user and not _EVERYDAY.fullmatch(user):  # the key is the user's name
-                inner.append(user)
-    yield from (part for part in inner if len(part) >= DISTINCTIVE)
+                return password
+            is_key = "@" not in user and not _EVERYDAY.fullmatch(user)
+            return user if is_key else ""
+    return _SCHEME.sub("", value)
 
 
 def _forms(value: str) -> Iterator[Form]:

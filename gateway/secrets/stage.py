@@ -126,20 +126,16 @@ class MaskStage(Stage):
 
     async def handle(self, call: Call, rest: Rest) -> Reply:
         reply, vault = await rest(call), self._vault
-        own, passed = vault.own_mask(call), vault.passed_mask(call)
-        if not (own or passed):
+        if not (mask := vault.mask_for(call)):
             return reply
         paid, watch = call.decision.add_payment is not None, self._watch(call, reply)
         with reply:
-            if own:
+            if not mask.all_foreign:
                 entries = vault.of_host.get(call.target.host, {}).values()
                 replies.strip_head(reply, {name for entry in entries for name in entry.cookies})
-                replies.mask_head(reply, own, watch.on_echo)
-                await replies.mask_body(call, reply, own, watch, paid=paid)
-            if passed and not reply.channel:
-                replies.mask_head(reply, passed, watch.on_echo)
-                await replies.mask_body(call, reply, passed, watch, paid=paid)
-        vault.redirects.note(call.target, reply, has_secret=bool(own))
+            replies.mask_head(reply, mask, watch.on_echo)
+            await replies.mask_body(call, reply, mask, watch, paid=paid)
+        vault.redirects.note(call.target, reply, has_secret=not mask.all_foreign)
         return reply
 
     def _watch(self, call: Call, reply: Reply) -> Watch:

@@ -12,7 +12,7 @@ from gateway.model.outcome import OperatorError
 from gateway.policy.policy import Policy
 from gateway.policy.schema.secrets import Secret
 from gateway.secrets import values
-from gateway.secrets.mask import Mask, WaryMask
+from gateway.secrets.mask import Mask
 from gateway.secrets.oauth.tokens import TokenFile, Tokens
 from gateway.secrets.redirects import Redirects
 from gateway.secrets.scope import cookie_name
@@ -92,9 +92,9 @@ class Vault:
         self.masks: dict[str, Mask] = {}
         self.retired = Mask(())  # of hosts that no longer have a secret
         self.everything = Mask(())
-        self.in_files = WaryMask(())
+        self.in_files = Mask(())
         self.redirects = Redirects()
-        self._wary = lru_cache(maxsize=64)(WaryMask)
+        self._joined = lru_cache(maxsize=64)(Mask)
         self._retired: list[str] = []
         self._codes: list[str] = []
         self.follow(policy)
@@ -120,19 +120,16 @@ class Vault:
             self._rebuild()
 
     def mask_for(self, call: Call) -> Mask | None:
-        return self.own_mask(call) or self.passed_mask(call)
+        """For the host's secrets, and for those of the hosts that redirected to this address.
 
-    def passed_mask(self, call: Call) -> Mask | None:
-        """For the secrets of the hosts that redirected to this address. Any host may be there."""
-        if not (self.redirects and (hosts := self.redirects.sources(call.target))):
-            return None
-        values = frozenset(value for host in hosts for value in self._known.get(host, ()))
-        return self._wary(values.difference(self._known.get(call.target.host, ())))
-
-    def own_mask(self, call: Call) -> Mask | None:
-        """The policy may have dropped the host's secret while this request carried it."""
-        retired = self.retired if call.decision.secret_host else None
-        return self.masks.get(call.target.host, retired)
+        The policy may have dropped the host's secret while this request carried it.
+        """
+        host, carried = call.target.host, call.decision.secret_host
+        if self.redirects and (hosts := self.redirects.sources(call.target)):
+            own = frozenset(self._known.get(host, self._retired if carried else ()))
+            passed = frozenset(value for each in hosts for value in self._known.get(each, ()))
+            return self._joined(own, passed - own)
+        return self.masks.get(host, self.retired if carried else None)
 
     def learn(self, host: str, value: str) -> None:
         """Mask a value that is about to be sent, even if its file has moved on again."""
@@ -162,4 +159,4 @@ class Vault:
         lists = (*known.values(), self._retired, self._codes, *(e.values() for e in self.entries))
         self.everything = Mask(value for each in lists for value in each)
         echoes = (value for each in (*known.values(), self._retired) for value in each)
-        self.in_files = WaryMask(echoes)
+        self.in_files = Mask((), foreign=echoes)

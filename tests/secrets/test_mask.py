@@ -9,7 +9,10 @@ from hypothesis import strategies as st
 from websockets.frames import Frame, Opcode
 from websockets.protocol import Protocol, Side
 
-from gateway.model.message import Headers, Reply
+from gateway.model.call import Call, Door
+from gateway.model.caller import Caller
+from gateway.model.message import Headers, Reply, Request
+from gateway.model.target import Target
 from gateway.secrets.frames import MaskedSocket
 from gateway.secrets.mask import Mask, Stream
 from gateway.secrets.packed import Watch
@@ -17,6 +20,7 @@ from gateway.secrets.replies import mask_body
 from tests.secrets.planted import CORE, KEY, echoes, in_base64, traces
 
 MASK = Mask([KEY])
+CALL = Call(Caller("agent"), Door.PROXY, Request.of("GET", Target.parse("https://api.test/")))
 PRINTABLE = st.characters(min_codepoint=32, max_codepoint=126)
 
 
@@ -120,7 +124,7 @@ def test_text_that_is_not_unicode_is_kept():
 async def test_a_bomb_takes_constant_memory_and_cancelled_reads_lose_nothing():
     packed = gzip.compress(bytes(2**24) + KEY.encode(), 1)
     reply = Reply(200, "", Headers({"Content-Encoding": "gzip"}), source_of([packed]))
-    await mask_body(None, reply, MASK, Watch(), paid=False)
+    await mask_body(CALL, reply, MASK, Watch(), paid=False)
     tracemalloc.start()
     size, stars = 0, 0
     while True:

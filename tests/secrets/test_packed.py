@@ -8,6 +8,7 @@ import io
 import json
 import lzma
 import random
+import struct
 import subprocess
 import tracemalloc
 import zipfile
@@ -40,6 +41,7 @@ from tests.fetch.extract.files import DOCX, docx, run, saved
 from tests.fetch.extract.samples import pdf
 from tests.leaks.test_archives import COMMIT, SEALED, shell, tarball, zipped
 from tests.secrets.planted import CORE, traces
+from tests.secrets.test_mask import CALL
 from tests.secrets.test_planted import through_mcp
 
 KEY = f"sk_{CORE}Hc3Jd6Kf1Pg5Ys0"
@@ -83,11 +85,17 @@ def in_members(compress):
     return pack
 
 
+def pzstd(data):
+    frame = zstd.compress(data)
+    return struct.pack("<III", 0x184D2A50, 4, len(frame)) + frame
+
+
 COMPRESSORS = {
     "gzip": gzip.compress,
     "xz": lzma.compress,
     "bzip2": bz2.compress,
     "zstd": zstd.compress,
+    "pzstd": pzstd,
 }
 FILES = {
     "zip": ("application/zip", lambda text: zipped({"a.log": LOG, "b.log": text})),
@@ -252,6 +260,23 @@ def test_a_clone_that_holds_the_secret_is_cut_and_git_says_why(keeper, api, tmp_
         assert not (tmp_path / "telling").exists()
 
 
+@pytest.mark.parametrize("tidy", ["true", "git gc -q"], ids=["loose", "packed"])
+def test_so_is_one_from_a_server_of_plain_files(keeper, api, tmp_path, tidy):
+    api.route("*", lambda request: web.FileResponse(tmp_path / request.path[1:]))
+    for name, text in (("clean", f"{LOG}sk_"), ("telling", f"{LOG}{KEY}")):
+        (work := tmp_path / name).mkdir()
+        (work / "env").write_text(text)
+        shell(f"git init -q; {COMMIT}; {tidy}; git update-server-info", work)
+        script = f"git clone -q {api.url(f'/{name}/.git', scheme='http')} copy"
+        shell(script, work, http_proxy=keeper.proxy_url())
+    assert [file.parts[-3] for file in tmp_path.glob("*/copy/env")] == ["clean"]
+
+
+def test_the_reason_for_a_cut_may_be_longer_than_the_pack(keeper, api):
+    _, got = until_cut(keeper.client(), api.page("/pack", served_pack(KEY, 1000), type=CLONE))
+    assert Packets().feed(got)[-1].startswith(b"\3Doorstep", 4)
+
+
 def packet(payload):
     return b"%04x%b" % (len(payload) + 4, payload)
 
@@ -306,7 +331,7 @@ async def masked(pieces, headers=(), mask=None):
         return next(pieces, b"")
 
     reply = Reply(200, "", Headers(headers), source)
-    await mask_body(None, reply, mask or Mask([KEY]), Watch(), paid=False)
+    await mask_body(CALL, reply, mask or Mask([KEY]), Watch(), paid=False)
     return reply
 
 

@@ -1,12 +1,13 @@
 """A secret in what a host with one sends its clients elsewhere for."""
 
+import asyncio
 import base64
 import gzip
 
 import pytest
 from aiohttp import web
 
-from gateway.secrets.mask import Stream, WaryMask
+from gateway.secrets.mask import Mask, Stream
 from tests.browser.sessions import NO_SPARE
 from tests.fetch.calls import fetch, ok
 from tests.leaks.test_archives import zipped
@@ -57,15 +58,61 @@ def test_an_archive_is_withheld_at_the_end_of_several(keeper, api, via):
     assert fetch(keeper, url).json()["reason"] == "secret_in_archive"
 
 
-def test_fetch_masks_what_its_reader_puts_together(keeper, via):
-    url, _ = via(slides(KEY[:9], KEY[9:]), type=BYTES)
+@pytest.mark.parametrize("host", ["files.test", "other.test"])
+def test_fetch_masks_what_its_reader_puts_together(keeper, via, host):
+    url, _ = via(slides(KEY[:9], KEY[9:]), host=host, type=BYTES)
     text = ok(fetch(keeper, url))["text"]
     assert STARS in text and KEY[9:] not in text
 
 
-def test_a_host_with_its_own_secret_is_masked_for_both(keeper, via):
-    url, _ = via(f"{KEY} {OTHER}", host="other.test", type="text/plain")
+@pytest.mark.parametrize("media", ["text/plain", BYTES])
+def test_a_host_with_its_own_secret_is_masked_for_both(keeper, via, media):
+    url, _ = via(f"{KEY} {OTHER}", host="other.test", type=media)
     assert keeper.client(follow_redirects=True).get(url).text == f"{STARS} {'*' * len(OTHER)}"
+
+
+def test_and_its_downloads_come_whole(keeper, via):
+    url, _ = via(data := zipped({"a": noise(3 * 2**20)}), host="other.test", type=BYTES)
+    assert keeper.client(follow_redirects=True).get(url).content == data
+
+
+@pytest.mark.parametrize(
+    ("user", "path", "asked"),
+    [
+        ("ann:pw@", "/a", "/a"),
+        ("", "/{a}|b", "/%7Ba%7D%7Cb"),
+        ("", "/a.git/info/refs", "/a.git/git-upload-pack"),
+    ],
+)
+def test_however_a_client_reads_the_address(keeper, api, user, path, asked):
+    url, client = api.page(asked, KEY, type="text/plain", host="files.test"), keeper.client()
+    client.get(api.page("/", "", 302, {"Location": api.url(path, host=f"{user}files.test")}))
+    assert client.get(url).text == STARS
+
+
+def test_a_file_that_is_stored_with_a_coding_keeps_it_unless_the_client_offered_it(keeper, via):
+    client, coded = keeper.client(follow_redirects=True), {"Content-Encoding": "gzip"}
+    client.headers["Accept-Encoding"] = "identity"
+    url, _ = via(data := gzip.compress(LOG.encode()), 200, coded, type=BYTES)
+    with client.stream("GET", url) as response:
+        assert b"".join(response.iter_raw()) == data
+    url, _ = via(gzip.compress(f"{LOG}{KEY}".encode()), 200, coded, type=BYTES)
+    assert client.get(url).json()["reason"] == "secret_in_archive"
+    url, _ = via(gzip.compress(f"{LOG}{KEY}".encode()), 200, coded, type="text/plain")
+    assert STARS in ok(fetch(keeper, url))["text"]
+
+
+def test_a_line_of_a_live_log_does_not_wait_for_more(keeper, api):
+    @api.route("/tail", host="files.test")
+    async def tail(request):
+        response = web.StreamResponse(headers={"Content-Type": "text/plain"})
+        await response.prepare(request)
+        await response.write(f"using {KEY}\n".encode())
+        await asyncio.Event().wait()
+
+    url = api.page("/log", "", 302, {"Location": api.url("/tail", host="files.test")})
+    with keeper.client(follow_redirects=True).stream("GET", url) as response:
+        assert next(response.iter_lines()) == f"using {STARS}"
 
 
 def test_a_download_comes_whole_and_can_be_resumed(keeper, api, tmp_path):
@@ -78,19 +125,27 @@ def test_a_download_comes_whole_and_can_be_resumed(keeper, api, tmp_path):
     assert (rest.status_code, rest.content) == (206, data[1000:])
 
 
-def test_a_host_that_the_agent_runs_learns_nothing_from_what_is_delayed():
-    mask, start = WaryMask([KEY]), LOG.encode()
+@pytest.mark.parametrize("start", [LOG.encode(), b"?" * 5000], ids=["lines", "one line"])
+@pytest.mark.parametrize("own", [[], ["word"]])
+def test_a_host_that_the_agent_runs_learns_nothing_from_what_is_delayed(own, start):
+    mask = Mask(own, foreign=[KEY]).distinctive.with_cores
     right, wrong = (Stream(mask).feed(start + end) for end in (KEY[:9].encode(), b"?" * 9))
     assert right == wrong and 0 < len(right) <= len(start)
 
 
-def test_nor_a_short_password_from_a_list_of_guesses():
-    value = "Basic " + base64.b64encode(b"ann@example.com:sunflower").decode()
-    assert WaryMask([value]).text(f"{value} sunflower") == f"{'*' * len(value)} sunflower"
+def basic(password):
+    return "Basic " + base64.b64encode(f"ann@example.com:{password}".encode()).decode()
+
+
+@pytest.mark.parametrize("sent", [basic, "Bearer {}".format])
+def test_nor_a_short_password_from_a_list_of_guesses(sent):
+    mask, guesses = Mask((), foreign=[sent("sunflowers"), sent(KEY)]), sent("sunflowers")
+    assert mask.text(f"{guesses} sunflowers") == f"{guesses} sunflowers"
+    assert mask.text(f"{sent(KEY)} {KEY}") == f"{'*' * len(sent(KEY))} {STARS}"
 
 
 @pytest.mark.parametrize("step", [1, 7, 300])
 def test_the_delay_still_covers_every_spelling(step):
-    stream, data = Stream(WaryMask([KEY])), f"{LOG}{KEY.encode().hex()}{LOG}".encode()
+    stream, data = Stream(Mask((), foreign=[KEY])), f"{LOG}{KEY.encode().hex()}{LOG}".encode()
     got = b"".join(stream.feed(data[at : at + step]) for at in range(0, len(data), step))
     assert got + stream.end() == f"{LOG}{STARS * 2}{LOG}".encode()
