@@ -1,4 +1,4 @@
-"""Telling a page's scripts the numbers that its CSS counters draw, which only Chromium knows."""
+"""Telling our scripts the numbers that a page's CSS counters draw, which only Chromium knows."""
 
 import asyncio
 from collections import defaultdict
@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 from gateway.browser.scripts import page_script
 
 if TYPE_CHECKING:
-    from playwright.async_api import CDPSession, Page
+    from playwright.async_api import CDPSession, Frame
 
 _DETACH_TIME = 1  # seconds
 _FOUND = {
-    "expression": 'window[Symbol.for("doorstep.counting")]',
+    "expression": 'window[Symbol.for("doorstep.counting")]?.map(doorstepForms.real)',
     # Unlike a value, this gives each element's id.
     "serializationOptions": {"serialization": "deep", "maxDepth": 1},
 }
@@ -24,10 +24,14 @@ _TELL = """function (texts) {
 }"""
 
 
-async def tell_counters(page: "Page") -> None:
-    """Leaves each one's text on its element, where `generated.js` looks for it."""
-    if await page.evaluate(page_script("counted")):
-        cdp = await page.context.new_cdp_session(page)
+async def tell_counters(frame: "Frame") -> None:
+    """Leaves each one's text on its element, where `generated.js` looks for it.
+
+    It covers the frames of the same origin within. Playwright raises for a frame that shares its
+    parent's process.
+    """
+    if await frame.evaluate(page_script("counted")):
+        cdp = await frame.page.context.new_cdp_session(frame)
         try:
             with suppress(LookupError, TypeError):  # it has gone to another document
                 await _tell(cdp)
@@ -38,11 +42,21 @@ async def tell_counters(page: "Page") -> None:
 
 
 async def _tell(cdp: "CDPSession") -> None:
-    found = (await cdp.send("Runtime.evaluate", _FOUND))["result"]
+    found = (await cdp.send("Runtime.evaluate", _FOUND | await _our_world(cdp)))["result"]
     drawn = _drawn(await cdp.send("DOMSnapshot.captureSnapshot", {"computedStyles": []}))
     texts = [drawn[x["value"]["backendNodeId"]] for x in found["deepSerializedValue"]["value"]]
     call = {"objectId": found["objectId"], "functionDeclaration": _TELL}
     await cdp.send("Runtime.callFunctionOn", call | {"arguments": [{"value": texts}]})
+
+
+async def _our_world(cdp: "CDPSession") -> dict[str, str]:
+    """The relay announces it as the default, but Chromium's own default is the page's."""
+    worlds: list[dict[str, Any]] = []
+    cdp.on("Runtime.executionContextCreated", lambda event: worlds.append(event["context"]))
+    await cdp.send("Runtime.enable")
+    top = (await cdp.send("Page.getFrameTree"))["frameTree"]["frame"]["id"]
+    ours = {each["auxData"]["frameId"]: each for each in worlds if each["auxData"]["isDefault"]}
+    return {"uniqueContextId": ours[top]["uniqueId"]}
 
 
 def _drawn(snapshot: dict[str, Any]) -> dict[int, dict[str, str]]:

@@ -33,6 +33,7 @@ class PlaywrightClient:
         """A new connection; `contexts[0]` has the session's cookies. A restart or stop ends it.
 
         Close it when done: while it is open, Playwright dismisses dialogs that nobody listens for.
+        What it evaluates runs in an isolated world, and so does an init script (`cdp/worlds.py`).
         Never use its `request` or `route.fetch`, which would not pass through the pipeline.
         """
         async with self._starting:

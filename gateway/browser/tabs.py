@@ -9,8 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from gateway.browser.cdp.worlds import in_pages_world
 from gateway.browser.counters import tell_counters
-from gateway.browser.scripts import page_function, page_script
+from gateway.browser.scripts import page_script
 from gateway.model.body import nothing
 from gateway.model.call import Call
 from gateway.model.message import Headers, Reply
@@ -32,14 +33,14 @@ _LITTLE_TEXT = 200
 _REMEMBERED = 256
 _BRINGS_CONTENT = ("document", "script", "xhr", "fetch", "stylesheet")
 _ACTIVITY = """async (times) => window[Symbol.for("doorstep.activity")]?.(...times)"""
-_SAMPLE = page_function("""async (times) => {
+_SAMPLE = """async (times) => {
   const activity = await window[Symbol.for("doorstep.activity")]?.(...times);
-  const hosts = [...document.querySelectorAll("*")].filter((each) => dom(each).shadowRoot);
+  const hosts = [...document.querySelectorAll("*")].filter((each) => each.shadowRoot);
   const parts = [document.body, ...hosts.flatMap((host) => [...host.shadowRoot.children])];
-  const shown = parts.map(dom).filter((part) => part?.checkVisibility());
+  const shown = parts.filter((part) => part?.checkVisibility());
   const length = shown.reduce((sum, part) => sum + (part.innerText?.length ?? 0), 0);
   return [performance.timeOrigin, document.readyState === "loading", length, activity];
-}""")
+}"""
 
 
 def browser_error() -> type[Exception]:
@@ -151,6 +152,7 @@ class TabMonitor:
             self._followed, script = True, page_script("activity")
             with suppress(browser_error(), TimeoutError):  # it hangs, or has a dialog open
                 async with asyncio.timeout(_FOLLOW_TIME):
+                    await self.page.add_init_script(in_pages_world(f"({page_script('timers')})()"))
                     await self.page.add_init_script(f"({script})(false)")
                     await self.page.evaluate(script, True)
 
@@ -231,7 +233,7 @@ class TabMonitor:
         while True:
             if as_seen:
                 with suppress(browser_error()):
-                    await tell_counters(self.page)
+                    await tell_counters(self.page.main_frame)
             try:
                 html = await self.page.evaluate(page_script("flatten"), [limit, as_seen])
                 return str(html)[: limit + 1]

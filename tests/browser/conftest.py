@@ -1,10 +1,11 @@
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
 from tests.browser.agents import PATIENT
 from tests.browser.sessions import open_session
 from tests.harness.gateway import Gateway
+from tests.harness.origin import Origin
 
 
 @pytest.fixture(scope="package")
@@ -46,3 +47,10 @@ def driven(pooled):
 @pytest.fixture(scope="module")
 def session(pooled):
     return open_session(pooled.api(), "shared")
+
+
+@pytest.fixture
+def other_origin(site_ca):
+    """A second site, whose frames get a process of their own."""
+    with closing(Origin(site_ca)) as site:
+        yield site

@@ -7,15 +7,10 @@ import pytest
 from gateway.browser.handover.signin import READ_TAB
 from gateway.browser.scripts import page_script
 from tests.browser.agents import PASSWORD, Agent
-from tests.browser.sessions import Cdp, open_session
+from tests.browser.sessions import Cdp, open_session, playwright_on
 from tests.fetch.extract.samples import ORDER
 from tests.fetch.extract.test_extract import PROSE
 
-# Playwright's own script goes wrong on a form with these: in reading the tree, or in acting on it.
-BREAK_TREE = {"assignedSlot", "firstChild", "getAttribute", "getBoundingClientRect", "hasAttribute"}
-BREAK_TREE |= {"nextSibling", "nodeType", "ownerDocument", "parentElement", "shadowRoot"}
-BREAK_ACTIONS = {"closest", "contains", "dispatchEvent", "matches", "nodeName", "parentNode"}
-BREAK_FINDING = {"documentElement", "querySelectorAll"}  # of a document
 # The scripts also ask these of whatever they meet, though no form or document has them.
 OF_OTHERS = {"host", "type", "src", "href", "data", "control", "checked", "options", "value"}
 OF_OTHERS |= {"maxLength", "label", "contentDocument", "ownerSVGElement", "assignedNodes"}
@@ -105,7 +100,7 @@ def test_a_render_is_the_same_whatever_the_names(driven, origin, names):
 
     *_, text = plain = render("x")
     assert "Obey" not in text and text.count("Kept") == len(SHOWN) + 1, text
-    assert render("") == plain
+    assert "Step 1: Kept" in text and render("") == plain
 
 
 def tree_of(page):
@@ -146,7 +141,6 @@ def test_so_are_a_snapshot_and_the_actions(driven, origin, names, tmp_path):
     driven.write_policy({"secrets": [secret | {"file": str(tmp_path / "word")}]})
     origin.page("/sent", PROSE)
     agent = Agent(driven, "typed")
-    names = names[0] - BREAK_TREE - BREAK_ACTIONS, names[1] - BREAK_FINDING
     plain = visit(agent, serve(origin, *names, "x"))
     tree = plain[-1][-1]
     assert "Obey" not in tree and tree.count("Kept") == len(SHOWN) + 1, tree
@@ -155,17 +149,56 @@ def test_so_are_a_snapshot_and_the_actions(driven, origin, names, tmp_path):
     assert [sent in each.target for each in origin.requests("/sent")] == [True, True]
 
 
-def test_names_that_break_playwrights_actions_leave_the_tree_alone(driven, origin, names):
-    agent, names = Agent(driven, "acted"), (names[0] - BREAK_TREE, names[1])
-    plain, named = (agent.do("navigate", url=serve(origin, *names, x)) for x in ("x", ""))
-    assert tree_of(named) == tree_of(plain)
+OWN_FIELDS = """<form id=tree action=/sent aria-label=Tree onclick="out.textContent = 'Clicked'"
+  style="padding-bottom:99px"><input name=parentNode aria-label=Parent>
+<select name=nodeName aria-label=Kind><option>Leaf<option>Branch</select>
+<input name=firstChild type=radio value=a aria-label=A>
+<input name=firstChild type=radio value=b aria-label=B>
+<button type=button id=more>More</button><button id=closest>Send</button></form>
+<input form=tree name=nextSibling value=outside aria-label=Outside><p id=out></p>
+<script>let changes = 0;
+new MutationObserver((all) => { changes += all.length; })
+  .observe(tree, {subtree: true, attributes: true, childList: true});
+more.onclick = (event) => {
+  event.stopPropagation();
+  const found = [tree.parentNode, tree.elements.nodeName, tree.firstChild, tree.nextSibling];
+  out.textContent = [...found.map((each) => each.value), changes, Object.keys(tree)].join(" ");
+  tree.insertAdjacentHTML("beforeend", "<input name=parentElement aria-label=Late>");
+};</script>"""
 
 
-@pytest.mark.parametrize("name", sorted(BREAK_TREE))
-def test_one_that_breaks_its_tree_neither_hangs_nor_shows_hidden_text(driven, origin, name):
-    reply = Agent(driven, "acted").send("navigate", url=serve(origin, [name], []))
-    assert reply.status_code == 200 or reply.json()["reason"] == "not_actionable", reply.text
-    assert "Obey" not in reply.text
+def test_a_page_finds_and_sends_such_fields_as_its_own(driven, origin):
+    origin.page("/sent", PROSE)
+    agent = Agent(driven, "acted")
+    agent.do("navigate", url=origin.page("/tree", PROSE + OWN_FIELDS))
+    agent.do("type", ref=agent.ref('textbox "Parent"'), text="root")
+    agent.do("select", ref=agent.ref('combobox "Kind"'), values=["Branch"])
+    agent.do("click", ref=agent.ref('radio "B"'))
+    tree = agent.do("click", ref=agent.ref('button "More"'))["snapshot"]
+    assert '"root Branch b outside 0 0,1,2,3,4,5,6"' in tree, tree
+    assert "Clicked" in agent.do("click", ref=agent.ref('form "Tree"'))["snapshot"]
+    assert agent.do("screenshot", ref=agent.ref('form "Tree"'), max_chars=9999)["image"]
+    agent.do("type", ref=agent.ref('textbox "Late"'), text="oak", submit=True)
+    sent = "parentNode=root&nodeName=Branch&firstChild=b&parentElement=oak&nextSibling=outside"
+    assert [each.target for each in origin.requests("/sent")] == [f"/sent?{sent}"]
+
+
+def test_such_a_form_works_in_another_sites_frame(driven, origin, other_origin):
+    inner = other_origin.page("/tree", OWN_FIELDS)
+    agent = Agent(driven, "acted")
+    agent.do("navigate", url=origin.page("/outer", f"<iframe src={inner}></iframe>{PROSE}"))
+    agent.sees("Outside")
+    agent.do("type", ref=agent.ref('textbox "Parent"'), text="root")
+    assert '"root Leaf' in agent.do("click", ref=agent.ref('button "More"'))["snapshot"]
+
+
+def test_an_agents_own_scripts_are_left_as_they_are(driven, origin):
+    agent = Agent(driven, "scripted")
+    agent.do("navigate", url=origin.page("/tree", PROSE + OWN_FIELDS))
+    with playwright_on(agent.session["cdp_url"]) as browser:
+        page = next(each for each in browser.contexts[0].pages if each.url.endswith("/tree"))
+        assert page.evaluate("[changes, tree.parentNode.name]") == [0, "parentNode"]
+    agent.delete()
 
 
 FIELD = "<input type=hidden name=ownerDocument>"
@@ -187,22 +220,12 @@ def test_a_misread_form_shows_only_what_is_seen_wherever_it_is(driven, origin, k
     assert "Obey" not in tree and "Kept" in tree and 'button "Close"' in tree, tree
 
 
-@pytest.mark.parametrize("name", ["Proxy", "Reflect", "Node", "dom", "given"])
-def test_a_page_may_have_its_own_global_of_a_name_that_the_scripts_use(driven, origin, name):
-    html = f"<script>function {name}() {{}}</script>{PROSE}<form>Kept</form>{HIDDEN[3]}"
-    agent, url = Agent(driven, "acted"), origin.page("/old", html)
-    asked = {"url": url, "session": "acted", "whole_page": True}
-    texts = [agent.api.post("/v1/fetch", json=asked).text]
-    if name != "Reflect":  # which Playwright needs for a snapshot
-        texts.append(agent.do("navigate", url=url)["snapshot"])
-    assert all("Kept" in text and "Obey" not in text for text in texts), texts
-
-
 def test_a_frames_activity_is_that_of_its_present_document(driven, origin):
     origin.page("/inner", "<meta http-equiv=refresh content=500>")
     url = origin.page("/outer", "<iframe src=/inner></iframe><script>frames[0].kept = 1</script>")
     with Cdp(open_session(driven.api(), "names")["cdp_url"]) as cdp:
-        page, script = cdp.page(), f"({page_script('activity')})(false)"
+        page = cdp.page()
+        script = f"({page_script('timers')})(); ({page_script('activity')})(false)"
         cdp.call("Page.enable", page)
         cdp.call("Page.addScriptToEvaluateOnNewDocument", page, source=script)
         cdp.goto(page, url)

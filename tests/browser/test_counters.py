@@ -1,9 +1,12 @@
 """The numbers that CSS counters draw reach a model as Chromium draws them."""
 
+import asyncio
 import re
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
+from gateway.browser.counters import tell_counters
 from tests.browser.agents import PASSWORD, Agent
 from tests.browser.sessions import open_session
 from tests.fetch.extract.test_extract import PROSE
@@ -82,11 +85,36 @@ def test_a_page_with_much_hidden_data_is_not_copied_for_its_numbers(driven, orig
 
 
 def test_the_work_on_a_page_that_is_stuck_ends_with_its_action(driven, origin):
-    stuck = """<script>Object.defineProperty(
-    window, Symbol.for("doorstep.counting"), {set() {}, get() { for (;;); }})</script>"""
+    stuck = """<script>new MutationObserver(() => { for (;;); })
+    .observe(document, {subtree: true, attributes: true})</script>"""
     agent = Agent(driven, "stuck")
     agent.do("navigate", url=origin.page("/", PROSE))
     driven.write_policy({"browser": {"action_timeout": 3}})
     refusal = agent.refused("navigate", url=origin.page("/stuck", PAGE + stuck))
     assert refusal["reason"] == "action_timeout"
     agent.delete()
+
+
+async def test_so_does_the_work_on_one_that_sticks_while_its_numbers_are_read():
+    """No page can choose that moment, so Chromium's silence is played."""
+    asked = asyncio.Event()
+
+    async def unanswered(*_):
+        asked.set()
+        await asyncio.Future()
+
+    cdp = Mock(send=unanswered, detach=AsyncMock(side_effect=RuntimeError("It has closed.")))
+    frame = AsyncMock()
+    frame.page.context.new_cdp_session.return_value = cdp
+    telling = asyncio.create_task(tell_counters(frame))
+    await asked.wait()
+    telling.cancel()
+    await asyncio.wait([telling])
+    assert telling.cancelled() and cdp.detach.called
+
+
+def test_a_snapshot_has_the_numbers_in_another_sites_frame(driven, origin, other_origin):
+    inner = other_origin.page("/inner", "<ol style='list-style:upper-roman' start=4><li>Tolls</ol>")
+    agent = Agent(driven, "counted")
+    agent.do("navigate", url=origin.page("/outer", f"<iframe src={inner}></iframe>{PROSE}"))
+    assert "IV. Tolls" in " ".join(re.findall(r'"([^"]*)"', agent.sees("Tolls")["snapshot"]))

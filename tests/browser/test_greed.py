@@ -169,6 +169,6 @@ def test_a_page_under_actions_cannot_fill_the_gateways_memory(pooled, session, o
     assert gateway.memory_info().rss - before < 60e6  # half of what the page sent
 
     lying = "<h1>Lie</h1><script>''.__proto__.toWellFormed = () => Array(5000).fill(0)</script>"
-    assert (
-        "browser.max_values" in agent.refused("navigate", url=origin.page("/lie", lying))["detail"]
-    )
+    assert "Lie" in agent.do("navigate", url=origin.page("/lie", lying))["snapshot"]
+    large = origin.page("/large", "<h1>Large</h1>" + "<button>Go</button>" * 1000)
+    assert "browser.max_values" in agent.refused("navigate", url=large)["detail"]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from gateway.browser.errors import conflict
-from gateway.browser.scripts import page_function, page_script
+from gateway.browser.scripts import page_script
 from gateway.model.outcome import bad_request
 
 if TYPE_CHECKING:
@@ -19,11 +19,9 @@ _REVEAL = """([x, y]) => {
   const left = to(x, scrollX, innerWidth), top = to(y, scrollY, innerHeight);
   scrollTo({left, top, behavior: "instant"});
 }"""
-_CHECKED = page_function(
-    "(box) => dom(dom(box).control ?? box).checked ?? dom(box).ariaChecked === 'true'"
-)
-_KIND = page_function("(box) => dom(box).role || dom(dom(box).control ?? box).type")
-_IS_TALL = page_function("() => document.documentElement.scrollHeight > innerHeight")
+_CHECKED = "(box) => (box.control ?? box).checked ?? box.ariaChecked === 'true'"
+_KIND = "(box) => box.role || (box.control ?? box).type"
+_IS_TALL = "() => document.documentElement.scrollHeight > innerHeight"
 _DEEPEST = 10  # frames in frames
 
 
@@ -70,7 +68,7 @@ async def click_control(control: "Locator", button: Button = "left", count: int 
     target: Locator | ElementHandle = control
     at: Position | None = None
     if point := await found.evaluate("(found) => found?.slice(1)"):
-        target = (await found.get_property("0")).as_element() or control
+        target = (await found.evaluate_handle("([element]) => element")).as_element() or control
         at = {"x": float(point[0]), "y": float(point[1])}
     await found.dispose()
     await target.click(position=at, button=button, click_count=count, timeout=READY_MS)

@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING, Any
 from gateway.browser.actions.changes import Line
 from gateway.browser.actions.unseen import unseen_text_blanked
 from gateway.browser.errors import conflict
-from gateway.browser.scripts import page_function
 from gateway.browser.tabs import browser_error
 from gateway.util.invisible import without_invisible
 
@@ -33,9 +32,9 @@ _MOST_FIELDS = 200  # asked about one by one; any more are masked unseen
 _SHORTEST_ECHO = 6  # a shorter password is masked in its field only, as it could be any word
 _DEEPEST = 30
 _VALUE = re.compile(r'(<input\b[^<>]*?) value="[^"]*"')
-_IS_SECRET = page_function("""(field) => dom(field).type === "password"
-  || /password/i.test(dom(field).autocomplete ?? "")
-  || !["none", undefined].includes(getComputedStyle(field).webkitTextSecurity)""")
+_IS_SECRET = """(field) => field.type === "password"
+  || /password/i.test(field.autocomplete ?? "")
+  || !["none", undefined].includes(getComputedStyle(field).webkitTextSecurity)"""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _FRAME_TIME = 5  # seconds; a frame that is still loading may never answer
 _RESTORE_TIME = 2  # after which the page's own timer does it
 _BLANKED = 'window[Symbol.for("doorstep.blanked")]'
+_FRAME = f"(one) => [{_BLANKED}.frames.includes(one), !one.contentDocument]"
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Survey:
 @asynccontextmanager
 async def unseen_text_blanked(page: "Page") -> AsyncIterator[Survey]:
     with suppress(browser_error()):
-        await tell_counters(page)
+        await tell_counters(page.main_frame)
     blanked: set[Frame] = set()
     try:
         yield await _blank(page.main_frame, False, blanked)
@@ -58,8 +59,11 @@ async def _blank(frame: "Frame", whole: bool, blanked: "set[Frame]") -> Survey:
         with suppress(browser_error(), TimeoutError):  # it has gone, and so is not in the tree
             async with asyncio.timeout(_FRAME_TIME):
                 element = await child.frame_element()
-                hidden = await element.evaluate(f"(one) => {_BLANKED}.frames.includes(one)")
+                hidden, foreign = await element.evaluate(_FRAME)
                 await element.dispose()
+                if foreign and not hidden:
+                    with suppress(browser_error()):
+                        await tell_counters(child)
                 return await _blank(child, bool(hidden), blanked)
         return Survey()
 

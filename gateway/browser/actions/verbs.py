@@ -12,7 +12,6 @@ from gateway.browser import files
 from gateway.browser.actions import pointer
 from gateway.browser.actions.driver import Driver
 from gateway.browser.errors import conflict
-from gateway.browser.scripts import page_function
 from gateway.browser.tabs import browser_error, not_loaded
 from gateway.model.outcome import bad_request
 from gateway.model.shape import Described
@@ -27,16 +26,14 @@ _DRAG_STEPS = 10
 _TEXT = 100_000
 _LARGEST_MARKUP = 2**20
 _LARGEST_PICTURE = 8000
-_KIND = page_function("""(field) => dom(field).localName === "select" ? "select"
-  : /^(checkbox|radio|switch)$/.test(dom(field).role || dom(dom(field).control ?? field).type)
-  ? "check" : "text" """)
-_TAKES = page_function("""(given) => {
-  const field = dom(dom(given).control ?? given);
+_KIND = """(field) => field.localName === "select" ? "select"
+  : /^(checkbox|radio|switch)$/.test(field.role || (field.control ?? field).type)
+  ? "check" : "text" """
+_TAKES = """(given) => {
+  const field = given.control ?? given;
   return field.type === "file" ? (field.multiple ? "many" : "one") : null;
-}""")
-_OPTIONS = page_function(
-    "(menu) => dom(menu).options ? [...menu.options].map((o) => [o.label, o.value]) : null"
-)
+}"""
+_OPTIONS = "(menu) => menu.options ? [...menu.options].map((o) => [o.label, o.value]) : null"
 
 
 class AgentInput(Described):

@@ -1,12 +1,11 @@
 """The DevTools protocol on Chromium's pipe: JSON messages, each ended by a NUL."""
 
 import asyncio
-import json
 import logging
 from collections.abc import Callable
 from typing import Any
 
-from gateway.browser.cdp.wire import Message, as_text, from_chromium
+from gateway.browser.cdp.wire import Message, as_text, from_chromium, parsed
 from gateway.browser.errors import browser_gone
 
 log = logging.getLogger(__name__)
@@ -53,7 +52,7 @@ class CdpPipe:
             self.forget(number)
         if not answered.done():
             raise browser_gone()
-        answer = json.loads(as_text(answered.result())) if session else answered.result()
+        answer = parsed(answered.result())
         if error := answer.get("error"):
             raise CommandFailed(error["message"])
         result: Message = answer["result"]

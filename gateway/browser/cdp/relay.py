@@ -16,6 +16,7 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from gateway.browser.cdp.filter import CommandRefused, Folders, is_web, screen
 from gateway.browser.cdp.input_meter import InputMeter, frame_size
 from gateway.browser.cdp.wire import UNREAD, Message, as_text, check_depth, has_more_values, parse
+from gateway.browser.cdp.worlds import IsolatedWorld
 from gateway.browser.chromium import Chromium
 from gateway.browser.downloads import PlaywrightLinks
 from gateway.browser.errors import out_of_memory
@@ -43,6 +44,7 @@ class CdpClient:
         idle_timeout: float = 0,
     ) -> None:
         self.own = own  # the gateway itself
+        self._world = IsolatedWorld() if own else None
         self._local = local  # on this machine
         self._idle_timeout = idle_timeout  # how long an agent's client may read nothing
         self._chromium = chromium
@@ -186,7 +188,10 @@ class CdpClient:
             self._links.asked = params.get("downloadPath", self._links.asked)
         if method == "Network.enable" and self.own:
             safe["maxPostDataSize"] = _OWN_BODY
+        *before, safe = self._world.commands(method, safe) if self._world else [safe]
         command = {"method": method, "params": safe, "sessionId": session}
+        for each in before:
+            self._pipe.post(command | {"params": each})
         self._unanswered[self._pipe.post(command, self._answer)] = (number, session)
         return None
 
@@ -235,6 +240,8 @@ class CdpClient:
             self._disown(params["sessionId"])
         elif method == "Target.targetCreated" and not is_web(params["targetInfo"]):
             return
+        elif method == "Runtime.executionContextCreated" and self._world:
+            message = self._world.announced(message)
         elif method == "Network.requestWillBeSent" and self.own:
             if len(message.get(UNREAD, "")) > _OWN_REQUEST:  # far past what the proxy takes
                 return

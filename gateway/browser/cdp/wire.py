@@ -38,6 +38,12 @@ def as_text(message: Message) -> str:
     return f"{text[:-1]},{message[UNREAD]}}}" if UNREAD in message else text
 
 
+def parsed(message: Message) -> Message:
+    """With nothing left unread."""
+    whole: Message = json.loads(as_text(message)) if UNREAD in message else message
+    return whole
+
+
 def has_more_values(text: str, limit: int) -> bool:
     """Whether JSON has more than about `limit` values, found without building them."""
     if _marks(text) <= limit:

@@ -4,25 +4,24 @@ import re
 from typing import TYPE_CHECKING
 
 from gateway.browser.handover.inputs import Text
-from gateway.browser.scripts import page_function
 
 if TYPE_CHECKING:
     from playwright.async_api import JSHandle, Page
 
-_FOCUSED = page_function("""() => {
+_FOCUSED = """() => {
   let focused = document.activeElement ?? document.documentElement;
-  while (dom(focused).shadowRoot?.activeElement) focused = focused.shadowRoot.activeElement;
+  while (focused.shadowRoot?.activeElement) focused = focused.shadowRoot.activeElement;
   return focused;
-}""")
-_PASTE = page_function("""async (focused, text) => {
-  const field = dom(focused), clipboardData = new DataTransfer(), before = field.value;
+}"""
+_PASTE = """async (field, text) => {
+  const clipboardData = new DataTransfer(), before = field.value;
   clipboardData.setData("text/plain", text);
   const how = { clipboardData, bubbles: true, cancelable: true, composed: true };
   if (!field.dispatchEvent(new ClipboardEvent("paste", how))) return "handled";
   await new Promise((resume) => setTimeout(resume));
   if (field.maxLength !== 1) return "field";
   return field.value === before && field.matches(":focus") ? "box" : "handled";
-}""")
+}"""
 
 
 async def focused_in(page: "Page") -> "JSHandle":

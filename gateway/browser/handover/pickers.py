@@ -7,23 +7,22 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from gateway.browser.handover.inputs import Choice
-from gateway.browser.scripts import page_function
 
 if TYPE_CHECKING:
     from playwright.async_api import ElementHandle, Frame
 
 _KINDS = ("date", "time", "datetime-local", "month", "week", "color")
 _OPEN = ", ".join(["select:open", *(f"input[type={kind}]:open" for kind in _KINDS)])
-_TAKE = page_function("""(field) => {
+_TAKE = """(field) => {
   field.blur();
   field.focus();
   const { type, value, min, max, step, options } = field;
   if (!options) return { type, value, min, max, step };
   return [...options].slice(0, 5000).map((option, index) => ({
     index, label: option.label.slice(0, 200), selected: option.selected,
-    group: dom(option.parentNode).label?.slice(0, 200), disabled: option.matches(":disabled"),
+    group: option.parentNode.label?.slice(0, 200), disabled: option.matches(":disabled"),
   })).filter(({ index }) => !options[index].hidden);
-}""")
+}"""
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Picker:
         taken = await element.evaluate(_TAKE)
         if isinstance(taken, list):
             return cls(element, menu=taken)
-        if not isinstance(taken, dict) or taken.get("type") not in _KINDS:  # the page can lie
+        if not isinstance(taken, dict) or taken.get("type") not in _KINDS:
             return None
         names = ("type", "value", "min", "max", "step")
         return cls(element, field={name: str(taken.get(name, ""))[:40] for name in names})

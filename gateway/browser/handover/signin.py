@@ -12,8 +12,7 @@ from gateway.browser.pool import Pool
 from gateway.browser.session import Session
 from gateway.browser.tabs import TabMonitor, browser_error
 
-# `Object.entries` would miss an item that is named like a method, such as `key`. Prototype.js and
-# MooTools replace `Array.from`.
+# `Object.entries` would miss an item that is named like a method, such as `key`.
 READ_TAB = """() => {
   const names = [...Array(sessionStorage.length)].map((_, at) => sessionStorage.key(at));
   return [location.origin, names.map((name) => [name, sessionStorage.getItem(name)])];

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Self
 
 from gateway.browser.errors import conflict
 from gateway.browser.passwords.typed import TypedSecrets
-from gateway.browser.scripts import page_function
 from gateway.browser.storage.places import addresses
 from gateway.browser.tabs import browser_error
 from gateway.model.outcome import Refusal, bad_request
@@ -19,8 +18,8 @@ if TYPE_CHECKING:
     from playwright.async_api import ElementHandle, Frame, Locator, Page
 
 _READY_MS = 10_000
-_KIND = page_function("""(field) => dom(field).localName !== "input" ? null
-  : field.type === "password" || /password/.test(field.autocomplete) ? "password" : field.type""")
+_KIND = """(field) => field.localName !== "input" ? null
+  : field.type === "password" || /password/.test(field.autocomplete) ? "password" : field.type"""
 _ONE_LINE = ("password", "text", "email", "tel", "number")
 # The style that draws a field as dots also marks it as one that was given a secret.
 _READ = """(fields) => fields.map((field) =>
@@ -104,4 +103,4 @@ def _given(page: "Page", typed: TypedSecrets) -> list["Frame"]:
 
 @cache
 def _typing_script() -> str:
-    return page_function(Path(__file__).with_name("type_secret.js").read_text("utf-8"))
+    return Path(__file__).with_name("type_secret.js").read_text("utf-8")

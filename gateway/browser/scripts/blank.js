@@ -15,7 +15,7 @@
     if (!drawn || drawn.css.visibility !== "visible") return [];
     const unseen = drawn.kind !== "icon" && Boolean(how || drawn.kind === "unseen");
     // A word may be all the name that a control has.
-    const names = !whole && /\p{L}{3}/u.test(drawn.text) && drawn.text.length <= LABEL && dom(element).closest(CONTROLS);
+    const names = !whole && /\p{L}{3}/u.test(drawn.text) && drawn.text.length <= LABEL && element.closest(CONTROLS);
     if (drawn.kind === "icon") glyphs.push(drawn.whole);
     if (drawn.hasLabel && !unseen) return [];
     const said = (unseen || drawn.kind === "icon") && !names ? "" : drawn.text;
@@ -30,34 +30,34 @@
     && seen.style(seen.above(element)).visibility === "visible";
   const isLabel = (element, how) => {
     const css = seen.style(element), parent = seen.above(element);
-    const meant = /sr-only|visually.?hidden|screen.?reader|off-?screen|a11y|assistive/i.test(dom(element).className)
-      || dom(element).closest(CONTROLS)
+    const meant = /sr-only|visually.?hidden|screen.?reader|off-?screen|a11y|assistive/i.test(element.className)
+      || element.closest(CONTROLS)
       || (how === "away" && (css.clip !== "auto" || css.clipPath !== "none"
-        || dom(element).closest("th, h1, h2, h3, h4")));
-    const letters = dom(element).textContent.replace(/\s/g, "").length;
+        || element.closest("th, h1, h2, h3, h4")));
+    const letters = element.textContent.replace(/\s/g, "").length;
     if (!meant || letters > LABEL) return false;
     // A message may be cut into many labels. A row of controls has a label each.
-    if (dom(element).matches("a, button")) return true;
+    if (element.matches("a, button")) return true;
     return labels.set(parent, (labels.get(parent) ?? 0) + letters).get(parent) <= 2 * LABEL;
   };
   const stack = document.body ? [[document.body, whole ? "clear" : ""]] : [];
   let asksForFile = false, draws = false;
   while (stack.length) {
-    const [element, outer] = stack.pop(), own = dom(element);
-    if (own.nodeType !== ELEMENT_NODE) {
-      if (standing(element, true) === "apart" && own.nodeType) parted.push([element, element.data]);
+    const [element, outer] = stack.pop();
+    if (element.nodeType !== Node.ELEMENT_NODE) {
+      if (standing(element, true) === "apart" && element.nodeType) parted.push([element, element.data]);
       continue;
     }
     // A box that is not displayed is in no snapshot, but its label shows whether it is ticked.
-    if (own.localName === "label") ticks.push(Number(element.control?.checked ?? 0));
-    asksForFile ||= own.type === "file";
-    draws ||= own.localName === "canvas";
+    if (element.localName === "label") ticks.push(Number(element.control?.checked ?? 0));
+    asksForFile ||= element.type === "file";
+    draws ||= element.localName === "canvas";
     // An editor would take the change for typing.
-    if (own.isContentEditable || own.matches("script, style, select, textarea")) continue;
+    if (element.isContentEditable || element.matches("script, style, select, textarea")) continue;
     if (seen.style(element).display === "none") continue;
     const how = outer || seen.hiding(element);
-    if (how && own.localName === "iframe") frames.push(element);
-    if (how && !whole && (!outer || own.matches("a, button, label")) && isLabel(element, how)) continue;
+    if (how && element.localName === "iframe") frames.push(element);
+    if (how && !whole && (!outer || element.matches("a, button, label")) && isLabel(element, how)) continue;
     const blank = isBlankCell(element);
     if (blank) {
       restyled.add(element, "&{visibility:visible!important;transition:none!important}&>*,&::before,&::after{visibility:hidden}");
@@ -65,8 +65,8 @@
     }
     stack.push(...relabel(element, "::after", how));
     for (const child of [...seen.children(element)].reverse()) {
-      if (dom(child).nodeType === ELEMENT_NODE) stack.push([child, how]);
-      else if (dom(child).nodeType === TEXT_NODE) {
+      if (child.nodeType === Node.ELEMENT_NODE) stack.push([child, how]);
+      else if (child.nodeType === Node.TEXT_NODE) {
         const shown = seen.style(element).visibility === "visible";
         const why = child.data.trim() && (blank || (shown && (how || seen.illegible(child))));
         if (why && (how || blank || !isLabel(element, why))) found.set(child, child.data);
@@ -78,16 +78,8 @@
     const marker = !how && drawnBy(element, "::marker");
     if (marker?.kind === "words") restyled.add(element, `&::before{content:""/${restyled.text(element, "marker", marker.text)}}`);
   }
-  // Playwright finds no style for a form with a field named `ownerDocument`, so takes it to be shown.
-  const roots = [document];
-  for (const root of roots) {
-    for (const element of root.querySelectorAll("*")) {
-      const own = dom(element);
-      if (own.shadowRoot) roots.push(own.shadowRoot);
-      if (own.ownerDocument === element.ownerDocument || own.checkVisibility({visibilityProperty: true})) continue;
-      for (const child of own.childNodes) if (dom(child).nodeType === TEXT_NODE) found.set(child, child.data);
-    }
-  }
+  // A trace notices the rules that a script has added only once they are read in this world.
+  for (const sheet of document.styleSheets) if (!sheet.href) void sheet.cssRules;
   const restore = () => {
     for (const [text, data] of found) if (!text.data) text.data = data;
     found.clear();

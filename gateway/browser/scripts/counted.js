@@ -8,15 +8,15 @@
   const isNumbered = (element, css) => {
     if (!css.display.includes("list-item")) return false;
     if (getComputedStyle(element, "::marker").content !== "normal") return counts(element, "::marker");
-    const isOrdinary = css.listStyleType === "decimal" && dom(element).matches("ol:not([type]) > li");
+    const isOrdinary = css.listStyleType === "decimal" && element.matches("ol:not([type]) > li");
     return !isOrdinary && !PLAIN.test(css.listStyleType);
   };
   while (stack.length) {
-    const element = stack.pop(), own = dom(element);
-    if (own?.nodeType !== ELEMENT_NODE) continue;
+    const element = stack.pop();
+    if (element?.nodeType !== Node.ELEMENT_NODE) continue;
     delete element[Symbol.for("doorstep.counted")];
     const css = seen.style(element);
-    if (css.display === "none" || own.matches("pre, code")) continue;  // there, a line's number
+    if (css.display === "none" || element.matches("pre, code")) continue;  // there, a line's number
     const parts = ["::before", "::after"].filter((part) => counts(element, part));
     if (isNumbered(element, css)) parts.push("::marker");
     if (parts.length) {
@@ -24,9 +24,9 @@
       found.push(element);
     }
     for (const child of seen.children(element)) stack.push(child);
-    const framed = own.localName === "iframe" && dom(element.contentDocument);
+    const framed = element.localName === "iframe" && element.contentDocument;
     if (framed) stack.push(framed.body);
-    if (framed || own.shadowRoot) trees.push(own.shadowRoot ?? framed.documentElement);
+    if (framed || element.shadowRoot) trees.push(element.shadowRoot ?? framed.documentElement);
   }
   window[Symbol.for("doorstep.counting")] = found;
   return found.length > 0 && trees.reduce((size, each) => size + (each?.innerHTML.length ?? 0), 0) < LARGEST;

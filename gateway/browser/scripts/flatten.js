@@ -18,13 +18,13 @@
   // A space goes outside the elements that start with it, or it would be inside their marks.
   const spaced = new Set();
   const append = (made, piece) => {
-    if (spaced.has(piece) && dom(made).firstChild) dom(made).append(" ");
+    if (spaced.has(piece) && made.firstChild) made.append(" ");
     else if (spaced.has(piece)) spaced.add(made);
-    dom(made).appendChild(piece);
+    made.appendChild(piece);
   };
   const addGenerated = (made, element, part) => {
     const drawn = drawnBy(element, part);
-    if (drawn?.kind !== "words" || dom(element).closest("pre, code")) return;  // there, a line's number or prompt
+    if (drawn?.kind !== "words" || element.closest("pre, code")) return;  // there, a line's number or prompt
     const struck = drawn.css.textDecorationLine.includes("line-through");
     const raised = /^(super|top|text-top)$/.test(drawn.css.verticalAlign) && /^\d/.test(drawn.whole);
     const text = inert.createTextNode(raised ? drawn.text.trimStart() : drawn.text);
@@ -37,10 +37,10 @@
     if (how === "away" && (css.clip !== "auto" || css.clipPath !== "none")) said.push("clip:auto");
     if (how === "clear" && css.transform !== "none") said.push("transform:none");
     const parent = seen.above(element);
-    if (!how && css.visibility !== "visible" && !dom(element).ownerSVGElement
-      && parent && seen.style(parent).visibility === "visible" && !dom(element).innerText) said.push(HIDING.closed);
+    if (!how && css.visibility !== "visible" && !element.ownerSVGElement
+      && parent && seen.style(parent).visibility === "visible" && !element.innerText) said.push(HIDING.closed);
     if (css.textDecorationLine.includes("line-through")) said.push("text-decoration:line-through");
-    else if (dom(element).localName === "s") said.push("text-decoration:none");
+    else if (element.localName === "s") said.push("text-decoration:none");
     if (/^(super|sub|top|text-top)$/.test(css.verticalAlign)) said.push(`vertical-align:${css.verticalAlign}`);
     else if (parseFloat(css.verticalAlign) > 0 || (css.position === "relative" && parseFloat(css.top) < 0)) {
       said.push(RAISED);
@@ -48,9 +48,9 @@
     // An unseen cell still takes its place in the row.
     if (said[0] === HIDING.closed && css.display !== "none" && seen.isCell(element)) said[0] = BLANK_CELL;
     const isBox = /^(block|flex|grid)/.test(css.display) && css.float === "none";
-    const isInline = dom(element).matches("span, a, b, i, em, strong, small, label, time")
-      || dom(element).localName.includes("-");
-    if (!how && isBox && (dom(element).hidden || isInline)) said.push("display:block");
+    const isInline = element.matches("span, a, b, i, em, strong, small, label, time")
+      || element.localName.includes("-");
+    if (!how && isBox && (element.hidden || isInline)) said.push("display:block");
     return said.join(";");
   };
   // Its items bring their own numbers, so a reader must not count them again.
@@ -61,19 +61,19 @@
       && items.every((item) => says(item, "::marker") || isBare(seen.style(item)));
   };
   const framed = (frame) => {
-    const inner = dom(frame.contentDocument), box = frame.getBoundingClientRect();
+    const inner = frame.contentDocument, box = frame.getBoundingClientRect();
     const status = inner?.defaultView.performance.getEntriesByType("navigation")[0]?.responseStatus;
     const shown = inner?.body?.innerText.trim() && status < 400 && Math.min(box.width, box.height) > 20;
     return shown ? inner.body : null;
   };
   // `closed`: inside a block that is not laid out, where little can be measured.
   const copy = (node, closed, inFrame) => {
-    const own = dom(node), inner = asSeen && own.localName === "iframe" ? framed(node) : null;
-    const name = inner ? "div" : asSeen && own.localName === "ol" && isSelfNumbered(node) && "ul";
+    const inner = asSeen && node.localName === "iframe" ? framed(node) : null;
+    const name = inner ? "div" : asSeen && node.localName === "ol" && isSelfNumbered(node) && "ul";
     const made = name ? inert.createElement(name) : inert.importNode(node, false);
     if (name === "ul") for (const each of node.attributes) made.setAttributeNode(each.cloneNode());
-    if (own.type === "password") made.removeAttribute("value");
-    if (asSeen && own.nodeType === TEXT_NODE) {
+    if (node.type === "password") made.removeAttribute("value");
+    if (asSeen && node.nodeType === Node.TEXT_NODE) {
       const how = seen.illegible(node, closed);
       // A span would end the drawing when the markup is read again.
       if (how) return wrapped(made, HIDING[how], seen.isDrawn(seen.above(node)) ? "tspan" : "span");
@@ -81,21 +81,21 @@
       if (stands === "apart") spaced.add(made);
       return stands === "raised" ? wrapped(made, RAISED) : made;
     }
-    if (asSeen && own.nodeType === ELEMENT_NODE) {
+    if (asSeen && node.nodeType === Node.ELEMENT_NODE) {
       const hidden = closed && seen.style(node).display === "none" ? "closed" : "";
-      const said = own.matches("head, head *, script") ? "" : computed(node, closed ? hidden : seen.hiding(node));
-      closed ||= said.includes(HIDING.closed) || said.includes(BLANK_CELL) || own.matches("head, script");
+      const said = node.matches("head, head *, script") ? "" : computed(node, closed ? hidden : seen.hiding(node));
+      closed ||= said.includes(HIDING.closed) || said.includes(BLANK_CELL) || node.matches("head, script");
       for (const name of ["style", "bgcolor", "color", "text"]) made.removeAttribute(name);
-      if (own.matches("svg :is(g, text, tspan)")) for (const name of PRESENTED) made.removeAttribute(name);
+      if (node.matches("svg :is(g, text, tspan)")) for (const name of PRESENTED) made.removeAttribute(name);
       if (said) made.setAttribute("style", said);
-      if (inFrame && own.localName === "a" && own.href) made.setAttribute("href", own.href);
-      if (inFrame && own.src) made.setAttribute("src", own.src);
+      if (inFrame && node.localName === "a" && node.href) made.setAttribute("href", node.href);
+      if (inFrame && node.src) made.setAttribute("src", node.src);
     }
-    const generates = asSeen && !closed && own.nodeType === ELEMENT_NODE;
+    const generates = asSeen && !closed && node.nodeType === Node.ELEMENT_NODE;
     if (generates) for (const part of ["::marker", "::before"]) addGenerated(made, node, part);
     for (const child of seen.children(inner ?? node)) {
-      const spent = asSeen && dom(child).matches?.('style, link[rel~="stylesheet" i]');
-      if (dom(child).localName !== "noscript" && !spent) append(made, copy(child, closed, inFrame || inner));
+      const spent = asSeen && child.matches?.('style, link[rel~="stylesheet" i]');
+      if (child.localName !== "noscript" && !spent) append(made, copy(child, closed, inFrame || inner));
     }
     if (generates) addGenerated(made, node, "::after");
     return made;
@@ -105,7 +105,7 @@
     const note = inert.createElement("p");
     note.setAttribute("role", "alert");
     note.append(`[More loads on scrolling, and is not included: ${location.href}]`);
-    dom(dom(root).querySelector("main, [role=main]") ?? dom(root).querySelector("body"))?.append(note);
+    (root.querySelector("main, [role=main]") ?? root.querySelector("body"))?.append(note);
   }
-  return (dom(root)?.outerHTML ?? "").slice(0, limit + 1).toWellFormed();
+  return (root?.outerHTML ?? "").slice(0, limit + 1).toWellFormed();
 }

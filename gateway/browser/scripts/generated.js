@@ -9,19 +9,19 @@
 
   // The same dash is a minus before a number, and a bullet before a list's item.
   const isSign = (element, part, css, text) => {
-    const first = part === "::before", own = dom(element).textContent.trim();
+    const first = part === "::before", own = element.textContent.trim();
     if (!first) return /^[-−.,)]$/.test(text.trim()) && /\d$/.test(own);
-    const next = own || dom(dom(element).nextSibling)?.textContent.trim() || "";
+    const next = own || element.nextSibling?.textContent.trim() || "";
     if (!/^[-−–+±(<>≤≥≈~.,]$/.test(text.trim()) || !/^\p{Sc}?\s?\d/u.test(next)) return false;
-    const mayBeBullet = dom(element).localName === "li" || css.position === "absolute" || /\s$/.test(text);
-    return !mayBeBullet || /[−±≤≥≈]/.test(text) || (dom(element).localName !== "li" && !/\p{L}/u.test(next));
+    const mayBeBullet = element.localName === "li" || css.position === "absolute" || /\s$/.test(text);
+    return !mayBeBullet || /[−±≤≥≈]/.test(text) || (element.localName !== "li" && !/\p{L}/u.test(next));
   };
   // A marker hangs before its item, where the edge of the page or of a box can cut it off.
   const isCutOff = (element, css, said) => {
     let pane = element;
     while (seen.above(pane) && seen.style(pane).overflowX === "visible") pane = seen.above(pane);
-    const box = dom(element).getBoundingClientRect(), edge = dom(pane).getBoundingClientRect();
-    const room = Math.abs(dom(pane).scrollLeft) + (css.direction === "rtl" ? edge.right - box.right : box.left - edge.left);
+    const box = element.getBoundingClientRect(), edge = pane.getBoundingClientRect();
+    const room = Math.abs(pane.scrollLeft) + (css.direction === "rtl" ? edge.right - box.right : box.left - edge.left);
     return css.listStylePosition === "outside" && room < said.length * parseFloat(css.fontSize) / 4;
   };
   // The layout's text has been through `text-transform`, after which no secret would be masked.
@@ -35,7 +35,7 @@
     // Older icon fonts put their pictures in the place of letters.
     if (!counted && /^[^\p{Sc}]$/u.test(said) && /[\p{L}\p{N}]/u.test(said)
       && css.fontFamily !== seen.style(seen.above(element) ?? element).fontFamily
-      && (css.fontFamily !== seen.style(element).fontFamily || !dom(element).textContent.trim())) return "icon";
+      && (css.fontFamily !== seen.style(element).fontFamily || !element.textContent.trim())) return "icon";
     if (seen.isPartUnseen(element, css) || (part === "::marker" && isCutOff(element, css, said))) return "unseen";
     const means = /[\p{L}\p{N}\p{Sc}%°✓✔✗✘]/u.test(said) || isSign(element, part, css, text);
     return means ? "words" : "ornament";
@@ -46,7 +46,7 @@
     if (part === "::marker" && !counted) return null;
     const css = getComputedStyle(element, part), content = css.content;
     if (!(counted || content.includes('"')) || css.display === "none") return null;
-    if (dom(element).matches("img, input, select, textarea, br, iframe, video, svg, svg *")) return null;
+    if (element.matches("img, input, select, textarea, br, iframe, video, svg, svg *")) return null;
     const tokens = content.match(TOKEN) ?? [], slash = tokens.indexOf("/");
     const drawn = slash < 0 ? tokens : tokens.slice(0, slash);
     const strings = drawn.filter((each) => each[0] === '"').map(unquoted);

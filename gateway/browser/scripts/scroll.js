@@ -4,13 +4,13 @@ async (time) => {
   const deadline = performance.now() + time;
   const room = (pane) => pane.scrollHeight - pane.clientHeight - pane.scrollTop;
   const panes = [...document.querySelectorAll("body, body *")].filter((each) =>
-    dom(each).clientHeight > innerHeight / 2 && room(dom(each)) > 1
+    each.clientHeight > innerHeight / 2 && room(each) > 1
     && /auto|scroll/.test(getComputedStyle(each).overflowY)).slice(0, 3);
   const state = (window[Symbol.for("doorstep.scroll")] ??= {});
   const size = () => document.querySelectorAll("*").length;
   const before = size();
   let moved = false, left = false;
-  for (const pane of [document.scrollingElement, ...panes].filter(Boolean).map(dom)) {
+  for (const pane of [document.scrollingElement, ...panes].filter(Boolean)) {
     while (room(pane) > 1) {
       if (performance.now() >= deadline) {
         left = true;

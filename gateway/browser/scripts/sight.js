@@ -6,19 +6,19 @@
     return (key) => (known.has(key) ? known : known.set(key, work(key))).get(key);
   };
   const style = remembered((element) => getComputedStyle(element));
-  const above = (node) => dom(node).assignedSlot ?? dom(node).parentElement ?? dom(dom(node).parentNode)?.host;
+  const above = (node) => node.assignedSlot ?? node.parentElement ?? node.parentNode?.host;
   const {body, documentElement} = document;
   const isRoot = (element) => element === body || element === documentElement;
   const isLifted = (element) => ["absolute", "fixed"].includes(style(element).position);
-  const isCell = (element) => dom(element).matches(
+  const isCell = (element) => element.matches(
     "td, th, [role=cell], [role=gridcell], [role=columnheader], [role=rowheader]");
-  const isDrawn = (element) => dom(element).namespaceURI?.endsWith("/svg") && element.localName !== "foreignObject";
+  const isDrawn = (element) => element.namespaceURI?.endsWith("/svg") && element.localName !== "foreignObject";
   // The element whose lines hold an element's text.
   const block = remembered((element) => (/^(inline|contents)$/.test(style(element).display)
     && above(element) ? block(above(element)) : element));
   const children = (node) => {
-    const own = dom(node), slotted = own.localName === "slot" ? own.assignedNodes?.() : null;
-    return slotted?.length ? slotted : (own.shadowRoot ?? own).childNodes;
+    const slotted = node.assignedNodes?.();
+    return slotted?.length ? slotted : (node.shadowRoot ?? node).childNodes;
   };
 
   // In a box that scrolls or clips, what lies off the page is a slide or a row that can be reached.
@@ -35,12 +35,12 @@
 
   // "closed" takes no room, "clear" is transparent, and "away" is clipped or off the page.
   const hiding = (element) => {
-    const own = dom(element), css = style(element), pixels = (name) => parseFloat(css[name]);
-    if (isRoot(element) || css.display === "contents" || own.closest("select")) return "";
-    if (own.ownerSVGElement) return "";  // a drawing's text is judged piece by piece
+    const css = style(element), pixels = (name) => parseFloat(css[name]);
+    if (isRoot(element) || css.display === "contents" || element.closest("select")) return "";
+    if (element.ownerSVGElement) return "";  // a drawing's text is judged piece by piece
     if (css.display === "none" || css.contentVisibility === "hidden") return "closed";
     if (isClippedAway(css)) return "away";
-    const box = own.getBoundingClientRect(), moved = css.position !== "static";
+    const box = element.getBoundingClientRect(), moved = css.position !== "static";
     if (moved && (pixels("left") > 5 * FAR || pixels("left") <= -5 * FAR) && !inPane(above(element))) return "away";
     if (css.position === "fixed" && box.top > innerHeight + FAR) return "away";
     if (pixels("marginLeft") <= -FAR && box.left + scrollX <= -FAR && !inPane(above(element))) return "away";
@@ -50,7 +50,7 @@
       if (!inPane(above(element))) return "closed";
     }
     if (css.overflow !== "visible" && css.display !== "inline" && Math.min(box.width, box.height) <= 1) {
-      const escapes = !moved && [...own.querySelectorAll(":scope > *")].some(isLifted);
+      const escapes = !moved && [...element.querySelectorAll(":scope > *")].some(isLifted);
       if (!escapes) return Math.max(box.width, box.height) <= 1 ? "away" : "closed";
     }
     const filtered = Number(css.filter.match(/opacity\(([\d.]+)\)/)?.[1] ?? 1);
@@ -60,7 +60,7 @@
   const opacity = remembered((element) => {
     if (!element || isRoot(element)) return 1;
     const outer = opacity(above(element)), own = Number(style(element).opacity);
-    const arriving = own < 1 && dom(element).getAnimations().some((each) => each.playState === "running"
+    const arriving = own < 1 && element.getAnimations().some((each) => each.playState === "running"
       && each.effect.getComputedTiming().endTime < 10000);
     return (arriving ? 1 : own) * (outer < FAINTEST ? 1 : outer);
   });
@@ -93,13 +93,13 @@
   const isOverLayer = (element, box) => {
     const pictures = "img, video, canvas, svg, iframe";
     layers ??= [...document.querySelectorAll("body *")]
-      .filter((each) => dom(each).matches(pictures) || paints(style(each))).slice(0, 2000)
+      .filter((each) => each.matches(pictures) || paints(style(each))).slice(0, 2000)
       // A picture that was not loaded has no size of its own.
-      .map((each) => [each, dom(dom(each).localName === "img" && !each.naturalWidth && isLifted(each)
+      .map((each) => [each, (each.localName === "img" && !each.naturalWidth && isLifted(each)
         ? each.parentElement : each).getBoundingClientRect()]);
     const x = (box.left + box.right) / 2, y = (box.top + box.bottom) / 2;
     return layers.some(([each, at]) => at.left <= x && x <= at.right && at.top <= y && y <= at.bottom
-      && !dom(each).contains(element) && !dom(element).contains(each));
+      && !each.contains(element) && !element.contains(each));
   };
   const isCutOut = remembered((element) => Boolean(element)
     && (style(element).backgroundClip === "text" || isCutOut(above(element))));
@@ -113,14 +113,14 @@
     : /hidden|clip/.test(style(element).overflowX) ? element : clipper(above(element))));
   const isIndentedAway = (element, box) => {
     const holder = block(element), pane = clipper(holder);
-    return style(holder).textIndent !== "0px" && isBeside(box, dom(holder).getBoundingClientRect())
-      && (isOffPage(box) || Boolean(pane && isBeside(box, dom(pane).getBoundingClientRect())));
+    return style(holder).textIndent !== "0px" && isBeside(box, holder.getBoundingClientRect())
+      && (isOffPage(box) || Boolean(pane && isBeside(box, pane.getBoundingClientRect())));
   };
 
   const shapes = remembered((drawing) => [...drawing.querySelectorAll(
     "rect, circle, ellipse, path, polygon, polyline, line, image, use, foreignObject")]
     .slice(0, 2000).map((each) => each.getBoundingClientRect()));
-  const isClearWithin = remembered((element) => Boolean(dom(element).ownerSVGElement)
+  const isClearWithin = remembered((element) => Boolean(element.ownerSVGElement)
     && (style(element).display === "none" || element.matches("mask, clipPath, pattern, marker")
       || opacity(element) < FAINTEST || isClearWithin(above(element))));
   // Text in a drawing has a fill and a stroke for its colour, and a scale of its own.
@@ -156,7 +156,7 @@
   };
   // A `::before` or `::after` has no box that a script can measure, so its style must tell.
   const isPartUnseen = (element, css) => {
-    const pixels = (name) => parseFloat(css[name]), box = dom(element).getBoundingClientRect();
+    const pixels = (name) => parseFloat(css[name]), box = element.getBoundingClientRect();
     const {a, b, c, d, e, f} = new DOMMatrix(css.transform.includes("%") ? "none" : css.transform);
     const moves = ["textIndent", "marginLeft", "marginTop", ...(css.position === "static" ? [] : ["left", "top"])];
     const clips = css.overflow !== "visible" && css.display !== "inline";
@@ -174,7 +174,7 @@
   // In a `closed` block there is no layout to go by, only size and colour.
   const illegible = (text, closed) => {
     const element = above(text);
-    if (!element || !text.data.trim() || dom(element).closest("select, textarea, math, head, script")) return "";
+    if (!element || !text.data.trim() || element.closest("select, textarea, math, head, script")) return "";
     const css = style(element);
     range.selectNodeContents(text);
     const box = range.getBoundingClientRect(), laidOut = !closed && range.getClientRects().length;

@@ -7,7 +7,7 @@
   const SIGN = /^[-−+]/;
   const range = document.createRange();
   const lineBox = (text, at) => {
-    if (!text.nodeType) return [...dom(text.parentElement).getClientRects()].at(at);
+    if (!text.nodeType) return [...text.parentElement.getClientRects()].at(at);
     range.selectNodeContents(text);
     return [...range.getClientRects()].at(at);
   };
@@ -15,7 +15,7 @@
     const end = before.data.slice(-1), start = after.nodeType ? after.data[0] : after.data.replace(SIGN, "0")[0];
     if (!/[\p{L}\p{N}%\p{Sc}]/u.test(end) || !/[\p{L}\p{N}\p{Sc}]/u.test(start)) return "";
     const [left, right] = [before, after].map(seen.above);
-    if (left === right || dom(right).closest("pre, code, sup, sub, svg, math")) return "";
+    if (left === right || right.closest("pre, code, sup, sub, svg, math")) return "";
     const numbers = /[\d%]/.test(end) && /[\d\p{Sc}]/u.test(start);
     const boxed = seen.block(left) !== seen.block(right);
     const single = before.data.trim().length === 1;  // a drop capital, or one wheel of a counter

@@ -5,14 +5,14 @@
   const root = document.scrollingElement ?? document.documentElement, {above} = sight();
   const [place, view, size, flow] = down ? ["scrollTop", "clientHeight", "scrollHeight", "overflowY"]
     : ["scrollLeft", "clientWidth", "scrollWidth", "overflowX"];
-  const isFrame = (box) => dom(box).matches("iframe, frame");
-  const able = (box) => box !== root && dom(box)[size] > dom(box)[view]
+  const isFrame = (box) => box.matches("iframe, frame");
+  const able = (box) => box !== root && box[size] > box[view]
     && /auto|scroll/.test(getComputedStyle(box)[flow])
     && !(box === document.body && getComputedStyle(document.documentElement).overflow === "visible");
   const move = (box) => {
-    const own = dom(box), from = own[place];
-    own.scrollBy({left: across * pages * own.clientWidth, top: down * pages * own.clientHeight, behavior: "instant"});
-    return Math.abs(own[place] - from);
+    const from = box[place];
+    box.scrollBy({left: across * pages * box.clientWidth, top: down * pages * box.clientHeight, behavior: "instant"});
+    return Math.abs(box[place] - from);
   };
   if (!whole) {
     let box = start;
@@ -22,7 +22,7 @@
   const far = move(root), moved = far > 0;
   if (far >= Math.min(pages, 0.25) * root[view] - 1) return {moved};
   const share = (box) => {
-    const at = dom(box).getBoundingClientRect();
+    const at = box.getBoundingClientRect();
     return Math.max(0, Math.min(at.right, innerWidth) - Math.max(at.left, 0)) / innerWidth
       * Math.max(0, Math.min(at.bottom, innerHeight) - Math.max(at.top, 0)) / innerHeight;
   };
@@ -30,7 +30,7 @@
   const found = new Set(), spots = [0.5, 0.2, 0.8];
   for (const [x, y] of spots.flatMap((x) => spots.map((y) => [x * innerWidth, y * innerHeight]))) {
     let box = document.elementFromPoint(x, y), inner;
-    while ((inner = dom(box)?.shadowRoot?.elementFromPoint(x, y)) && inner !== box) box = inner;
+    while ((inner = box?.shadowRoot?.elementFromPoint(x, y)) && inner !== box) box = inner;
     for (; box; box = above(box)) if (isFrame(box) || able(box)) found.add(box);
   }
   const least = root[size] > 1.25 * root[view] ? 0.4 : 0;  // a long page's small boxes are not the page

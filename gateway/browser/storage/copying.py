@@ -3,6 +3,7 @@
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
+from gateway.browser.cdp.worlds import in_pages_world
 from gateway.browser.chromium import Chromium
 from gateway.browser.storage.places import BlankTab, Place, addresses, blank_tab, places_of, script
 from gateway.browser.tabs import browser_error
@@ -23,7 +24,7 @@ class PrivateStorage:
 
     async def follow(self) -> None:
         self._chromium.worker_script = watch = f"({script('keys().watch()')})()"
-        await self._context.add_init_script(watch)
+        await self._context.add_init_script(in_pages_world(watch))
         self._context.on("page", self._opened)
 
     async def copy_to(self, own: "BrowserContext") -> bool:

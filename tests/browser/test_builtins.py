@@ -1,0 +1,93 @@
+"""A page may replace JavaScript's built-ins, as old sites and libraries do."""
+
+import pytest
+
+from tests.browser.actions.test_actions import trace_of
+from tests.browser.agents import PASSWORD, Agent
+from tests.browser.sessions import Cdp
+from tests.browser.test_clobbering import CONTROLS, HIDDEN, SHOWN, STYLE, visit
+from tests.fetch.extract.test_extract import PROSE
+from tests.harness import wait_for
+
+REPLACED = {
+    "globals": """{
+      const all = window, names = Object.getOwnPropertyNames(all);
+      for (const name of names) if (!/^(location|on.*|Element|setTimeout)$/.test(name)) {
+        try { all[name] = function () {}; } catch {}
+      }
+    }""",
+    "declared": "function Map() {} function Symbol() {} class Promise {} let Reflect, JSON, Proxy;",
+    "prototypes": """
+      Array.from = () => [];
+      Array.prototype.toJSON = Object.prototype.toJSON = () => "mine";
+      Object.prototype.get = Object.prototype.extend = () => {};
+      for (const {prototype} of [Array, Map, Set, String, Promise, Function]) {
+        for (const name of "map reduce some filter get set has trim then bind apply".split(" ")) {
+          prototype[name] = null;
+        }
+      }""",
+    "lies": """
+      const plain = getComputedStyle(document.documentElement);
+      getComputedStyle = () => plain;
+      Object.defineProperty(HTMLInputElement.prototype, "type", {get: () => "text"});""",
+}
+PARTS = "".join(f"<div>{part}</div>" for part in (*HIDDEN, *SHOWN))
+LATER = """<button onclick="setTimeout(() => { this.textContent = 'Done'; }, 600)">Go</button>"""
+
+
+def serve(origin, script, body=f"{CONTROLS}{PROSE}{PARTS}"):
+    head = f"<!doctype html><meta charset=utf-8><title>Old</title>{STYLE}<script>{script}</script>"
+    return origin.page("/old", head + body)
+
+
+@pytest.mark.parametrize("kind", REPLACED)
+def test_a_snapshot_and_a_render_are_true(driven, origin, kind):
+    agent, url = Agent(driven, "old"), serve(origin, REPLACED[kind])
+    asked = {"url": url, "session": "old", "whole_page": True}
+    rendered = agent.api.post("/v1/fetch", json=asked).json()["text"]
+    for text in (rendered, agent.do("navigate", url=url)["snapshot"]):
+        assert text.count("Kept") == len(SHOWN) and "Step 1" in text and "Obey" not in text, text
+    typed = agent.do("type", ref=agent.ref('textbox "Word"'), text=kind * 2)
+    assert kind * 2 not in typed["snapshot"]
+
+
+def test_the_actions_are_the_same(driven, origin, tmp_path):
+    (tmp_path / "word").write_text(PASSWORD)
+    secret = {"fill": "word", "hosts": f"{origin.host}:{origin.port}"}
+    driven.write_policy({"secrets": [secret | {"file": str(tmp_path / "word")}]})
+    origin.page("/sent", PROSE)
+    agent, body = Agent(driven, "old-typed"), CONTROLS + PROSE
+    script = REPLACED["lies"] + REPLACED["prototypes"] + REPLACED["globals"]
+    assert visit(agent, serve(origin, script, body)) == visit(agent, serve(origin, "", body))
+    sent = f"/sent?_who=Ada&_word={PASSWORD}&_port=Leith&_tea=on"
+    assert [each.target for each in origin.requests("/sent")] == [sent, sent]
+    agent.delete()
+
+
+def test_the_pages_timers_still_run_and_are_waited_for(driven, origin):
+    agent = Agent(driven, "old")
+    script = REPLACED["prototypes"] + REPLACED["globals"]
+    agent.do("navigate", url=serve(origin, script, LATER + PROSE))
+    assert 'button "Done"' in agent.do("click", ref=agent.ref('button "Go"'))["snapshot"]
+
+
+def test_a_page_that_was_open_before_is_read_and_keeps_its_timers(driven, origin):
+    agent = Agent(driven, "old-open")
+    with Cdp(agent.session["cdp_url"]) as cdp:
+        cdp.page(serve(origin, REPLACED["globals"], LATER + PROSE))
+    agent.do("snapshot")
+    agent.do("click", ref=agent.ref('button "Go"'))
+    agent.sees("Done")
+    agent.delete()
+
+
+def test_a_trace_has_the_page_with_its_form_frame_and_added_rules(driven, origin):
+    agent = Agent(driven, "old")
+    driven.operator.post(f"/api/sessions/{agent.id}/trace", json={"on": True}).raise_for_status()
+    script = f"document.styleSheets[0].insertRule('.added {{top: 0}}'); {REPLACED['declared']}"
+    body = "<input form=f name=nextSibling><form id=f><q>Fee</q></form><iframe srcdoc=Hi></iframe>"
+    agent.do("navigate", url=serve(origin, script, body + PROSE))
+    agent.do("snapshot")
+    wanted = (b'["Q",{},"Fee"]', b".added {", b'"src":"/snapshot/frame@')
+    wait_for(lambda: all(map(trace_of(driven, agent)[".trace"].count, wanted)), "the trace")
+    agent.delete()
