@@ -165,9 +165,8 @@ class Parts:
         self.quota = QuotaStage(self.grants)
         self.cached = Storage(home.state / "cache", policy, tasks, metrics)
         flights = Flights(clock, self.open_calls)
-        self.cache = CacheStage(
-            policy, clock, tasks, metrics, self.cached, flights, self.admission.confirm
-        )
+        checks = self.admission.confirm, self.secrets.vault.redirects.lead_to
+        self.cache = CacheStage(policy, clock, tasks, metrics, self.cached, flights, *checks)
         self.validators = ValidatorsStage()
         self.paid_redirects = PaidRedirectsStage(PaidRedirects(store))
         wallet = Wallet(home)

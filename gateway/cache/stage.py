@@ -44,9 +44,11 @@ class CacheStage(Stage):
         storage: Storage,
         flights: Flights,
         confirm: Callable[[Call], Awaitable[None]],
+        may_echo: Callable[[Call], bool],
     ) -> None:
         self._policy, self._clock, self._tasks = policy, clock, tasks
         self._storage, self._flights, self._confirm = storage, flights, confirm
+        self._may_echo = may_echo
         self._signed_in: TTLCache[str, bool] = TTLCache(10_000)  # origins, by their connections
         about = "A `hit`, `collapsed` into another, `revalidated`, or a `miss` that may be held."
         self._results = cache(metrics.counter("cache_requests", about, "result").labels)
@@ -97,6 +99,8 @@ class CacheStage(Stage):
     def _why_not_shared(self, call: Call) -> str | None:
         if self._signed_in.get(call.target.origin, 0):
             return "The site was sent NTLM or Negotiate, which sign a connection in."
+        if self._may_echo(call):
+            return "A host with a secret redirected here, so the reply is masked."
         return keys.why_not_shared(call, self._policy.current)
 
     async def _write_through(self, call: Call, rest: Rest) -> Reply:

@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from urllib.parse import unquote
 
+from gateway.model.call import Call
 from gateway.model.message import Reply
 from gateway.model.outcome import Refusal
 from gateway.model.target import Target
@@ -20,8 +21,8 @@ class Redirects:
     def __init__(self) -> None:
         self._sources = TTLCache[int, frozenset[str]](_MOST)
 
-    def __bool__(self) -> bool:
-        return bool(self._sources)
+    def lead_to(self, call: Call) -> bool:
+        return bool(self._sources and self.sources(call.target))
 
     def sources(self, target: Target) -> frozenset[str]:
         return self._sources.get(_key(target), time.monotonic()) or frozenset()

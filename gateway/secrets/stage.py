@@ -125,7 +125,9 @@ class MaskStage(Stage):
         )
 
     async def handle(self, call: Call, rest: Rest) -> Reply:
-        reply, vault = await rest(call), self._vault
+        if (vault := self._vault).redirects.lead_to(call):
+            call.transfer.on_interim = None  # a 1xx would pass before it could be masked
+        reply = await rest(call)
         if not (mask := vault.mask_for(call)):
             return reply
         paid, watch = call.decision.add_payment is not None, self._watch(call, reply)

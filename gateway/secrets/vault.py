@@ -125,7 +125,8 @@ class Vault:
         The policy may have dropped the host's secret while this request carried it.
         """
         host, carried = call.target.host, call.decision.secret_host
-        if self.redirects and (hosts := self.redirects.sources(call.target)):
+        if self.redirects.lead_to(call):
+            hosts = self.redirects.sources(call.target)
             own = frozenset(self._known.get(host, self._retired if carried else ()))
             passed = frozenset(value for each in hosts for value in self._known.get(each, ()))
             return self._joined(own, passed - own)

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import gzip
+import subprocess
 
 import pytest
 from aiohttp import web
@@ -149,3 +150,27 @@ def test_the_delay_still_covers_every_spelling(step):
     stream, data = Stream(Mask((), foreign=[KEY])), f"{LOG}{KEY.encode().hex()}{LOG}".encode()
     got = b"".join(stream.feed(data[at : at + step]) for at in range(0, len(data), step))
     assert got + stream.end() == f"{LOG}{STARS * 2}{LOG}".encode()
+
+
+def test_no_copy_in_the_cache_is_a_way_round(keeper, api, via):
+    lasting, client = {"Cache-Control": "max-age=600"}, keeper.client(follow_redirects=True)
+    _, there = via(f"{LOG}{KEY}", 200, lasting, type="text/plain")
+    middle = api.page("/kept", "", 301, {"Location": there} | lasting, host="cdn.test")
+    for _ in range(2):
+        assert KEY in client.get(middle).text
+    assert len(api.requests("/kept")) == 1
+    assert client.get(api.page("/first", "", 302, {"Location": middle})).text == LOG + STARS
+
+
+def test_nor_is_an_early_hint(keeper, api, raw_origin):
+    hint = f"HTTP/1.1 103 Early Hints\r\nLink: </{KEY}.css>; rel=preload\r\n\r\n"
+    whole = f"{hint}HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
+    there = raw_origin(lambda sock, _: sock.sendall(whole.encode())).url()
+    command = ["curl", "-q", "-si", "--cacert", keeper.ca_file, "-x", keeper.proxy_url(), there]
+
+    def heads():
+        return subprocess.check_output(command, env={"PATH": "/usr/bin:/bin"}, text=True)
+
+    assert KEY in heads()
+    keeper.client().get(api.page("/", "", 302, {"Location": there}))
+    assert KEY not in heads()
