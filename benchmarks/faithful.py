@@ -29,6 +29,10 @@ from gateway.fetch.extract.formats import extract
 from gateway.net.codings import decode_html
 
 URL = "https://saved.invalid/"
+OFFLINE = [
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+]
 # Each line that Chromium lays out, with where it lies. This shares no code with the gateway.
 SHOWN = """() => {
   const longest = (all) => [...document.querySelectorAll(all)].filter((e) => e.checkVisibility())
@@ -154,11 +158,9 @@ def saved_pages(folders: list[Path]) -> Iterator[Saved]:
                 yield str(file), kind, gzip.decompress(file.read_bytes())
 
 
-def offline_page(playwright: Playwright) -> Page:
-    browser = playwright.chromium.launch(
-        executable_path=shutil.which("chromium"), args=["--host-resolver-rules=MAP * ~NOTFOUND"]
-    )
-    page = browser.new_page(java_script_enabled=False, offline=True)
+def offline_page(playwright: Playwright, *, scripts: bool = False) -> Page:
+    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+    page = browser.new_page(java_script_enabled=scripts, offline=True, service_workers="block")
     page.route("**/*", lambda route: route.abort())
     return page
 

@@ -65,6 +65,12 @@ def clips(style: Style) -> bool:
     return "hidden" in said or "clip" in said
 
 
+def bleeds(style: Style) -> bool:
+    """Whether wide padding gives back what its margin takes, to paint a band across the page."""
+    padding = (style.get("padding-left", ""), *style.get("padding", "").split())
+    return any((pixels(each) or 0) >= _FAR for each in padding)
+
+
 def translation(style: Style) -> tuple[str, str]:
     """How far a transform moves it, across and down."""
     across, down, *_ = *style.get("translate", "").split(), "", ""
@@ -89,8 +95,9 @@ def _is_away(style: Style) -> bool:
     get = style.get
     if _CLIPPED_AWAY.search(get("clip-path", "")):
         return True
-    offsets = [get("text-indent"), get("margin-left"), get("margin-top")]
-    offsets += get("margin", "").split()
+    offsets = [get("text-indent"), get("margin-top")]
+    if not bleeds(style):
+        offsets += [get("margin-left"), *get("margin", "").split()]
     if get("position") in ("absolute", "fixed", "relative"):
         offsets += [get("left"), get("top"), get("right"), *get("inset", "").split()]
         if any((pixels(get(side)) or 0) > 5 * _FAR for side in ("left", "right", "bottom")):

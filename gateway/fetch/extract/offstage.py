@@ -9,7 +9,7 @@ from itertools import islice
 
 from selectolax.lexbor import LexborNode
 
-from gateway.fetch.extract.hiding import clips, pixels, translation
+from gateway.fetch.extract.hiding import bleeds, clips, pixels, translation
 from gateway.fetch.extract.media import SCREEN
 from gateway.fetch.extract.styles import Style, Styles
 
@@ -32,7 +32,7 @@ _OPENS = re.compile(
 
 def is_moved(style: Style) -> bool:
     """The quick test, which nearly every style fails."""
-    if _MOVING.isdisjoint(style):
+    if _MOVING.isdisjoint(style) or bleeds(style):
         return False
     across, down = _shift(style, SCREEN)
     return across <= -_NEAR or across >= SCREEN or down <= -_NEAR or _right_edge(style) <= 0

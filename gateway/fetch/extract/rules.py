@@ -5,7 +5,7 @@ with regular expressions.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from gateway.fetch.extract.media import on_screen
 
@@ -40,12 +40,14 @@ _NAME = re.compile(r"[.#](?:[\w-]+|\\.)+")
 _INTRICATE = re.compile(r"[(\[\\]")
 
 
-def rules_of(css: str) -> Iterator[Rule]:
-    """Those that hold on a desktop's screen."""
+def rules_of(css: str, known: Container[str] | None = None) -> Iterator[Rule]:
+    """Those that hold on a desktop's screen. Most that need a name not `known` are passed over."""
     for selectors, block in _blocks(css):
         if not _INTRICATE.search(selectors):
             for selector in selectors.split(","):
-                yield selector, selector, _NAME.findall(selector), block
+                names = _NAME.findall(selector)
+                if known is None or not names or names[-1] in known:
+                    yield selector, selector, names, block
             continue
         for selector in _COMMA.findall(selectors):
             bare = _without_arguments(selector)

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -12,13 +12,31 @@ from tinycss2.bytes import decode_stylesheet_bytes
 from gateway.fetch.extract.document import Sheet, Sheets
 from gateway.fetch.extract.media import imports, on_screen, sheet_at
 from gateway.fetch.extract.rules import Rule, declared_in, rules_of
+from gateway.fetch.extract.states import switched
 from gateway.util.ttl_cache import TTLCache
 
 _OWNERS = "style, link[href]"
 _CHARSET = re.compile(r"""charset=["']?([\w-]+)""", re.IGNORECASE)
+_DECISIVE = frozenset(("display", "visibility", "opacity", "text-decoration", "vertical-align"))
 _MOST_NAMED = 1000  # addresses, which is far more than are loaded
-_MOST_RULES = 100_000  # that a worker remembers, at about 400 bytes each
-_digests: TTLCache[tuple[bytes, str], list[Rule]] = TTLCache(_MOST_RULES)
+_MOST_RULES = 100_000  # that a worker remembers, at under 500 bytes each
+_digests: "TTLCache[tuple[bytes, str], Digest]" = TTLCache(_MOST_RULES)
+
+
+class Digest:
+    """The rules of a linked sheet that say anything of use."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        stated = _CHARSET.search(sheet.content_type)
+        css, _ = decode_stylesheet_bytes(sheet.body, stated and stated[1])
+        self.decisive: list[tuple[int, Rule]] = []  # each with its number
+        self.others: list[tuple[int, Rule]] = []
+        declared = cache(declared_in)
+        for number, rule in enumerate(rules_of(css)):
+            if said := declared(rule[3]):
+                part = self.others if _DECISIVE.isdisjoint(said) else self.decisive
+                part.append((number, rule))
+        self.switched = list(switched((r for _, r in (*self.decisive, *self.others)), declared))
 
 
 def sheet_addresses(tree: LexborHTMLParser, base: str) -> list[str]:
@@ -35,13 +53,13 @@ class PageSheets:
         self.linked = False  # whether the page names any
         self.unread: set[str] = set()
 
-    def in_order(self, tree: LexborHTMLParser) -> list[tuple[Iterable[Rule], LexborNode]]:
-        """Each sheet's rules, with the element that brings it in."""
+    def in_order(self, tree: LexborHTMLParser) -> list[tuple[str | Digest, LexborNode]]:
+        """The page's own CSS or a linked sheet, each with the element that brings it in."""
         # A sheet that is named twice counts in its last place, so this works from the end.
-        found: list[tuple[Iterable[Rule], LexborNode]] = []
+        found: list[tuple[str | Digest, LexborNode]] = []
         placed: set[str] = set()
         for owner, css, addresses in reversed(list(_owners(tree, self._base))):
-            found.append((rules_of(css), owner))
+            found += [(css, owner)] if css else []
             while addresses:
                 if (address := addresses.pop()) in placed:
                     continue
@@ -51,6 +69,9 @@ class PageSheets:
                     addresses += sheet.imports
         self.linked, self.unread = bool(placed), placed - self._loaded.keys()
         return found[::-1]
+
+    def give_up(self) -> None:
+        self.unread |= self._loaded.keys()
 
 
 def _owners(tree: LexborHTMLParser, base: str) -> Iterator[tuple[LexborNode, str, list[str]]]:
@@ -81,15 +102,11 @@ def _is_sheet(given: dict[str, str | None]) -> bool:
     return "media" in switch or on_screen(given.get("media") or "")
 
 
-def _digest(sheet: Sheet) -> list[Rule]:
-    """The rules that say anything of use. A site's pages share their sheets, so it is kept."""
+def _digest(sheet: Sheet) -> Digest:
+    """A site's pages share their sheets, so this is kept."""
     key = hashlib.sha256(sheet.body).digest(), sheet.content_type
-    if (rules := _digests.get(key, 0)) is None:
-        stated = _CHARSET.search(sheet.content_type)
-        css, _ = decode_stylesheet_bytes(sheet.body, stated and stated[1])
-        bears = cache(declared_in)
-        rules = [rule for rule in rules_of(css) if bears(rule[3])]
-    weight = len(rules) + len(sheet.body) // 400 + 1
+    digest = _digests.get(key, 0) or Digest(sheet)
+    weight = len(digest.decisive) + len(digest.others) + len(sheet.body) // 400 + 1
     if weight <= _MOST_RULES:
-        _digests.put(key, rules, 0, math.inf, weight)
-    return rules
+        _digests.put(key, digest, 0, math.inf, weight)
+    return digest

@@ -9,6 +9,7 @@ from selectolax.lexbor import LexborNode
 from gateway.fetch.extract.hiding import Hiding, Ink, hiding
 from gateway.fetch.extract.nodes import drop, length
 from gateway.fetch.extract.offstage import is_moved, is_offstage
+from gateway.fetch.extract.revealed import is_revealed
 from gateway.fetch.extract.styles import UNSTYLED, Style, Styles
 from gateway.fetch.extract.tables import CELL_ROLES
 
@@ -155,6 +156,9 @@ class _Survey:
             return ink
         if how is not Hiding.CLOSED and self._is_label(node, style, how):
             return Ink()
+        marked = node.mem_id in self._closed or node.mem_id in self._for_readers
+        if not marked and is_revealed(node, how, self._styles, scripted=self._scripted):
+            return ink
         if how is Hiding.AWAY:
             self.unseen.append(node)
         elif self._fades_in(node, style, how) or self._is_folded(node, how):
