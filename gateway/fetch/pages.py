@@ -61,7 +61,7 @@ class FetchedPage:
         rest = sys.getsizeof(
             repr((document.meta, document.image, document.passages, document.outline))
         )
-        sheets = sum(200 + len(at) + len(each.body) for at, each in (self.sheets or {}).items())
+        sheets = sum(200 + len(at) + each.size for at, each in (self.sheets or {}).items())
         return len(self.copy.body) + sys.getsizeof(document.text) + links + hops + sheets + rest
 
 

@@ -94,7 +94,7 @@ class SheetLoader:
 
     async def _follow(self, address: str, via: list[Target]) -> None:
         """`via` are the sheets and redirects that led from the page to `address`."""
-        with suppress(Refusal):
+        with suppress(Refusal, ConnectionError):
             async with self._slots:
                 step: Sheet | Target = Target.parse(address)
                 while isinstance(step, Target):
@@ -164,12 +164,13 @@ class SheetLoader:
         kept = 0
         try:
             await read_body(reply, self.limits, False, hold, body, any_type=True)
-            kept = body.tell()
+            css = body.getvalue()
+            named = imports(css[:START].decode(errors="replace"), target.url)
+            kept = (sheet := Sheet(content_type, named, css)).size
         finally:
             self.memory.overdraw(kept - held)  # gives back the decoder's windows, or all
             self.size += kept - held
-        css = body.getvalue()
-        return Sheet(content_type, imports(css[:START].decode(errors="replace"), target.url), css)
+        return sheet
 
 
 @asynccontextmanager

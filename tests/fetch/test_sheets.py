@@ -58,6 +58,14 @@ def test_imports_and_redirects_are_followed_from_where_they_led(gateway, origin)
     assert len(origin.requests()) == 4
 
 
+def test_addresses_are_read_as_browsers_read_them(gateway, origin):
+    sheet(origin, "*")
+    bad = ("https://[", "data:text/css,p{}", "https://a.test:99999/", "/a" * 5000)
+    url = linking(origin, "/my files/été.css", *bad, type="text/html; charset=utf-8")
+    assert read(gateway, url)[0] is False
+    assert [seen.target for seen in origin.requests()][1] == "/my%20files/%C3%A9t%C3%A9.css"
+
+
 def test_it_can_be_turned_off(gateway, origin):
     url = linking(origin, sheet(origin))
     assert ok(fetch(gateway, url, format="html"))["unread_sheets"] == 0

@@ -73,6 +73,10 @@ class Sheet(NamedTuple):
     imports: list[str]  # their addresses, in order
     body: bytes
 
+    @property
+    def size(self) -> int:
+        return len(self.body) + sum(map(len, self.imports))
+
 
 Sheets = dict[str, Sheet]  # by the address that names each
 

@@ -25,7 +25,8 @@ _IMPORT = re.compile(
     re.IGNORECASE,
 )
 _FONTS = re.compile(r"https?://(?:fonts\.(?:googleapis\.com|bunny\.net)|(?:use|p)\.typekit\.net)/")
-_LONGEST = 8192  # characters of an address
+_LONGEST = 4096  # characters of an address
+MOST_NAMED = 100  # addresses in one page or sheet, which is more than are loaded
 _CONDITIONS = re.compile(r"\b(?:layer|supports)\b(?:\([^()]*\))?")
 
 
@@ -50,7 +51,9 @@ def _holds(words: set[str]) -> bool:
 def imports(css: str, base: str) -> list[str]:
     """The addresses, in order."""
     found, at = [], 0
-    while rule := _IMPORT.match(css, at, START):
+    for _ in range(MOST_NAMED):
+        if not (rule := _IMPORT.match(css, at, START)):
+            break
         reference, at = rule[1] or rule[2] or rule[3], rule.end()
         if reference and on_screen(_CONDITIONS.sub("", rule[4])):
             found += sheet_at(base, reference)

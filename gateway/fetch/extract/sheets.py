@@ -10,7 +10,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from tinycss2.bytes import decode_stylesheet_bytes
 
 from gateway.fetch.extract.document import Sheet, Sheets
-from gateway.fetch.extract.media import imports, on_screen, sheet_at
+from gateway.fetch.extract.media import MOST_NAMED, imports, on_screen, sheet_at
 from gateway.fetch.extract.rules import Rule, declared_in, rules_of
 from gateway.fetch.extract.states import switched
 from gateway.util.ttl_cache import TTLCache
@@ -18,7 +18,6 @@ from gateway.util.ttl_cache import TTLCache
 _OWNERS = "style, link[href]"
 _CHARSET = re.compile(r"""charset=["']?([\w-]+)""", re.IGNORECASE)
 _DECISIVE = frozenset(("display", "visibility", "opacity", "text-decoration", "vertical-align"))
-_MOST_NAMED = 1000  # addresses, which is far more than are loaded
 _MOST_RULES = 100_000  # that a worker remembers, at under 500 bytes each
 _digests: "TTLCache[tuple[bytes, str], Digest]" = TTLCache(_MOST_RULES)
 
@@ -42,7 +41,7 @@ class Digest:
 def sheet_addresses(tree: LexborHTMLParser, base: str) -> list[str]:
     """Of the sheets that the page itself links or imports."""
     named = (address for _, _, addresses in _owners(tree, base) for address in addresses)
-    return list(dict.fromkeys(named))[:_MOST_NAMED]
+    return list(dict.fromkeys(named))[:MOST_NAMED]
 
 
 class PageSheets:
