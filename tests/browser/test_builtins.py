@@ -74,7 +74,8 @@ def test_the_pages_timers_still_run_and_are_waited_for(driven, origin):
 def test_a_page_that_was_open_before_is_read_and_keeps_its_timers(driven, origin):
     agent = Agent(driven, "old-open")
     with Cdp(agent.session["cdp_url"]) as cdp:
-        cdp.page(serve(origin, REPLACED["globals"], LATER + PROSE))
+        lazy = "<iframe loading=lazy sandbox src=/none style='margin-top:30000px'></iframe>"
+        cdp.page(serve(origin, REPLACED["globals"], LATER + PROSE + lazy))
     agent.do("snapshot")
     agent.do("click", ref=agent.ref('button "Go"'))
     agent.sees("Done")

@@ -192,6 +192,17 @@ def test_such_a_form_works_in_another_sites_frame(driven, origin, other_origin):
     assert '"root Leaf' in agent.do("click", ref=agent.ref('button "More"'))["snapshot"]
 
 
+def test_and_in_a_frame_that_loads_only_when_it_is_reached(driven, origin):
+    origin.page("/tree", OWN_FIELDS)
+    html = f"{PROSE}<p style='height:30000px'></p><iframe loading=lazy src=/tree></iframe>"
+    html += "<iframe loading=lazy sandbox src=/none></iframe>"
+    agent, url = Agent(driven, "acted"), origin.page("/long", html)
+    assert "Outside" not in agent.do("navigate", url=url)["snapshot"]
+    agent.do("scroll", pages=1000)
+    agent.sees("Outside")
+    assert "Leaf" in agent.do("click", ref=agent.ref('button "More"'))["changes"]
+
+
 def test_an_agents_own_scripts_are_left_as_they_are(driven, origin):
     agent = Agent(driven, "scripted")
     agent.do("navigate", url=origin.page("/tree", PROSE + OWN_FIELDS))

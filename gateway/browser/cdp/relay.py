@@ -44,7 +44,7 @@ class CdpClient:
         idle_timeout: float = 0,
     ) -> None:
         self.own = own  # the gateway itself
-        self._world = IsolatedWorld() if own else None
+        self._world = IsolatedWorld(chromium.pipe.post) if own else None
         self._local = local  # on this machine
         self._idle_timeout = idle_timeout  # how long an agent's client may read nothing
         self._chromium = chromium
@@ -188,10 +188,9 @@ class CdpClient:
             self._links.asked = params.get("downloadPath", self._links.asked)
         if method == "Network.enable" and self.own:
             safe["maxPostDataSize"] = _OWN_BODY
-        *before, safe = self._world.commands(method, safe) if self._world else [safe]
+        if self._world:
+            safe = self._world.command(session, method, safe)
         command = {"method": method, "params": safe, "sessionId": session}
-        for each in before:
-            self._pipe.post(command | {"params": each})
         self._unanswered[self._pipe.post(command, self._answer)] = (number, session)
         return None
 
@@ -240,15 +239,13 @@ class CdpClient:
             self._disown(params["sessionId"])
         elif method == "Target.targetCreated" and not is_web(params["targetInfo"]):
             return
-        elif method == "Runtime.executionContextCreated" and self._world:
-            message = self._world.announced(message)
         elif method == "Network.requestWillBeSent" and self.own:
             if len(message.get(UNREAD, "")) > _OWN_REQUEST:  # far past what the proxy takes
                 return
         elif method == "Browser.downloadProgress" and params["state"] == "completed":
             self._outbox.put_nowait(partial(self._downloaded, message))
             return
-        self._send(message)
+        self._send(self._world.event(message) if self._world else message)
 
     def _prepare_worker(self, session: str) -> None:
         """Playwright's init scripts reach no worker, and it lets one start before it tells us."""
@@ -297,6 +294,8 @@ class CdpClient:
             family += self._children.pop(each)
             del self._pipe.listeners[each]
             self._waking.pop(each, None)
+            if self._world:
+                self._world.forget(each)
         for number, (asked, sent) in list(self._unanswered.items()):
             if sent not in self._children:
                 self._pipe.forget(number)

@@ -1,4 +1,4 @@
-"""Keeping the gateway's own scripts apart from a page's. Nothing here does I/O.
+"""Keeping the gateway's own scripts apart from a page's.
 
 Playwright evaluates in the context that Chromium calls a frame's default, where a page can replace
 any built-in, and has no way to ask for another. So the gateway's own Playwright is told that an
@@ -6,6 +6,7 @@ isolated world is the default. That world has the page's document, and built-ins
 """
 
 import secrets
+from collections.abc import Callable
 
 from gateway.browser.cdp.wire import Message, parsed
 from gateway.browser.scripts import page_script
@@ -23,28 +24,45 @@ def in_pages_world(script: str) -> str:
 
 
 class IsolatedWorld:
-    """Rewrites the messages of one connection of the gateway's own."""
+    """Rewrites the messages of one connection of the gateway's own, and posts some more."""
 
-    def __init__(self) -> None:
+    def __init__(self, post: Callable[[Message], object]) -> None:
+        self._post = post
         self._name = f"doorstep-{secrets.token_hex(8)}"  # each connection hears of every world
+        self._worlds: dict[str, tuple[str, str]] = {}  # by CDP session: ours, and Playwright's
 
-    def commands(self, method: str, params: Message) -> list[Message]:
-        """The parameters to send the command with, in turn. The last answer is the client's."""
+    def command(self, session: str, method: str, params: Message) -> Message:
+        """The parameters to send Chromium."""
         if method == "Runtime.callFunctionOn":
-            return [params | {"functionDeclaration": _CALL % params["functionDeclaration"]}]
+            return params | {"functionDeclaration": _CALL % params["functionDeclaration"]}
         if method != _ADD_SCRIPT:
-            return [params]
+            return params
         if theirs := params.get("worldName"):  # Playwright is making a world for its own scripts
-            first = {"source": f"({page_script('forms')})()", "runImmediately": True}
-            return [*(first | {"worldName": name} for name in (self._name, theirs)), params]
+            self._worlds[session] = self._name, theirs
+            source = f"({page_script('forms')})()"
+            self._in_both(session, _ADD_SCRIPT, source=source, runImmediately=True)
+            return params
         if _IN_PAGES_WORLD in params["source"]:
-            return [params | {"runImmediately": True}]
-        return [params | {"worldName": self._name}]
+            return params | {"runImmediately": True}
+        return params | {"worldName": self._name}
 
-    def announced(self, event: Message) -> Message:
-        """`Runtime.executionContextCreated`, as the client is to hear it."""
-        event = parsed(event)
-        context = event["params"]["context"]
-        if "frameId" in context.get("auxData", ()):  # a worker has one world
-            context["auxData"]["isDefault"] = context["name"] == self._name
-        return event
+    def event(self, message: Message) -> Message:
+        """As Playwright is to hear it."""
+        if message["method"] == "Runtime.executionContextCreated":
+            message = parsed(message)
+            context = message["params"]["context"]
+            if "frameId" in context.get("auxData", ()):  # a worker has one world
+                context["auxData"]["isDefault"] = context["name"] == self._name
+        elif message["method"] == "Page.frameAttached":
+            # One that loads lazily has no worlds yet, and a snapshot would wait for them for ever.
+            frame = parsed(message)["params"]["frameId"]
+            self._in_both(message["sessionId"], "Page.createIsolatedWorld", frameId=frame)
+        return message
+
+    def forget(self, session: str) -> None:
+        self._worlds.pop(session, None)
+
+    def _in_both(self, session: str, method: str, **params: object) -> None:
+        for name in self._worlds.get(session, ()):
+            named = params | {"worldName": name}
+            self._post({"method": method, "params": named, "sessionId": session})
