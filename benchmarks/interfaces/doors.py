@@ -5,6 +5,7 @@ import re
 import uuid
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 from benchmarks.soak.features import A2A_HEADERS, MCP_HEADERS, result_of, rpc
 from benchmarks.soak.world import Answer
@@ -60,6 +61,8 @@ class Rest(Door):
     name = "REST"
 
     def call(self, tool: str, **arguments: Any) -> Said:
+        if tool == "find_peers":
+            return self.ask("GET", f"/v1/peers?{urlencode(arguments)}")
         return self.ask("POST", _ROUTES[tool], arguments)
 
     def decision(self, held: Said) -> Said:
@@ -129,6 +132,8 @@ class Command(Door):
         self._gateway = gateway
 
     def call(self, tool: str, **arguments: Any) -> Said:
+        if tool == "find_peers":
+            return self.run("peers", "list", arguments["query"], "--json")
         name = {"fetch_batch": "fetch", "check_url": "explain"}.get(tool, tool)
         words = arguments.pop("urls", None) or [arguments.pop("url")]
         for option, value in arguments.items():

@@ -14,7 +14,7 @@ from typing import Any
 
 from aiohttp import web
 
-from benchmarks.interfaces import inputs
+from benchmarks.interfaces import inputs, sellers
 from benchmarks.interfaces.bench import ASKING_HOST, DENIED_HOST, Bench
 from benchmarks.interfaces.doors import Door, Said
 from benchmarks.interfaces.timing import Row
@@ -27,7 +27,7 @@ from tests.harness.gateway import clean_environment
 from tests.payments import shop as seller
 
 Rows = Iterator[Row]
-_PAGE_WORDS, _GOODS = "ordinary text", "The goods"
+_PAGE_WORDS, _GOODS = "ordinary text", sellers.GOODS
 _WAYS = {"direct": True, "proxy": False}
 
 
@@ -38,6 +38,16 @@ def _calls(
         door.call(tool, **asked()).has(words, times)
 
     return (Row(work, door.name, partial(act, door)) for door in doors)
+
+
+def _post(b: Bench, url: str, direct: bool, method: str, params: dict, headers: dict) -> dict:
+    body = json.dumps(rpc(method, params)).encode()
+    return result_of(b.send(url, "POST", body, headers, direct=direct))
+
+
+def _message() -> dict:
+    name = uuid.uuid4().hex
+    return {"message": {"messageId": name, "role": "ROLE_USER", "parts": [{"text": name}]}}
 
 
 def payments(b: Bench) -> Rows:
@@ -62,6 +72,12 @@ def payments(b: Bench) -> Rows:
         assert len(sales) == before + payments
         return url
 
+    def in_message(url: str, method: str, params: Callable[[], dict], head: dict, _: None) -> None:
+        assert _GOODS in str(_post(b, url, False, method, params(), head))
+
+    def tool_call() -> dict:
+        return {"name": "report", "arguments": {"topic": uuid.uuid4().hex}}
+
     shop.serve, doors = serve, [b.proxy, b.rest, b.mcp, b.a2a, b.cli]
     if (python := TOOLS / "x402/bin/python").exists():
         command = [python, Path(__file__).with_name("x402_buyer.py"), b.gateway.site_ca.path]
@@ -78,6 +94,13 @@ def payments(b: Bench) -> Rows:
     yield Row("Buy by MPP", "proxy", partial(get, b.proxy), partial(mpp, seller.challenge))
     tempo = partial(mpp, seller.tempo_challenge)
     yield Row("Buy by MPP on Tempo", "proxy", partial(get, b.proxy), tempo)
+    for name, handler, *asked in [
+        ("MCP", sellers.tool, "tools/call", tool_call, MCP_HEADERS),
+        ("A2A", sellers.agent, "SendMessage", _message, A2A_HEADERS),
+    ]:
+        b.origin.route(f"/priced/{name}", handler)
+        url = b.origin.url(f"/priced/{name}", "priced.test")
+        yield Row(f"Buy by x402 in an {name} message", "proxy", partial(in_message, url, *asked))
     for door in doors[1:]:  # a proxy client's repeat is a new purchase
         again = partial(get, door, payments=0)
         yield Row("Read a bought page again", door.name, again, lambda d=door: get(d, x402()))
@@ -209,9 +232,7 @@ def tools(b: Bench) -> Rows:
     listed = json.dumps({"jsonrpc": "2.0", "id": 1, "result": {"tools": many}})
     b.origin.page("/many/mcp", listed, type="application/json")
 
-    def post(url: str, direct: bool, method: str, params: dict, headers: dict) -> dict:
-        body = json.dumps(rpc(method, params)).encode()
-        return result_of(b.send(url, "POST", body, headers, direct=direct))
+    post = partial(_post, b)
 
     def lists(path: str, count: int, host: str, direct: bool, _: None) -> None:
         found = post(b.origin.url(path, host), direct, "tools/list", {}, MCP_HEADERS)["tools"]
@@ -223,11 +244,8 @@ def tools(b: Bench) -> Rows:
         assert json.loads(result["content"][0]["text"]) == call
 
     def messages(direct: bool, _: None) -> None:
-        said = {"messageId": uuid.uuid4().hex, "role": "ROLE_USER", "parts": [{"text": "Hello"}]}
         url = b.origin.url("/a2a", "peer.test")
-        assert b.a2a.said(
-            post(url, direct, "SendMessage", {"message": said}, A2A_HEADERS)["task"]
-        ).ok
+        assert b.a2a.said(post(url, direct, "SendMessage", _message(), A2A_HEADERS)["task"]).ok
 
     for work, act in {
         "List 2 MCP tools": partial(lists, "/mcp", 2),
@@ -238,6 +256,10 @@ def tools(b: Bench) -> Rows:
         yield from (Row(work, way, partial(act, "mcp.test", d)) for way, d in _WAYS.items())
         yield Row(work, "proxy, with rules and pins", partial(act, TOOLS_HOST, False))
     yield from (Row("Message an A2A peer", way, partial(messages, d)) for way, d in _WAYS.items())
+    lists("/mcp", 2, "mcp.test", False, None)
+    b.gateway.sync()
+    doors, query = [b.rest, b.mcp, b.a2a, b.cli], partial(dict, query="echo")
+    yield from _calls("Find a peer", doors, "find_peers", query, "mcp.test")
 
 
 def _bodies(b: Bench, *kinds: str) -> Iterator[tuple[str, bytes, str, int]]:
