@@ -89,6 +89,7 @@ def origin(folder: Path, pages: Sequence[Case] = ()) -> Iterator[Stage]:
         default_type application/octet-stream; add_header X-Signed $http_signature;
         set $kept no-store; if ($args = cached) {{ set $kept max-age=3600; }}
         add_header Cache-Control $kept;
+        log_not_found off;  # the saved pages came without their style sheets
         location = /big.git/info/refs {{
             default_type application/x-git-upload-pack-advertisement;
         }}
