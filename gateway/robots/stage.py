@@ -32,7 +32,8 @@ class RobotsStage(Stage):
         applies = _applies(call)
         for path in call.overrides()[1]:
             await call.trace.queued(self._check_override(call, path), Phase.ROBOTS)
-        if applies and (call.kind is Kind.PAGE or self._has_no_exemption(call)):
+        sheet = call.kind is Kind.ASSET and call.decision.style_sheet  # fetch is no browser
+        if applies and (call.kind is Kind.PAGE or sheet):
             await call.trace.queued(self._check(call), Phase.ROBOTS)
         elif applies and call.kind is Kind.ASSET:  # a doubtful one is paced as a page
             group = self._files.kept(call.target.origin, self._token(call))
@@ -132,11 +133,6 @@ class RobotsStage(Stage):
                 call.trace.note("robots", "purpose refused, but delivered since it was paid for")
             else:
                 self._refuse(call, "purpose", refusal)
-
-    def _has_no_exemption(self, call: Call) -> bool:
-        """`browser: false` keeps an agent to robots.txt, even in the sheets that fetch reads."""
-        sheet = call.decision.style_sheet and call.kind is Kind.ASSET
-        return sheet and not self._policy.current.agent(call.caller.agent).browser
 
     def _token(self, call: Call) -> str:
         return self._policy.current.identity(call.caller.agent).name

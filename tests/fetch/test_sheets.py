@@ -189,13 +189,14 @@ def test_policy_and_the_guard_hold_and_nobody_is_asked(gateway, origin):
     assert [record["reason"] for record in found[:3]] == ["policy", "policy", "leak"]
 
 
-def test_robots_txt_binds_sheets_only_for_an_agent_with_no_browser(gateway, origin):
-    gateway.write_policy({"agents": {"other": {"browser": False}}})
-    origin.robots("User-agent: *\nDisallow: /site.css")
-    url = linking(origin, sheet(origin))
-    assert read(gateway, url, agent="other") == (True, 1)
+def test_robots_txt_binds_sheets_on_any_host(gateway, origin):
+    hosts = origin.host, unique_host()
+    for host in hosts:
+        origin.robots("User-agent: *\nDisallow: /site.css", host)
+    shut = [sheet(origin, host=host) for host in hosts]
+    assert read(gateway, linking(origin, *shut)) == (True, 2)
     assert not origin.requests("/site.css")
-    assert read(gateway, url) == (False, 0)
+    assert read(gateway, linking(origin, sheet(origin, "/open.css"), path="/b")) == (False, 0)
 
 
 def test_sheets_take_no_turn_of_the_pages(gateway, origin):
