@@ -53,10 +53,9 @@ async def _our_world(cdp: "CDPSession") -> dict[str, str]:
     """The relay announces it as the default, but Chromium's own default is the page's."""
     worlds: list[dict[str, Any]] = []
     cdp.on("Runtime.executionContextCreated", lambda event: worlds.append(event["context"]))
-    await cdp.send("Runtime.enable")
-    top = (await cdp.send("Page.getFrameTree"))["frameTree"]["frame"]["id"]
+    _, tree = await asyncio.gather(cdp.send("Runtime.enable"), cdp.send("Page.getFrameTree"))
     ours = {each["auxData"]["frameId"]: each for each in worlds if each["auxData"]["isDefault"]}
-    return {"uniqueContextId": ours[top]["uniqueId"]}
+    return {"uniqueContextId": ours[tree["frameTree"]["frame"]["id"]]["uniqueId"]}
 
 
 def _drawn(snapshot: dict[str, Any]) -> dict[int, dict[str, str]]:

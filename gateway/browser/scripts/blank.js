@@ -64,7 +64,7 @@
       for (const name of ["aria-label", "aria-labelledby", "title"]) restyled.empty(element, name);
     }
     stack.push(...relabel(element, "::after", how));
-    for (const child of [...seen.children(element)].reverse()) {
+    for (const child of seen.children(element).reverse()) {
       if (child.nodeType === Node.ELEMENT_NODE) stack.push([child, how]);
       else if (child.nodeType === Node.TEXT_NODE) {
         const shown = seen.style(element).visibility === "visible";

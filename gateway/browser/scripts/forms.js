@@ -10,16 +10,19 @@
   // Unlike `instanceof` and a map, these hold for another frame's nodes.
   const FORM = Symbol.for("doorstep.form"), DOUBLE = Symbol.for("doorstep.double");
   const isForm = (value) => value?.[Symbol.toStringTag] === "HTMLFormElement";
-  const real = (value) => value?.[FORM] ?? value;
+  const real = (value) => (typeof value === "object" && value?.[FORM]) || value;
   const double = (value) => {
     if (typeof value !== "object" || !value) return value;
     const kind = value[Symbol.toStringTag];
     if (kind === "HTMLFormElement") {
       return real(value)[DOUBLE] ??= Object.create(Object.getPrototypeOf(value), {[FORM]: {value}});
     }
-    const isList = kind === "NodeList" || kind === "HTMLCollection" || Array.isArray(value);
-    return isList && Array.prototype.some.call(value, isForm) ? Array.from(value, double) : value;
+    if (kind === "NodeList" || kind === "HTMLCollection" || Array.isArray(value)) {
+      for (let at = value.length; at--;) if (isForm(value[at])) return Array.from(value, double);
+    }
+    return value;
   };
+  const getter = (work) => function () { return double(work.call(real(this))); };
   const member = (work) => work && function (...given) {
     for (let at = 0; at < given.length; at++) given[at] = real(given[at]);
     return double(work.apply(real(this), given));
@@ -28,7 +31,7 @@
     for (const name of Object.getOwnPropertyNames(prototype)) {
       if (/^(on|constructor$)/.test(name)) continue;
       const {get, set, value} = Object.getOwnPropertyDescriptor(prototype, name);
-      if (get) Object.defineProperty(prototype, name, {get: member(get), set: member(set)});
+      if (get) Object.defineProperty(prototype, name, {get: getter(get), set: member(set)});
       else if (typeof value === "function") prototype[name] = member(value);
     }
   }

@@ -3,11 +3,13 @@
   const SMALLEST = 4, FAINTEST = 0.06, FAR = 999;
   const remembered = (work) => {
     const known = new Map();
-    return (key) => (known.has(key) ? known : known.set(key, work(key))).get(key);
+    return (key) => known.get(key) ?? (known.has(key) ? known : known.set(key, work(key))).get(key);
   };
   const style = remembered((element) => getComputedStyle(element));
   const above = (node) => node.assignedSlot ?? node.parentElement ?? node.parentNode?.host;
   const {body, documentElement} = document;
+  const {scrollX, scrollY, innerWidth, innerHeight} = window;  // slow to read, and asked of each element
+  const isRightToLeft = remembered((element) => style(element).direction === "rtl");
   const isRoot = (element) => element === body || element === documentElement;
   const isLifted = (element) => ["absolute", "fixed"].includes(style(element).position);
   const isCell = (element) => element.matches(
@@ -18,14 +20,17 @@
     && above(element) ? block(above(element)) : element));
   const children = (node) => {
     const slotted = node.assignedNodes?.();
-    return slotted?.length ? slotted : (node.shadowRoot ?? node).childNodes;
+    if (slotted?.length) return slotted;
+    const found = [];  // `childNodes` takes longer, since it makes a live list
+    for (let child = (node.shadowRoot ?? node).firstChild; child; child = child.nextSibling) found.push(child);
+    return found;
   };
 
   // In a box that scrolls or clips, what lies off the page is a slide or a row that can be reached.
   const inPane = remembered((element) => Boolean(element) && !isRoot(element)
     && (style(element).overflow !== "visible" || inPane(above(element))));
-  const isOffPage = (box) => box.bottom + scrollY < 0 || (style(documentElement).direction
-    === "rtl" ? box.left + scrollX > innerWidth : box.right + scrollX < 0);
+  const isOffPage = (box) => box.bottom + scrollY < 0
+    || (isRightToLeft(documentElement) ? box.left + scrollX > innerWidth : box.right + scrollX < 0);
 
   const isClippedAway = (css) => {
     const clip = /absolute|fixed/.test(css.position) && css.clip.match(/-?[\d.]+/g)?.map(Number);
@@ -177,7 +182,8 @@
     if (!element || !text.data.trim() || element.closest("select, textarea, math, head, script")) return "";
     const css = style(element);
     range.selectNodeContents(text);
-    const box = range.getBoundingClientRect(), laidOut = !closed && range.getClientRects().length;
+    const box = range.getBoundingClientRect();
+    const laidOut = !closed && (box.height || range.getClientRects().length);
     if (isDrawn(element)) return isLostInDrawing(element, box, closed) ? "faint" : "";
     if (!closed && css.visibility !== "visible") return "closed";
     if (parseFloat(css.fontSize) < SMALLEST) return "faint";
