@@ -17,6 +17,7 @@ _NUMERIC_END = re.compile(r"(?:^|\.)(?:[0-9]+|0x[0-9a-f]*)$")
 _AUTHORITY = re.compile(r"(\[[^\]]*\]|[^:\[\]]*)(?::([0-9]{0,5}))?")
 _URL = re.compile(r"(https?)://([^/?#]*)([^#]*)(?:#.*)?", re.IGNORECASE | re.DOTALL)
 _SCHEME = re.compile(r"[\w+.-]+://")
+_OVERLONG_HOST = re.compile(r"[^/?#]*+/[\t\r\n]*+/[^/?#]{300}")
 _BARE_IPV6 = re.compile(r"^[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*(?=[/?#]|$)", re.IGNORECASE)
 _ESCAPE = re.compile(r"%([0-9a-fA-F]{2})")
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
@@ -60,7 +61,7 @@ class Target(NamedTuple):
 
     def follow(self, location: str) -> "Target":
         try:
-            return Target.parse(urljoin(self.url, location.strip()))
+            return Target.parse(join_url(self.url, location.strip()))
         except ValueError:
             raise bad_request("bad_url", "The redirect's address is malformed.") from None
 
@@ -102,6 +103,13 @@ def as_url(text: str) -> str:
     """What a person typed, as a URL. A bare host or IP address stands for its https:// one."""
     text = text.strip()
     return text if _SCHEME.match(text) else "https://" + _BARE_IPV6.sub(r"[\g<0>]", text)
+
+
+def join_url(base: str, reference: str) -> str:
+    """Raises ValueError. `urljoin` normalises a host in quadratic time, so a long one is spared."""
+    if _OVERLONG_HOST.match(reference):
+        raise ValueError("The host is too long.")
+    return urljoin(base, reference)
 
 
 def split_url(url: str) -> tuple[str, str, str]:

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from urllib.parse import urljoin
 
 from gateway.fetch.extract.document import Document, Job
+from gateway.model.target import join_url
 from gateway.util.invisible import without_invisible
 
 _LONGEST_LABEL = 300
@@ -25,7 +25,7 @@ def absolute(base: str, reference: str) -> str | None:
     if _PATH.fullmatch(reference, own.end() if own else 0) and (site := own or _SITE.match(base)):
         return reference if own else site[0] + reference
     try:
-        return urljoin(base, without_invisible(reference).strip())
+        return join_url(base, without_invisible(reference).strip())
     except ValueError:
         return None
 

@@ -36,6 +36,10 @@ class Digest:
                 part = self.others if _DECISIVE.isdisjoint(said) else self.decisive
                 part.append((number, rule))
         self.switched = list(switched((r for _, r in (*self.decisive, *self.others)), declared))
+        # A nested rule repeats its parents' selectors, so rules can far outweigh their sheet.
+        rules = (*(rule for _, rule in (*self.decisive, *self.others)), *self.switched)
+        sizes = (2 * len(rule[0]) + 60 * len(rule[2]) for rule in rules)
+        self.weight = len(rules) + (len(sheet.body) + sum(sizes)) // 400 + 1
 
 
 def sheet_addresses(tree: LexborHTMLParser, base: str) -> list[str]:
@@ -105,7 +109,6 @@ def _digest(sheet: Sheet) -> Digest:
     """A site's pages share their sheets, so this is kept."""
     key = hashlib.sha256(sheet.body).digest(), sheet.content_type
     digest = _digests.get(key, 0) or Digest(sheet)
-    weight = len(digest.decisive) + len(digest.others) + len(sheet.body) // 400 + 1
-    if weight <= _MOST_RULES:
-        _digests.put(key, digest, 0, math.inf, weight)
+    if digest.weight <= _MOST_RULES:
+        _digests.put(key, digest, 0, math.inf, digest.weight)
     return digest

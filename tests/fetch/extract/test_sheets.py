@@ -5,6 +5,9 @@ import pytest
 from gateway.fetch.extract import page
 from gateway.fetch.extract.document import Sheet
 from gateway.fetch.extract.media import imports, on_screen
+from gateway.model.outcome import Refusal
+from gateway.model.target import Target
+from gateway.util.ttl_cache import TTLCache
 from tests.fetch.extract.samples import ORDER
 from tests.fetch.extract.test_extract import PROSE, URL, read
 
@@ -153,3 +156,20 @@ def test_sheets_that_outrun_the_allowance_are_unread_and_spare_the_pages_own(mon
 @pytest.mark.parametrize("piece", ["/*", "/* */", "@import ", "@import url(", "@layer a", " "])
 def test_a_hostile_start_imports_nothing(piece):
     assert imports(piece * 1_000_000, URL) == []
+
+
+@pytest.mark.parametrize("start", ["//", "https:/\t/"])
+def test_an_overlong_host_is_never_normalised(start):
+    reference = start + "\u0301\u0316" * 500  # accents, which are sorted in quadratic time
+    assert imports(f"@import '{reference}';", URL) == [""]
+    with pytest.raises(Refusal, match="malformed"):
+        Target.parse(URL).follow(reference)
+
+
+def test_what_a_worker_remembers_is_weighed_by_its_selectors(monkeypatch):
+    kept = TTLCache(1000)
+    monkeypatch.setattr("gateway.fetch.extract.sheets._digests", kept)
+    monkeypatch.setattr("gateway.fetch.extract.sheets._MOST_RULES", 1000)
+    for parent in (".a", ".a" * 2000):  # each nested rule repeats it
+        styled(f"{parent}{{{'b{top:0}' * 100}}}", "")
+    assert len(kept) == 1
