@@ -251,6 +251,7 @@ class FetchJob:
             async with self.in_time():
                 hold = partial(self.hold, ratio=_TEXT_RATIO)
                 styled = self.limits.style_sheets and self.asked.format != "html"
+                styled &= self.asked.render != "always" or bool(copy.kept_until)
                 sheets = self.sheets if styled else self.sheets or {}
                 document, verdict = await self.reader.read(
                     call, reply, copy, self.view, hold, self.focus, sheets

@@ -12,7 +12,7 @@ from gateway.fetch.extract.document import Document, Job, Media
 from gateway.secrets.mask import Mask
 
 _ON_THE_LOOP = 200_000  # characters
-_SAID = ("text", "title", "links", "refresh", "meta", "passages", "outline")
+_SAID = ("text", "title", "links", "refresh", "meta", "passages", "outline", "wanted_sheets")
 
 
 async def read_masked(
@@ -20,7 +20,7 @@ async def read_masked(
 ) -> Document:
     """What `read` makes of `body`, without the values of `mask`."""
     document = await read(job, body)
-    if not mask or document.wanted_sheets:
+    if not mask:
         return document
     shown = await _masked(document, mask)
     if "find" not in job.focus:

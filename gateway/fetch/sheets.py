@@ -43,7 +43,8 @@ class FailedSheets:
 
     def note(self, call: Call, refusal: Refusal) -> None:
         failed = refusal.source == "site" or refusal.reason == "fetch_timeout"
-        if failed and refusal.outcome is not Outcome.RATE_LIMITED:  # a hold says for how long
+        failed &= refusal.outcome is not Outcome.RATE_LIMITED  # a hold says for how long
+        if failed or call.decision.false_asset:  # a page came, whoever then withheld it
             self._outcomes.put(_key(call), refusal.outcome, now := steady(), now + _REMEMBERED)
 
     def bars(self, call: Call, *, fresh: bool) -> bool:
@@ -152,25 +153,28 @@ class SheetLoader:
         content_type = reply.headers.get("Content-Type", "")
         if not 200 <= reply.status < 300 or media_type(content_type) != "text/css":
             raise unusable("unsupported_type", "The reply is not a style sheet.", reply.status)
-        body, held = io.BytesIO(), 0
+        body, held, kept = io.BytesIO(), 0, 0
 
         def hold(size: int) -> None:
             nonlocal held
-            if self.size + size > _IN_ALL:
-                raise Refusal(Outcome.ERROR, "too_large", "The page has too much CSS.", status=502)
+            self._require_room(body.tell())  # not `size`, which counts the decoder's windows
             self.memory.take(size)
-            held, self.size = held + size, self.size + size
+            held += size
 
-        kept = 0
         try:
             await read_body(reply, self.limits, False, hold, body, any_type=True)
             css = body.getvalue()
             named = imports(css[:START].decode(errors="replace"), target.url)
-            kept = (sheet := Sheet(content_type, named, css)).size
+            self._require_room((sheet := Sheet(content_type, named, css)).size)
+            kept = sheet.size
         finally:
             self.memory.overdraw(kept - held)  # gives back the decoder's windows, or all
-            self.size += kept - held
+            self.size += kept
         return sheet
+
+    def _require_room(self, size: int) -> None:
+        if self.size + size > _IN_ALL:
+            raise Refusal(Outcome.ERROR, "too_large", "The page has too much CSS.", status=502)
 
 
 @asynccontextmanager

@@ -71,7 +71,9 @@ def robots_constraints(call: Call) -> Constraints:
     rules, site = call.rules, call.target.site
     own = _limit("robots", site, rules.pace)
     limits = tuple(limit._replace(burst=max(limit.burst, _ROBOTS_HOPS)) for limit in own)
-    return Constraints(limits, rules.concurrency, (HoldKey("site", site),), None, rules.max_wait)
+    scopes = ("assets", "site") if call.decision.style_sheet else ("site",)
+    holds = tuple(HoldKey(scope, site) for scope in scopes)
+    return Constraints(limits, rules.concurrency, holds, None, rules.max_wait)
 
 
 def page_limits(call: Call) -> tuple[RateLimit, ...]:

@@ -134,6 +134,7 @@ class RobotsFiles:
                     headers = Headers({"Accept": "text/plain, */*;q=0.1"})
                     request = Request.of("GET", target, headers)
                     hop = Call(call.caller, Door.ROBOTS, request, trace=Trace(call.trace))
+                    hop.decision.style_sheet = call.decision.style_sheet
                     async with self._pipeline.open(hop) as r:
                         walled = r.verdict.outcome is Outcome.WALL and r.status < 300
                         if r.status == 429 or r.status >= 500 or (walled and has_copy):

@@ -143,7 +143,8 @@ class RobotsStage(Stage):
 
     def _count(self, call: Call, verdict: str) -> None:
         call.trace.note("robots", verdict)
-        self._series(self._metrics.site(call.target.site), verdict).inc()
+        if not call.decision.style_sheet:
+            self._series(self._metrics.site(call.target.site), verdict).inc()
 
     def _refuse(self, call: Call, verdict: str, refusal: Refusal) -> None:
         self._count(call, verdict)

@@ -4,6 +4,7 @@ import asyncio
 import gzip
 from urllib.parse import urlsplit
 
+import brotli
 import pytest
 from aiohttp import web
 
@@ -140,6 +141,12 @@ def test_the_bytes_of_one_page_are_bounded(gateway, origin):
     assert gateway.metric("doorstep_fetch_bytes", use="in_progress") == 0
 
 
+def test_a_decoders_window_is_no_part_of_those_bytes(gateway, origin):
+    packed = brotli.compress(HIDES.ljust(1_000_000).encode(), lgwin=24, quality=1)
+    url = linking(origin, sheet(origin, css=packed, headers={"Content-Encoding": "br"}))
+    assert read(gateway, url) == (False, 0)
+
+
 def test_a_sheet_that_ends_its_worker_costs_no_page(gateway, origin):
     runaway = sheet(origin, css=f"i{' div' * 12} p{{top:0}}")
     assert read(gateway, linking(origin, runaway, body=f"{'<div>' * 60}<p>a")) == (True, 1)
@@ -207,6 +214,36 @@ def test_sheets_take_no_turn_of_the_pages(gateway, origin):
         assert read(gateway, linking(origin, "/1.css", "/2.css", path=path)) == (False, 0)
 
 
+def test_a_page_in_a_sheets_place_is_asked_for_once_though_it_had_no_turn(gateway, origin):
+    rule = {"match": origin.host, "rate": "1/hour", "burst": 1, "max_wait": 0}
+    gateway.write_policy({"sites": [rule]})
+    url = linking(origin, origin.page("/site.css", PROSE), headers=KEPT)
+    assert [read(gateway, url) for _ in range(2)] == [(True, 1)] * 2
+    assert len(origin.requests("/site.css")) == 1
+
+
+def test_a_429_for_a_sheets_robots_txt_holds_no_page(gateway, origin):
+    static = f"static.{origin.host}"
+    origin.page("/robots.txt", "", 429, {"Retry-After": "600"}, host=static)
+    shut = sheet(origin, host=static)
+    for path in ("/a", "/b"):
+        assert read(gateway, linking(origin, shut, path=path)) == (True, 1)
+    assert [seen.path for seen in origin.seen if seen.host == static] == ["/robots.txt"]
+
+
+def test_sheets_are_not_counted_as_pages_and_take_no_label(make_gateway, origin):
+    gateway, other = make_gateway(), unique_host()
+    assert read(gateway, linking(origin, sheet(origin), sheet(origin, host=other))) == (False, 0)
+    assert gateway.metric("doorstep_robots_verdicts_total") == 1
+    assert gateway.metric("doorstep_requests_total", site="other", kind="asset") == 1
+
+
+def test_a_page_that_is_to_be_rendered_leaves_its_sheets_to_the_browser(gateway, origin):
+    gateway.write_policy({"agents": {"default": {"browser": False}}})
+    assert fetch(gateway, linking(origin, sheet(origin)), render="always").is_error
+    assert [seen.path for seen in origin.requests()] == ["/"]
+
+
 def test_a_grant_counts_only_the_pages(gateway, origin):
     url = linking(origin, sheet(origin), origin.url("/site.css", unique_host()))
     terms = {"hosts": [origin.host], "requests": 2}
@@ -232,3 +269,8 @@ def test_secrets_and_cookies_stay_with_their_own_origin(make_gateway, origin):
     assert len(sheets) == 6
     assert [seen.path for seen in sheets if "X-Key" in seen.headers] == ["/own.css"]
     assert not any("Cookie" in seen.headers or "private" in str(seen.headers) for seen in sheets)
+
+    # An address loses its line breaks, which shows an echo anew.
+    echo = origin.url("/echo.css?k=a-long-en\nough-value", unique_host())
+    assert read(gateway, linking(origin, echo)) == (True, 1)
+    assert "enough" not in str(origin.seen[-1].target)
