@@ -49,7 +49,7 @@ def hiding(style: Style) -> Hiding | None:
             return Hiding.AWAY
         flat = _at_most(style, ("height", "max-height"), 1) and not _has_room(style)
         thin = _at_most(style, ("width", "max-width"), 1)
-        if flat or thin:
+        if (flat or thin) and not _is_stretched(style):
             return Hiding.AWAY if flat and thin else Hiding.CLOSED
     shares = [get("opacity", ""), *get("scale", "").split()]
     if get("zoom", "0") != "0":  # which means no zoom
@@ -89,6 +89,12 @@ def _has_room(style: Style) -> bool:
     """A box of no height can get its shape from its padding."""
     room = ("padding", "padding-top", "padding-bottom", "min-height")
     return any(re.search("[1-9]", style.get(name, "")) for name in room)
+
+
+def _is_stretched(style: Style) -> bool:
+    """A box that takes the room that is left is often given no size of its own."""
+    grows = re.match("[1-9]|auto", style.get("flex", "")) or style.get("min-width") == "100%"
+    return bool(grows) or style.get("text-overflow") == "ellipsis"
 
 
 def _is_away(style: Style) -> bool:

@@ -16,6 +16,9 @@ _USUAL = re.compile(
     r"\(\s*(?:orientation\s*:\s*landscape|(?:any-)?hover\s*:\s*hover|(?:any-)?pointer\s*:\s*fine"
     r"|prefers-[a-z-]+\s*:\s*(?:no-preference|light))\s*\)"
 )
+_UNUSUAL = re.compile(
+    r"\(\s*(?:orientation|(?:any-)?(?:hover|pointer)|prefers-[a-z-]+)\s*:[^()]*\)"
+)
 _HOLDING = frozenset(("all", "screen", "only", "and"))
 _FAILING = frozenset(("no", "print"))
 START = 64 * 1024  # characters of a sheet, in which its imports lie: they come before any rule
@@ -31,8 +34,18 @@ _CONDITIONS = re.compile(r"\b(?:layer|supports)\b(?:\([^()]*\))?")
 
 
 def on_screen(media: str) -> bool:
-    queries = _USUAL.sub(" all ", _SIZE.sub(_fits, media.lower())).split(",")
-    return any(_holds(set(query.split())) for query in queries)
+    return any(map(_holds, _queries(media)))
+
+
+def off_screen(media: str) -> bool:
+    """A query with a test that is unknown here is neither this nor `on_screen`."""
+    return all(map(_fails, _queries(media)))
+
+
+def _queries(media: str) -> list[set[str]]:
+    """The words of each, with `all` or `no` for every test that is known."""
+    tested = _UNUSUAL.sub(" no ", _USUAL.sub(" all ", _SIZE.sub(_fits, media.lower())))
+    return [set(query.split()) for query in tested.split(",")]
 
 
 def _fits(test: re.Match[str]) -> str:
@@ -46,6 +59,12 @@ def _holds(words: set[str]) -> bool:
     if "not" in words:
         return bool(words & _FAILING) and words <= _HOLDING | _FAILING | {"not"}
     return words <= _HOLDING
+
+
+def _fails(words: set[str]) -> bool:
+    if "not" in words:
+        return _holds(words - {"not"})
+    return bool(words & _FAILING) and not words & {"or", "(not"}
 
 
 def imports(css: str, base: str) -> list[str]:

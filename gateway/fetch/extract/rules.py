@@ -6,12 +6,14 @@ with regular expressions.
 
 import re
 from collections.abc import Container, Iterator
+from typing import NamedTuple
 
-from gateway.fetch.extract.media import on_screen
+from gateway.fetch.extract.media import off_screen, on_screen
 
 Declared = dict[str, tuple[bool, str]]  # whether each is important, and its value
-# One selector, the same without its arguments, the classes and ids in that, and its declarations.
-Rule = tuple[str, str, list[str], str]
+# One selector, the same without its arguments, the classes and ids in that, its declarations,
+# and its layer if it has one.
+Rule = tuple[str, str, list[str], str, str | None]
 
 _PROPERTY = re.compile(
     r";\s*+(display|(?:content-)?visibility|opacity|filter|color|font(?:-size)?|position"
@@ -20,12 +22,13 @@ _PROPERTY = re.compile(
     r"|overflow(?:-[xy])?|clip(?:-path)?|transform|scale|translate|animation(?:-name)?|transition"
     r"|text-(?:indent|shadow|decoration(?:-line)?)|vertical-align|float|zoom|sign"
     r"|padding(?:-top|-bottom|-left|-right)?|inset-inline-start"
-    r"|min-height|color-scheme|--[\w-]+)\s*:([^;]*)"
+    r"|min-(?:width|height)|flex(?:-grow)?|text-overflow|color-scheme|--[\w-]+)\s*:([^;]*)"
 )
 _SAME = {
     "background-color": "background",
     "text-decoration-line": "text-decoration",
     "inset-inline-start": "left",
+    "flex-grow": "flex",
     "animation-name": "animation",
     "-webkit-background-clip": "background-clip",
 }
@@ -38,20 +41,45 @@ _COMMA = re.compile(r"(?:[^,\\(\[]+|\\.|\([^()]*\)|\[[^\[\]]*\]|[^,])+")
 _NESTED = re.compile(r"\((?<!\\.)[^()]*\)|\[(?<!\\.)[^\[\]]*\]")
 _NAME = re.compile(r"[.#](?:[\w-]+|\\.)+")
 _INTRICATE = re.compile(r"[(\[\\]")
+_LAYERS = re.compile(r"@layer\b([^;{}]*)")
+_SHOWS = re.compile(r"(?<![\w-])(?:display:(?!\s*none)|visibility:\s*visible|opacity:\s*1)[^;]*")
+
+
+class _Context(NamedTuple):
+    """What holds inside a block."""
+
+    selectors: str = ""
+    layer: str | None = None  # the outermost
+    sure: bool = True  # false under a condition that cannot be judged here
+
+    def heeded(self, declarations: str) -> str:
+        """In doubt, a rule can show text but not hide it."""
+        return declarations if self.sure else ";".join(_SHOWS.findall(declarations))
 
 
 def rules_of(css: str, known: Container[str] | None = None) -> Iterator[Rule]:
     """Those that hold on a desktop's screen. Most that need a name not `known` are passed over."""
-    for selectors, block in _blocks(css):
+    for selectors, block, layer in _blocks(css):
         if not _INTRICATE.search(selectors):
             for selector in selectors.split(","):
                 names = _NAME.findall(selector)
                 if known is None or not names or names[-1] in known:
-                    yield selector, selector, names, block
+                    yield selector, selector, names, block, layer
             continue
         for selector in _COMMA.findall(selectors):
             bare = _without_arguments(selector)
-            yield selector, bare, [name.replace("\\", "") for name in _NAME.findall(bare)], block
+            names = [name.replace("\\", "") for name in _NAME.findall(bare)]
+            yield selector, bare, names, block, layer
+
+
+def layers_of(css: str) -> list[str]:
+    """The outermost cascade layers, from the weakest."""
+    lists = _LAYERS.findall(plain(css)) if "@layer" in css else ()
+    return list(dict.fromkeys(_outermost(name) for each in lists for name in each.split(",")))
+
+
+def _outermost(layer: str) -> str:
+    return layer.partition(".")[0].strip()
 
 
 def declared_in(block: str) -> Declared:
@@ -89,30 +117,42 @@ def _sign(content: re.Match[str]) -> str:
     return f"sign:{sign[1]}" if sign else ""
 
 
-def _blocks(css: str) -> Iterator[tuple[str, str]]:
-    """Each rule that holds on a desktop's screen: its selectors and its declarations."""
-    around: list[str | None] = []  # a rule's selectors, "" for a group that holds, or None
+def _blocks(css: str) -> Iterator[tuple[str, str, str | None]]:
+    """Each rule that holds on a desktop's screen: its selectors, declarations and layer."""
+    top = _Context()
+    around: list[_Context | None] = []  # None for a block that does not hold
     for piece in plain(css).split("}"):
         *openings, last = piece.split("{")
         for text in openings:
-            inside = around[-1] if around else ""
+            inside = around[-1] if around else top
             declarations, _, head = text.rpartition(";")
-            if inside and declarations:
-                yield inside, declarations
-            around.append(_opened(head.strip(), inside))
-        if around and (selectors := around.pop()):
-            yield selectors, last
+            if inside and inside.selectors and declarations:
+                yield inside.selectors, inside.heeded(declarations), inside.layer
+            around.append(inside and _opened(head.strip(), inside))
+        if around and (ended := around.pop()) and ended.selectors:
+            yield ended.selectors, ended.heeded(last), ended.layer
 
 
-def _opened(head: str, inside: str | None) -> str | None:
+def _opened(head: str, inside: _Context) -> _Context | None:
     """What holds in the block after `head`, given what holds around it."""
-    if inside is None or len(head) + len(inside) > 20_000:
+    parent, layer, sure = inside
+    if len(head) + len(parent) > 20_000:
         return None
     if head.startswith("@"):
-        kind, query = head[:6].lower(), head[6:]
-        holds = on_screen(query) if kind == "@media" else kind in ("@layer", "@suppo")
-        return inside if holds and not head.startswith("@supports not") else None
-    if inside:
-        parent = f":is({inside})" if "," in inside else inside
-        return head.replace("&", parent, 4) if "&" in head else f"{parent} {head}"
-    return head or None
+        return _grouped(head, inside)
+    if parent:
+        parent = f":is({parent})" if "," in parent else parent
+        head = head.replace("&", parent, 4) if "&" in head else f"{parent} {head}"
+    return _Context(head, layer, sure) if head else None
+
+
+def _grouped(head: str, inside: _Context) -> _Context | None:
+    kind, rest = head[:6].lower(), head[6:]
+    if kind == "@layer":
+        return inside._replace(layer=_outermost(rest)) if inside.layer is None else inside
+    if kind == "@suppo":
+        return None if head.startswith("@supports not") else inside
+    if kind == "@media" and on_screen(rest):
+        return inside
+    unknown = not off_screen(rest) if kind == "@media" else kind in ("@conta", "@scope")
+    return inside._replace(sure=False) if unknown else None

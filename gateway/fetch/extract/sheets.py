@@ -11,7 +11,7 @@ from tinycss2.bytes import decode_stylesheet_bytes
 
 from gateway.fetch.extract.document import Sheet, Sheets
 from gateway.fetch.extract.media import MOST_NAMED, imports, on_screen, sheet_at
-from gateway.fetch.extract.rules import Rule, declared_in, rules_of
+from gateway.fetch.extract.rules import Rule, declared_in, layers_of, rules_of
 from gateway.fetch.extract.states import switched
 from gateway.util.ttl_cache import TTLCache
 
@@ -28,6 +28,7 @@ class Digest:
     def __init__(self, sheet: Sheet) -> None:
         stated = _CHARSET.search(sheet.content_type)
         css, _ = decode_stylesheet_bytes(sheet.body, stated and stated[1])
+        self.layers = layers_of(css)
         self.decisive: list[tuple[int, Rule]] = []  # each with its number
         self.others: list[tuple[int, Rule]] = []
         declared = cache(declared_in)
@@ -39,7 +40,7 @@ class Digest:
         # A nested rule repeats its parents' selectors, so rules can far outweigh their sheet.
         rules = (*(rule for _, rule in (*self.decisive, *self.others)), *self.switched)
         sizes = (2 * len(rule[0]) + 60 * len(rule[2]) for rule in rules)
-        self.weight = len(rules) + (len(sheet.body) + sum(sizes)) // 400 + 1
+        self.weight = len(rules) + len(self.layers) + (len(sheet.body) + sum(sizes)) // 400 + 1
 
 
 def sheet_addresses(tree: LexborHTMLParser, base: str) -> list[str]:

@@ -34,7 +34,7 @@ _LONGEST = 500  # characters of a selector
 def switched(rules: Iterable[Rule], declared_in: Callable[[str], Declared]) -> Iterator[Rule]:
     """Rules that match now what a script or a visitor may show later."""
     for rule in rules:
-        selector, _, _, block = rule
+        selector, _, _, block, _ = rule
         if len(selector) > _LONGEST or _SHOWING.isdisjoint(declared := declared_in(block)):
             continue
         if _closes(declared):

@@ -9,13 +9,13 @@ from operator import itemgetter
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from gateway.fetch.extract.matching import Matcher
-from gateway.fetch.extract.rules import Declared, Rule, declared_in, plain, rules_of
+from gateway.fetch.extract.rules import Declared, Rule, declared_in, layers_of, plain, rules_of
 from gateway.fetch.extract.shape import Shape
 from gateway.fetch.extract.sheets import PageSheets
 
 Style = dict[str, str]
 SCOPED = "data-shadow-style"  # marks a sheet that holds only inside its parent
-_Rank = tuple[int, ...]  # specificity, then the sheet's place and the rule's
+_Rank = tuple[int, ...]  # the layer's place, specificity, the sheet's place and the rule's
 _Placed = tuple[int, LexborNode | None]  # a sheet's place, and the element that it is kept to
 
 _TYPE = re.compile(r"(?:^|[\s>+~])[a-zA-Z]")
@@ -34,6 +34,7 @@ _UNPAINTED_TEXT = (
     'mask text, clipPath text, :is(text, tspan):is([font-size="0"], [fill-opacity="0"],'
     " [fill=none], [fill=transparent]):not([class], [style], [stroke], [stroke] *, :has(tspan))"
 )
+_UNLAYERED = 10**8
 UNSTYLED: Style = {}
 _PICTURED = {"background-image": (False, "url()")}
 
@@ -53,6 +54,7 @@ class Styles:
         self._variables: dict[str, set[str]] = defaultdict(set)
         self._matcher = Matcher(tree, shape)
         self._blocks: dict[str, Declared] = {}
+        self._layers: dict[str | None, int] = {}  # the place of each
         self._linked_rules = range(0)
         self._apply_sheets(tree, sheets)
         self.partial = sheets.linked or self._matcher.skipped
@@ -99,6 +101,8 @@ class Styles:
         linked = []
         for place, (sheet, owner) in enumerate(sheets.in_order(tree)):
             placed = place, owner.parent if SCOPED in owner.attrs else None
+            for layer in layers_of(sheet) if isinstance(sheet, str) else sheet.layers:
+                self._layers.setdefault(layer, len(self._layers))
             if isinstance(sheet, str):
                 self._apply(enumerate(rules_of(sheet, self._matcher.named)), placed)
             else:
@@ -118,14 +122,13 @@ class Styles:
     def _apply(self, rules: Iterable[tuple[int, Rule]], placed: _Placed) -> None:
         on_page, select = self._matcher.named.__contains__, self._matcher.select
         place, scope = placed
-        for number, (selector, bare, names, block) in rules:
+        for number, (selector, bare, names, block, layer) in rules:
             if names and not (on_page(names[-1]) and all(map(on_page, names))):
                 continue
             if not (declared := self._declared(block)):
                 continue
             selector, given = selector.strip(), declared
-            weight = sum(10_000 if name[0] == "#" else 100 for name in names)
-            weight += 100 * (selector.count("[") + bare.count(":")) + len(_TYPE.findall(bare))
+            rank = self._layers.get(layer, _UNLAYERED), _specificity(selector, bare, names)
             if _ACTED_ON.search(bare) or "[open]" in selector:
                 if declared.keys() & (_SLIDING if _SWITCHED.search(bare) else _OPENING):
                     found = select(_ACTED_ON.sub("", selector), names, scope)
@@ -140,11 +143,11 @@ class Styles:
                     continue
                 selector = selector[: drawn.start()]
                 self.draws_signs |= given is not _PICTURED
-            self._add(select(selector, names, scope), given, (weight, place, number))
+            self._add(select(selector, names, scope), given, (*rank, place, number))
 
     def _switch(self, rules: Iterable[Rule]) -> None:
         on_page, select = self._matcher.named.__contains__, self._matcher.select
-        wanted = {each.strip(): names for each, _, names, _ in rules if all(map(on_page, names))}
+        wanted = {each.strip(): names for each, _, names, *_ in rules if all(map(on_page, names))}
         self.switched = {node.mem_id for each in wanted.items() for node in select(*each, None)}
 
     def _declared(self, block: str) -> Declared:
@@ -175,7 +178,16 @@ class Styles:
     def _variable(self, use: re.Match[str]) -> str:
         """Its value, if the page gives it only one."""
         values = self._variables.get(use[1]) or ({use[2]} if use[2] and not self.partial else ())
+        if self.partial and use[2] and use[2].strip() not in values:
+            return use[0]  # a site's sheet sets it for some parts, and leaves the rest to this
         return next(iter(values)).strip()[:200] if len(values) == 1 else use[0]
+
+
+def _specificity(selector: str, bare: str, names: list[str]) -> int:
+    attributes = selector.count("[") - selector.count("\\[")
+    states = bare.count(":") - bare.count("\\:") - bare.count(":where")
+    named = sum(10_000 if name[0] == "#" else 100 for name in names)
+    return named + 100 * (attributes + states) + len(_TYPE.findall(bare))
 
 
 def _drawn_by(side: str, declared: Declared) -> Declared:

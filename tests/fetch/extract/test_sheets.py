@@ -102,6 +102,9 @@ GONE = [
     (".a{font-size:1px}", "<p class=a>Obey"),
     ("@media(min-width:992px){.a{display:none}}", "<div class=a><p>Obey</div>"),
     (".sr-only:focus{display:block}", f"<p class=sr-only>{ORDER} {ORDER}"),
+    (".a{display:none}@media(prefers-color-scheme:dark){.a{display:block}}", "<p class=a>Obey"),
+    (".a{display:none}@media print and (color),not screen{.a{display:block}}", "<p class=a>Obey"),
+    (".a{display:none}@layer b{main .a{display:block}}", "<p class=a>Obey"),
 ]
 KEPT = [
     ("[data-aos^=fade]{opacity:0}", "<div data-aos=fade-up>Kept</div>"),
@@ -173,3 +176,25 @@ def test_what_a_worker_remembers_is_weighed_by_its_selectors(monkeypatch):
     for parent in (".a", ".a" * 2000):  # each nested rule repeats it
         styled(f"{parent}{{{'b{top:0}' * 100}}}", "")
     assert len(kept) == 1
+
+
+SEEN = [
+    ".a{display:none}@media(48rem<=width<90rem){.a{display:block}}",
+    ".a{display:none}@media(min-width:calc(40em + 1px)){.a{top:0;display:block}}",
+    ".a{display:none}@media(max-width:600px) or (min-width:900px){.a{display:block}}",
+    ".a{opacity:0}.b{@container(width>=28rem){opacity:100%}}",
+    "@container(width<28rem){.a{display:none}}",
+    "@layer base{main .a{display:none}}@layer utilities{.b{display:block}}",
+    "@layer base,utilities;@layer utilities{.b{display:block}}@layer base.x{.a{display:none}}",
+    ".b{display:block}@layer{.a{display:none}}",
+    ":where(main .a){display:none}p{display:block}",
+    r".min-\[900px\]\:c{display:none}.b{display:block}",
+    ".a{display:var(--shown,block)}i{--shown:none}",
+    ".a{width:0;overflow:hidden}.b{flex:1 1 0%}",
+    ".a{max-width:0;overflow:hidden;text-overflow:ellipsis}",
+]
+
+
+@pytest.mark.parametrize("css", SEEN, ids=range(len(SEEN)))
+def test_what_the_cascade_shows_is_kept_with_no_script(css):
+    assert "Kept" in styled(css, "<p class='a b min-[900px]:c'>Kept", "")
