@@ -204,12 +204,11 @@ def test_and_in_a_frame_that_loads_only_when_it_is_reached(driven, origin):
 
 
 def test_an_agents_own_scripts_are_left_as_they_are(driven, origin):
-    agent = Agent(driven, "scripted")
+    agent = Agent(driven, "acted")
     agent.do("navigate", url=origin.page("/tree", PROSE + OWN_FIELDS))
     with playwright_on(agent.session["cdp_url"]) as browser:
-        page = next(each for each in browser.contexts[0].pages if each.url.endswith("/tree"))
+        page = next(each for each in browser.contexts[0].pages if each.url == agent.page["url"])
         assert page.evaluate("[changes, tree.parentNode.name]") == [0, "parentNode"]
-    agent.delete()
 
 
 FIELD = "<input type=hidden name=ownerDocument>"

@@ -5,12 +5,12 @@ any built-in, and has no way to ask for another. So the gateway's own Playwright
 isolated world is the default. That world has the page's document, and built-ins of its own.
 """
 
-import secrets
 from collections.abc import Callable
 
 from gateway.browser.cdp.wire import Message, parsed
 from gateway.browser.scripts import page_script
 
+_OURS = "doorstep"  # one name for all connections, since a world lasts as long as its document
 _ADD_SCRIPT = "Page.addScriptToEvaluateOnNewDocument"
 _IN_PAGES_WORLD = "/* doorstep: in the page's world */"
 # A handle holds the form itself, which CDP needs, and a function is given its double (`forms.js`).
@@ -28,7 +28,6 @@ class IsolatedWorld:
 
     def __init__(self, post: Callable[[Message], object]) -> None:
         self._post = post
-        self._name = f"doorstep-{secrets.token_hex(8)}"  # each connection hears of every world
         self._worlds: dict[str, tuple[str, str]] = {}  # by CDP session: ours, and Playwright's
 
     def command(self, session: str, method: str, params: Message) -> Message:
@@ -38,13 +37,13 @@ class IsolatedWorld:
         if method != _ADD_SCRIPT:
             return params
         if theirs := params.get("worldName"):  # Playwright is making a world for its own scripts
-            self._worlds[session] = self._name, theirs
+            self._worlds[session] = _OURS, theirs
             source = f"({page_script('forms')})()"
             self._in_both(session, _ADD_SCRIPT, source=source, runImmediately=True)
             return params
         if _IN_PAGES_WORLD in params["source"]:
             return params | {"runImmediately": True}
-        return params | {"worldName": self._name}
+        return params | {"worldName": _OURS}
 
     def event(self, message: Message) -> Message:
         """As Playwright is to hear it."""
@@ -52,7 +51,7 @@ class IsolatedWorld:
             message = parsed(message)
             context = message["params"]["context"]
             if "frameId" in context.get("auxData", ()):  # a worker has one world
-                context["auxData"]["isDefault"] = context["name"] == self._name
+                context["auxData"]["isDefault"] = context["name"] == _OURS
         elif message["method"] == "Page.frameAttached":
             # One that loads lazily has no worlds yet, and a snapshot would wait for them for ever.
             frame = parsed(message)["params"]["frameId"]
