@@ -53,9 +53,9 @@ async def _our_world(cdp: "CDPSession") -> dict[str, str]:
     """The relay announces it as the default, but Chromium's own default is the page's."""
     worlds: list[dict[str, Any]] = []
     cdp.on("Runtime.executionContextCreated", lambda event: worlds.append(event["context"]))
-    _, tree = await asyncio.gather(cdp.send("Runtime.enable"), cdp.send("Page.getFrameTree"))
+    answers = await asyncio.gather(cdp.send("Page.getFrameTree"), cdp.send("Runtime.enable"))
     ours = {each["auxData"]["frameId"]: each for each in worlds if each["auxData"]["isDefault"]}
-    return {"uniqueContextId": ours[tree["frameTree"]["frame"]["id"]]["uniqueId"]}
+    return {"uniqueContextId": ours[answers[0]["frameTree"]["frame"]["id"]]["uniqueId"]}
 
 
 def _drawn(snapshot: dict[str, Any]) -> dict[int, dict[str, str]]:
