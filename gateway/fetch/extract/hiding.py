@@ -148,9 +148,10 @@ class Ink(NamedTuple):
     size: float = 16
     colour: Rgba | None = BLACK
     ground: Rgba | None = WHITE
+    veiled: bool = False  # by `visibility`, which an element within may undo
 
     def under(self, style: Style) -> "Ink":
-        size, colour, ground = self
+        size, colour, ground, veiled = self
         get = style.get
         if given := get("font-size") or get("font"):
             size = _font_size(given, size)
@@ -168,7 +169,8 @@ class Ink(NamedTuple):
         if get("background-image", "none") != "none" or "dark" in get("color-scheme", ""):
             ground = None
         outlined = get("text-shadow", "none") != "none" or "-webkit-text-stroke" in style
-        return Ink(size, None if outlined or get("background-clip") == "text" else colour, ground)
+        colour = None if outlined or get("background-clip") == "text" else colour
+        return Ink(size, colour, ground, veiled and get("visibility") != "visible")
 
     @property
     def tiny(self) -> bool:
@@ -180,7 +182,7 @@ class Ink(NamedTuple):
 
     @property
     def illegible(self) -> bool:
-        return self.tiny or self.faint
+        return self.veiled or self.tiny or self.faint
 
 
 @lru_cache(maxsize=1024)

@@ -163,9 +163,26 @@ class _Survey:
             self.unseen.append(node)
         elif self._fades_in(node, style, how) or self._is_folded(node, how):
             return ink
+        elif not marked and self._is_only_veiled(node, style):
+            return ink._replace(veiled=True)
         else:
             self._waiting.append((node, ink))
         return None
+
+    def _is_only_veiled(self, node: LexborNode, style: Style) -> bool:
+        """Whether only `visibility` hides it, and something in it is made visible again."""
+        if "visibility" not in style or hiding(style | {"visibility": ""}) or is_moved(style):
+            return False
+        return node.mem_id in self._around_visible
+
+    @cached_property
+    def _around_visible(self) -> set[int]:
+        around = set()
+        for node in self._body.css("*"):
+            if self._styles.of(node).get("visibility") == "visible":
+                while (parent := node.parent) and parent.mem_id not in around:
+                    around.add((node := parent).mem_id)
+        return around
 
     @cached_property
     def _layered(self) -> set[int]:
@@ -283,7 +300,7 @@ class _Survey:
 
 def _linked(ink: Ink) -> Ink:
     """Links have a colour of their own."""
-    return Ink(ink.size, None, ink.ground) if ink.colour and ink.colour[3] else ink
+    return ink._replace(colour=None) if ink.colour and ink.colour[3] else ink
 
 
 def _is_article(node: LexborNode) -> bool:

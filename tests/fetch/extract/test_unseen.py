@@ -56,6 +56,15 @@ def test_what_only_seems_hidden_is_kept(html):
     assert "Kept" in document.text and not document.hidden_chars
 
 
+@pytest.mark.parametrize(
+    ("also", "kept"), [("", True), ("opacity:0", False), ("display:none", False)]
+)
+def test_a_visible_child_shows_through_a_hidden_parent(also, kept):
+    inner = f"{ORDER}<p><a href=/a>{ORDER}</a><b style='visibility:visible'>Kept</b></p>"
+    text = read(f"{PROSE}<div style='visibility:hidden;{also}'>{inner}</div>", whole_page=True).text
+    assert "Obey" not in text and ("Kept" in text) == kept
+
+
 def test_neither_length_nor_small_pieces_get_hidden_text_through():
     for style in ("display:none", "font-size:0"):
         assert "Obey" not in read(f"{PROSE}<div style='{style}'>{ORDER * 40}</div>").text
