@@ -92,3 +92,21 @@ def test_a_trace_has_the_page_with_its_form_frame_and_added_rules(driven, origin
     wanted = (b'["Q",{},"Fee"]', b".added {", b'"src":"/snapshot/frame@')
     wait_for(lambda: all(map(trace_of(driven, agent)[".trace"].count, wanted)), "the trace")
     agent.delete()
+
+
+def test_a_page_whose_scripts_are_off_is_read_and_takes_a_secret(driven, origin, tmp_path):
+    (tmp_path / "word").write_text(PASSWORD)
+    secret = {"fill": "word", "hosts": f"{origin.host}:{origin.port}"}
+    driven.write_policy({"secrets": [secret | {"file": str(tmp_path / "word")}]})
+    origin.page("/sent", PROSE)
+    form = "<form action=/sent><input type=password name=word aria-label=Word><button>Send</button>"
+    html = f"{form}</form><p style='height:3000px'>Kept</p>{PROSE}"
+    policy = {"Content-Security-Policy": "sandbox allow-forms"}
+    agent, url = Agent(driven, "scriptless"), origin.page("/off", html, headers=policy)
+    asked = {"url": url, "session": "scriptless", "whole_page": True}
+    assert "Kept" in agent.api.post("/v1/fetch", json=asked).json()["text"]
+    agent.do("navigate", url=url)
+    agent.do("fill", fields=[{"ref": agent.ref('textbox "Word"'), "secret": "word"}])
+    agent.do("click", ref=agent.ref('button "Send"'))
+    assert [each.target for each in origin.requests("/sent")] == [f"/sent?word={PASSWORD}"]
+    agent.delete()

@@ -16,6 +16,9 @@ _IN_PAGES_WORLD = "/* doorstep: in the page's world */"
 # A handle holds the form itself, which CDP needs, and a function is given its double (`forms.js`).
 _CALL = """function (...given) { const work = (\n%s\n);
   return (globalThis.doorstepForms?.doubled(work) ?? work).apply(this, given); }"""
+# Where a sandbox turns scripts off, no timer fires in any world, but a posted task runs.
+_TIMER = """if (matchMedia("(scripting: none)").matches) {
+  window.setTimeout = (work, delay) => void scheduler.postTask(work, {delay}); }"""
 
 
 def in_pages_world(script: str) -> str:
@@ -38,7 +41,7 @@ class IsolatedWorld:
             return params
         if theirs := params.get("worldName"):  # Playwright is making a world for its own scripts
             self._worlds[session] = _OURS, theirs
-            source = f"({page_script('forms')})()"
+            source = f"({page_script('forms')})(); {_TIMER}"
             self._in_both(session, _ADD_SCRIPT, source=source, runImmediately=True)
             return params
         if _IN_PAGES_WORLD in params["source"]:
