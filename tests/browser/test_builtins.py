@@ -110,3 +110,25 @@ def test_a_page_whose_scripts_are_off_is_read_and_takes_a_secret(driven, origin,
     agent.do("click", ref=agent.ref('button "Send"'))
     assert [each.target for each in origin.requests("/sent")] == [f"/sent?word={PASSWORD}"]
     agent.delete()
+
+
+CUSTOM = """<p id=out>Untouched</p><p id=host></p><x-word type=password value=swordfish></x-word>
+<script>customElements.define("x-box", class extends HTMLElement {
+  checked = true;
+  connectedCallback() { this.onclick = () => out.append(` ${this.checked = !this.checked}`); }
+});
+host.attachShadow({mode: "open"}).innerHTML = "<x-box role=checkbox>Tea</x-box>";</script>"""
+
+
+def test_a_custom_checkbox_may_keep_its_state_in_a_property(driven, origin):
+    agent = Agent(driven, "old")
+    agent.do("navigate", url=origin.page("/custom", CUSTOM + PROSE))
+    for value in ("true", "false", "false", "true"):
+        agent.do("fill", fields=[{"ref": agent.ref('checkbox "Tea"'), "value": value}])
+    assert '"Untouched false true"' in agent.page["snapshot"]
+
+
+def test_a_custom_password_fields_value_is_not_in_the_markup(driven, origin):
+    agent, url = Agent(driven, "old"), origin.page("/custom", CUSTOM + PROSE)
+    markup = agent.api.post("/v1/fetch", json={"url": url, "session": "old", "format": "html"}).text
+    assert "<x-word" in markup and "swordfish" not in markup

@@ -19,7 +19,12 @@ _REVEAL = """([x, y]) => {
   const left = to(x, scrollX, innerWidth), top = to(y, scrollY, innerHeight);
   scrollTo({left, top, behavior: "instant"});
 }"""
-_CHECKED = "(box) => (box.control ?? box).checked ?? box.ariaChecked === 'true'"
+# A custom element has its properties only in the page's world, where `timers.js` answers.
+_CHECKED = """(box) => {
+  const control = box.control ?? box, how = {relatedTarget: control, cancelable: true};
+  return control.checked ?? (box.ariaChecked === "true" || control.localName.includes("-")
+    && !performance.dispatchEvent(new FocusEvent("doorstep.unchecked", how)));
+}"""
 _KIND = "(box) => box.role || (box.control ?? box).type"
 _IS_TALL = "() => document.documentElement.scrollHeight > innerHeight"
 _DEEPEST = 10  # frames in frames

@@ -72,7 +72,7 @@
     const name = inner ? "div" : asSeen && node.localName === "ol" && isSelfNumbered(node) && "ul";
     const made = name ? inert.createElement(name) : inert.importNode(node, false);
     if (name === "ul") for (const each of node.attributes) made.setAttributeNode(each.cloneNode());
-    if (node.type === "password") made.removeAttribute("value");
+    if (/^password$/i.test(node.getAttribute?.("type"))) made.removeAttribute("value");
     if (asSeen && node.nodeType === Node.TEXT_NODE) {
       const how = seen.illegible(node, closed);
       // A span would end the drawing when the markup is read again.

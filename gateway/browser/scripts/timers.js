@@ -69,7 +69,8 @@
       Clipboard: "read readText write writeText", Geolocation: "getCurrentPosition", LockManager: "request",
     }).map(([kind, names]) => [window[kind]?.prototype, names]),
   ]) before(owner, names, hidden);
-  const deny = (event) => event.preventDefault();  // said by a canvas that the GPU draws
+  const deny = (event) => event.preventDefault();  // by a ticked box, or a canvas that the GPU draws
+  apply(listen, channel, ["doorstep.unchecked", (event) => event.relatedTarget.checked && deny(event)]);
   wrap(HTMLCanvasElement.prototype, "getContext transferControlToOffscreen", (real, self, given) => {
     const made = apply(real, self, given);
     if (made && given[0] !== "2d") apply(listen, self, ["doorstep.flat", deny]);
