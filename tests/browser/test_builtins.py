@@ -3,7 +3,7 @@
 import pytest
 
 from tests.browser.actions.test_actions import trace_of
-from tests.browser.agents import PASSWORD, Agent
+from tests.browser.agents import PASSWORD, Agent, Person
 from tests.browser.sessions import Cdp
 from tests.browser.test_clobbering import CONTROLS, HIDDEN, SHOWN, STYLE, visit
 from tests.fetch.extract.test_extract import PROSE
@@ -132,3 +132,47 @@ def test_a_custom_password_fields_value_is_not_in_the_markup(driven, origin):
     agent, url = Agent(driven, "old"), origin.page("/custom", CUSTOM + PROSE)
     markup = agent.api.post("/v1/fetch", json={"url": url, "session": "old", "format": "html"}).text
     assert "<x-word" in markup and "swordfish" not in markup
+
+
+KEYS = """const {subtle} = self.crypto, word = new Uint8Array(16), Real = Promise;
+for (const name of ["Blob", "Map", "Object", "Promise", "Proxy", "Reflect", "Uint8Array"]) {
+  self[name] = function () {};
+}
+({}).__proto__.get = () => {};
+const make = () => Real.all([
+  subtle.generateKey({name: "AES-GCM", length: 256}, false, ["encrypt"]),
+  subtle.importKey("raw", word, "HKDF", false, ["deriveBits"]),
+]);"""
+KEEPS_KEYS = """<script src=/keys.js></script><script>const crypto = "coins";</script>
+<script type=module>
+const done = (it, name = "onsuccess") => new Real((then) => { it[name] = then; });
+const opening = indexedDB.open("app");
+opening.onupgradeneeded = () => opening.result.createObjectStore("all");
+await done(opening);
+const store = () => opening.result.transaction("all", "readwrite").objectStore("all");
+if (location.hash) {
+  const {data} = await done(new Worker("/worker.js"), "onmessage");
+  const keys = [...data, ...await make().catch(() => [])];
+  await done(store().put(keys, 1).transaction, "oncomplete");
+  location = "/made";
+} else {
+  const keys = (await done(store().get(1))).target.result ?? [];
+  document.body.append(`Has ${keys.map((key) => key.extractable ? "open" : "locked")}.`);
+}</script>"""
+
+
+def test_a_hand_over_keeps_such_a_pages_keys_locked(driven, origin):
+    origin.page("/keys.js", KEYS, type="text/javascript")
+    worker = f"{KEYS} make().catch(() => []).then(postMessage)".replace("16", "32")
+    origin.page("/worker.js", worker, type="text/javascript")
+    for path in ("/start", "/made"):
+        origin.page(path, PROSE)
+    agent, url = Agent(driven, "old-keys"), origin.page("/app", PROSE + KEEPS_KEYS)
+    ticket, person = agent.do("handover", url=origin.url("/start")), Person(driven, agent.id)
+    person.sees(lambda view: view["path"] == "/start")
+    person.send({"type": "go", "url": f"{url}#make"})  # the first page opens for the agent too
+    person.sees(lambda view: view["path"] == "/made")
+    person.decide(ticket, "approve")
+    agent.do("navigate", url=url)
+    assert "Has locked,locked,locked,locked." in agent.sees("Has ")["snapshot"]
+    agent.delete()

@@ -1,6 +1,7 @@
 // All that this document's site has stored: local storage, IndexedDB and private files.
 // `convert` is given each record and file, and leaves one out by returning undefined.
 () => {
+  const {Object, Promise} = globalThis;  // `keys.js` calls `table` after a page may have replaced them
   const result = (request) => new Promise((resolve, reject) => {
     request.onsuccess = () => resolve(request.result);
     request.onerror = () => reject(request.error);
