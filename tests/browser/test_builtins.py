@@ -82,6 +82,18 @@ def test_a_page_that_was_open_before_is_read_and_keeps_its_timers(driven, origin
     agent.delete()
 
 
+@pytest.mark.parametrize("name", ["CustomEvent", "Date", "Reflect"])
+def test_so_does_one_that_replaced_a_single_name_and_it_meets_no_error(driven, origin, name):
+    agent = Agent(driven, "old-open")
+    script = f"onerror = () => document.title = 'Error'; {name} = function () {{}}"
+    with Cdp(agent.session["cdp_url"]) as cdp:
+        cdp.page(serve(origin, script, LATER + PROSE))
+    agent.do("snapshot")
+    agent.do("click", ref=agent.ref('button "Go"'))
+    assert agent.sees("Done")["title"] == "Old"
+    agent.delete()
+
+
 def test_a_trace_has_the_page_with_its_form_frame_and_added_rules(driven, origin):
     agent = Agent(driven, "old")
     driven.operator.post(f"/api/sessions/{agent.id}/trace", json={"on": True}).raise_for_status()

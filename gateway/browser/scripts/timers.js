@@ -2,9 +2,11 @@
 // `activity.js` to ask about. They may replace any built-in, so none is looked up after the start.
 () => {
   const KEY = "doorstep.timers", SOON = 1000;
-  const {Proxy, Reflect, CustomEvent, performance: channel} = window, now = Date.now;
-  // If it comes late, the page may have its own of either name.
-  if (KEY in window || !Proxy.revocable || !Reflect.apply) return;
+  const {Proxy, Reflect, CustomEvent, performance: channel} = window, now = Date?.now;
+  // If it comes late, the page may have its own of any of these names.
+  const intact = now && Proxy?.revocable && Reflect?.ownKeys && Object?.entries
+    && CustomEvent?.prototype?.stopPropagation && channel?.dispatchEvent;
+  if (KEY in window || !intact) return;
   Object.defineProperty(window, KEY, {});
   const {apply} = Reflect, {addEventListener: listen, dispatchEvent: tell} = channel;
   const state = {
