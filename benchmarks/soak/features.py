@@ -58,6 +58,18 @@ def secret(world: World, dice: Random) -> None:
         raise Refused(withheld.status, withheld.reason)
 
 
+def reading(world: World, dice: Random) -> None:
+    def fetch(path: str, host: str) -> dict:
+        asked = {"url": world.sites.origin.url(path, host), "render": "never"}
+        return json.loads(world.api(GOOD, "POST", "/v1/fetch", asked).ok())
+
+    assert fetch("/away", KEYED_HOST)["text"] == f"The key is {'*' * len(KEY)}"
+    page = fetch(f"/styled?n{dice.randrange(10**9)}", "sound5.test")
+    if page["unread_sheets"]:
+        raise Refused(503, "unread_sheets")
+    assert "ordinary text" in page["text"] and "Unseen" not in page["text"]
+
+
 def batch(world: World, dice: Random) -> None:
     urls = [world.sites.origin.url("/page", f"sound{n}.test") for n in dice.sample(range(8), 2)]
     asked = {"urls": urls, "find": "ordinary paragraph", "render": "never"}
@@ -129,6 +141,7 @@ ACTS = {
     cached: 0.2,
     program: 0.5,
     secret: 2,
+    reading: 2,
     batch: 2,
     tools: 0.5,
     peer: 0.5,

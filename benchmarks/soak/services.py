@@ -22,6 +22,10 @@ def offer(origin: Origin) -> None:
     origin.page("/log.xz", ARCHIVE, type="application/x-xz")
     origin.page("/echo.xz", lzma.compress(_LOG + KEY.encode(), preset=2), type="application/x-xz")
     origin.route("/key", lambda request: web.Response(text=request.headers["X-Key"]))
+    origin.page("/away", "", 302, {"Location": origin.url("/stored", "sound4.test")})
+    origin.page("/stored", f"The key is {KEY}", type="text/plain")
+    origin.route("/styled", _styled)
+    origin.route("/site.css", _sheet)
     origin.route("/cached", _cached)
     origin.route("/mcp", _mcp)
     origin.route("/a2a", _a2a)
@@ -36,6 +40,18 @@ def _cached(request: web.Request) -> web.Response:
     if request.headers.get("If-None-Match") == headers["ETag"]:
         return web.Response(status=304, headers=headers)
     return web.Response(body=cached_body(request.query_string), headers=headers)
+
+
+def _styled(request: web.Request) -> web.Response:
+    prose = "<p>A paragraph of ordinary text, which goes on for long enough to be prose.</p>" * 40
+    html = f"<link rel=stylesheet href=/site.css?{request.query_string}>{prose}<p class=x>Unseen"
+    return web.Response(text=html, content_type="text/html")
+
+
+def _sheet(request: web.Request) -> web.Response:
+    """Each address has another, so that the worker's store of sheets fills."""
+    rules = "".join(f".{request.query_string}-{n}{{color:red}}" for n in range(2000))
+    return web.Response(text=f"{rules}.x{{display:none}}", content_type="text/css")
 
 
 async def _mcp(request: web.Request) -> web.Response:
