@@ -5,6 +5,7 @@ any built-in, and has no way to ask for another. So the gateway's own Playwright
 isolated world is the default. That world has the page's document, and built-ins of its own.
 """
 
+import secrets
 from collections.abc import Callable
 
 from gateway.browser.cdp.wire import Message, parsed
@@ -12,7 +13,7 @@ from gateway.browser.scripts import page_script
 
 _OURS = "doorstep"  # one name for all connections, since a world lasts as long as its document
 _ADD_SCRIPT = "Page.addScriptToEvaluateOnNewDocument"
-_IN_PAGES_WORLD = "/* doorstep: in the page's world */"
+_IN_PAGES_WORLD = f"/* {secrets.token_hex(8)} */"  # no site's text in a script can pass for it
 # A handle holds the form itself, which CDP needs, and a function is given its double (`forms.js`).
 _CALL = """function (...given) { const work = (\n%s\n);
   return (globalThis.doorstepForms?.doubled(work) ?? work).apply(this, given); }"""
