@@ -1,18 +1,12 @@
-"""The cost of masking: `python -m benchmarks.masking [ARCHIVE...]`."""
+"""The cost of masking: `python -m benchmarks.masking`."""
 
 import json
 import random
 import string
-import sys
 import time
 import timeit
-from pathlib import Path
-
-import uvloop
 
 from gateway.secrets.mask import Mask, Stream
-from gateway.secrets.packed import MessageGate, Watch
-from gateway.util.time_slice import TimeSlice
 
 rng = random.Random(1)
 
@@ -25,15 +19,6 @@ def micros(work, number):
     return min(timeit.repeat(work, timer=time.process_time, number=number)) / number * 1e6
 
 
-async def download(data):
-    """Seconds by the clock, with the pauses that a search makes for other traffic."""
-    gate, began = MessageGate(mask, Watch()), time.perf_counter()
-    for at in range(0, len(data), 65536):
-        gate.push(data[at : at + 65536], ended=at + 65536 >= len(data))
-        await gate.pull(TimeSlice())
-    return time.perf_counter() - began
-
-
 mask = Mask([f"sk-{word(48)}", f"eyJ{word(40)}.{word(700)}.{word(340)}"])
 stream = Stream(mask)
 event = b'data: {"choices": [{"delta": {"content": "hello"}}]}\n\n'
@@ -43,7 +28,3 @@ print("An API key and a 1 KB token:")
 print(f"{micros(lambda: stream.feed(event), 2000):8.1f} µs  one server-sent event")
 print(f"{micros(lambda: stream.feed(piece), 100):8.1f} µs  64 KiB of JSON")
 print(f"{micros(lambda: mask.text(line), 2000):8.1f} µs  one address in the decision log")
-for path in map(Path, sys.argv[1:]):
-    data = path.read_bytes()
-    seconds = min(uvloop.run(download(data)) for _ in range(3))
-    print(f"{len(data) / seconds / 1e6:8.1f} MB/s  {path.name}")
