@@ -27,11 +27,10 @@ _TELL = """function (texts) {
 async def tell_counters(frame: "Frame") -> None:
     """Leaves each one's text on its element, where `generated.js` looks for it.
 
-    It covers the frames of the same origin within. Playwright raises for a frame that shares its
-    parent's process.
+    It covers the frames of the same origin within.
     """
     if await frame.evaluate(page_script("counted")):
-        cdp = await frame.page.context.new_cdp_session(frame)
+        cdp = await _session_for(frame)
         try:
             with suppress(LookupError, TypeError):  # it has gone to another document
                 await _tell(cdp)
@@ -41,21 +40,34 @@ async def tell_counters(frame: "Frame") -> None:
                 await asyncio.wait_for(cdp.detach(), _DETACH_TIME)
 
 
+async def _session_for(frame: "Frame") -> "CDPSession":
+    """Playwright has none for a frame that shares its parent's process."""
+    from playwright.async_api import Error
+
+    while frame.parent_frame:
+        with suppress(Error):
+            return await frame.page.context.new_cdp_session(frame)
+        frame = frame.parent_frame
+    return await frame.page.context.new_cdp_session(frame)
+
+
 async def _tell(cdp: "CDPSession") -> None:
-    found = (await cdp.send("Runtime.evaluate", _FOUND | await _our_world(cdp)))["result"]
+    asked = (cdp.send("Runtime.evaluate", _FOUND | world) for world in await _our_worlds(cdp))
+    answers = await asyncio.gather(*asked, return_exceptions=True)  # a frame may have gone
     drawn = _drawn(await cdp.send("DOMSnapshot.captureSnapshot", {"computedStyles": []}))
-    texts = [drawn[x["value"]["backendNodeId"]] for x in found["deepSerializedValue"]["value"]]
-    call = {"objectId": found["objectId"], "functionDeclaration": _TELL}
-    await cdp.send("Runtime.callFunctionOn", call | {"arguments": [{"value": texts}]})
+    for found in (each["result"] for each in answers if isinstance(each, dict)):
+        if elements := found.get("subtype") == "array" and found["deepSerializedValue"]["value"]:
+            texts = [{"value": [drawn[each["value"]["backendNodeId"]] for each in elements]}]
+            call = {"objectId": found["objectId"], "functionDeclaration": _TELL}
+            await cdp.send("Runtime.callFunctionOn", call | {"arguments": texts})
 
 
-async def _our_world(cdp: "CDPSession") -> dict[str, str]:
-    """The relay announces it as the default, but Chromium's own default is the page's."""
+async def _our_worlds(cdp: "CDPSession") -> list[dict[str, str]]:
+    """The relay announces each as its frame's default, but Chromium's own default is the page's."""
     worlds: list[dict[str, Any]] = []
     cdp.on("Runtime.executionContextCreated", lambda event: worlds.append(event["context"]))
-    answers = await asyncio.gather(cdp.send("Page.getFrameTree"), cdp.send("Runtime.enable"))
-    ours = {each["auxData"]["frameId"]: each for each in worlds if each["auxData"]["isDefault"]}
-    return {"uniqueContextId": ours[answers[0]["frameTree"]["frame"]["id"]]["uniqueId"]}
+    await cdp.send("Runtime.enable")
+    return [{"uniqueContextId": w["uniqueId"]} for w in worlds if w["auxData"]["isDefault"]]
 
 
 def _drawn(snapshot: dict[str, Any]) -> dict[int, dict[str, str]]:

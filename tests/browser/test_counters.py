@@ -104,7 +104,7 @@ async def test_so_does_the_work_on_one_that_sticks_while_its_numbers_are_read():
         await asyncio.Future()
 
     cdp = Mock(send=unanswered, detach=AsyncMock(side_effect=RuntimeError("It has closed.")))
-    frame = AsyncMock()
+    frame = AsyncMock(parent_frame=None)
     frame.page.context.new_cdp_session.return_value = cdp
     telling = asyncio.create_task(tell_counters(frame))
     await asked.wait()
@@ -113,7 +113,11 @@ async def test_so_does_the_work_on_one_that_sticks_while_its_numbers_are_read():
     assert telling.cancelled() and cdp.detach.called
 
 
-def test_a_snapshot_has_the_numbers_in_another_sites_frame(driven, origin, other_origin):
+@pytest.mark.parametrize("same_site", [False, True])
+def test_a_snapshot_has_the_numbers_in_another_origins_frame(
+    driven, origin, other_origin, same_site
+):
+    other_origin.host = origin.host if same_site else other_origin.host
     inner = other_origin.page("/inner", "<ol style='list-style:upper-roman' start=4><li>Tolls</ol>")
     agent = Agent(driven, "counted")
     agent.do("navigate", url=origin.page("/outer", f"<iframe src={inner}></iframe>{PROSE}"))
