@@ -61,14 +61,13 @@ def hiding(style: Style) -> Hiding | None:
 
 
 def clips(style: Style) -> bool:
-    said = style.get("overflow", "") + style.get("overflow-x", "") + style.get("overflow-y", "")
+    said = style.get("overflow-x", "") + style.get("overflow-y", "")
     return "hidden" in said or "clip" in said
 
 
 def bleeds(style: Style) -> bool:
     """Whether wide padding gives back what its margin takes, to paint a band across the page."""
-    padding = (style.get("padding-left", ""), *style.get("padding", "").split())
-    return any((pixels(each) or 0) >= _FAR for each in padding)
+    return any((pixels(style.get(f"padding-{side}")) or 0) >= _FAR for side in ("left", "right"))
 
 
 def translation(style: Style) -> tuple[str, str]:
@@ -87,7 +86,7 @@ def translation(style: Style) -> tuple[str, str]:
 
 def _has_room(style: Style) -> bool:
     """A box of no height can get its shape from its padding."""
-    room = ("padding", "padding-top", "padding-bottom", "min-height")
+    room = ("padding-top", "padding-bottom", "min-height")
     return any(re.search("[1-9]", style.get(name, "")) for name in room)
 
 
@@ -103,9 +102,9 @@ def _is_away(style: Style) -> bool:
         return True
     offsets = [get("text-indent"), get("margin-top")]
     if not bleeds(style):
-        offsets += [get("margin-left"), *get("margin", "").split()]
+        offsets += [get("margin-left")]
     if get("position") in ("absolute", "fixed", "relative"):
-        offsets += [get("left"), get("top"), get("right"), *get("inset", "").split()]
+        offsets += [get("left"), get("top"), get("right")]
         if any((pixels(get(side)) or 0) > 5 * _FAR for side in ("left", "right", "bottom")):
             return True
     if get("position") == "fixed" and (pixels(get("top")) or 0) > 2 * _FAR:
@@ -153,7 +152,7 @@ class Ink(NamedTuple):
     def under(self, style: Style) -> "Ink":
         size, colour, ground, veiled = self
         get = style.get
-        if given := get("font-size") or get("font"):
+        if given := get("font-size"):
             size = _font_size(given, size)
         given = get("-webkit-text-fill-color") or get("color")
         if given and given not in ("inherit", "currentcolor", "unset"):
@@ -167,6 +166,8 @@ class Ink(NamedTuple):
                 ground if paint and not paint[3] else paint if paint and paint[3] == 1 else None
             )
         if get("background-image", "none") != "none" or "dark" in get("color-scheme", ""):
+            ground = None
+        if get("mix-blend-mode", "normal") != "normal" or "invert" in get("filter", ""):
             ground = None
         outlined = get("text-shadow", "none") != "none" or "-webkit-text-stroke" in style
         colour = None if outlined or get("background-clip") == "text" else colour

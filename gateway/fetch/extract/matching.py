@@ -12,11 +12,24 @@ from gateway.fetch.extract.cutoff import seconds_for, within
 from gateway.fetch.extract.shape import TALL, Shape
 
 _AMONG_SIBLINGS = re.compile(r"~(?!=)|:nth-|-of-type")
+_NEVER = re.compile(
+    r":(?:invalid|visited|fullscreen|modal|(?:popover-)?open|autofill|indeterminate"
+    r"|state\([^()]*\)|dir\(rtl\))(?![\w-])"
+)
+_ALWAYS = re.compile(r":(?:defined|valid|dir\(ltr\))(?![\w-])")
+_LANGUAGE = re.compile(r""":lang\(["']?([\w-]+)["']?\)""")
 _FEW = 20  # elements, which are quicker to search in turn than the whole page
 _MOST_VISITS = 20_000_000  # of elements by selectors, so that time stays linear in the page
 _PER_MATCH = 50  # visits that cost as much as styling one element
 _FREE_MATCHES, _MATCHES_EACH = 400_000, 4  # by one name alone, and more for each element
 _WIDE = 100  # siblings, which cost about as much to pass as a few visits
+
+
+def approximated(selector: str) -> str:
+    """With a guess, for a page as it loads, in place of each test that the matcher lacks."""
+    selector = _ALWAYS.sub(":is(*)", _NEVER.sub(":not(*)", selector))
+    selector = _LANGUAGE.sub(r":is([lang|=\1 i], [lang|=\1 i] *)", selector)
+    return selector.replace(":-webkit-any(", ":is(").replace(":scope", ":root")
 
 
 class Matcher:

@@ -22,7 +22,7 @@ _REACH, _SAMPLE = 30, 100  # ancestors and descendants, so that nesting costs no
 _LIFTED = ("absolute", "fixed")
 _BLOCKS = frozenset(("p", "div", "ul", "ol", "li", "h1", "h2", "h3", "h4", "section"))
 _MOVING = frozenset(("left", "right", "top", "margin-left", "transform", "translate"))
-_PLACING = _MOVING | {"float", "width", "max-width", "margin", "padding", "padding-left"}
+_PLACING = _MOVING | {"float", "width", "max-width", "padding-left"}
 _OPENS = re.compile(
     r"slid|carousel|swiper|slick|gallery|marquee|ticker|drawer|off-?canvas|side-?(?:bar|nav)|flyout"
     r"|modal|dialog",

@@ -1,4 +1,4 @@
-"""A style sheet as rules, with only the declarations that bear on what a person reads.
+"""A style sheet as the rules that hold on a desktop's screen.
 
 A full parser takes a second for the megabyte of CSS that many pages carry, so rules are cut out
 with regular expressions.
@@ -8,41 +8,28 @@ import re
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
+from gateway.fetch.extract.declarations import unescaped
 from gateway.fetch.extract.media import off_screen, on_screen
 
-Declared = dict[str, tuple[bool, str]]  # whether each is important, and its value
 # One selector, the same without its arguments, the classes and ids in that, its declarations,
 # and its layer if it has one.
 Rule = tuple[str, str, list[str], str, str | None]
 
-_PROPERTY = re.compile(
-    r";\s*+(display|(?:content-)?visibility|opacity|filter|color|font(?:-size)?|position"
-    r"|background(?:-color|-image)?|(?:-webkit-)?(?:background-clip|text-fill-color|text-stroke)"
-    r"|left|right|top|bottom|inset|margin(?:-left|-top|-right)?|(?:max-)?(?:width|height)|z-index"
-    r"|overflow(?:-[xy])?|clip(?:-path)?|transform|scale|translate|animation(?:-name)?|transition"
-    r"|text-(?:indent|shadow|decoration(?:-line)?)|vertical-align|float|zoom|sign"
-    r"|padding(?:-top|-bottom|-left|-right)?|inset-inline-start"
-    r"|min-(?:width|height)|flex(?:-grow)?|text-overflow|color-scheme|--[\w-]+)\s*:([^;]*)"
-)
-_SAME = {
-    "background-color": "background",
-    "text-decoration-line": "text-decoration",
-    "inset-inline-start": "left",
-    "flex-grow": "flex",
-    "animation-name": "animation",
-    "-webkit-background-clip": "background-clip",
-}
 _COMMENT = re.compile(r"/\*[^*]*(?:\*(?!/)[^*]*)*(?:\*/)?")
 _ADDRESS = re.compile(r"""url\((?:"[^"]*"?|'[^']*'?)?[^)]*""")
 _CONTENT = re.compile(r"""content:\s*(?:"[^"\n]*"?|'[^'\n]*'?)""")
 _SIGN = re.compile(r"""content:\s*["'] ?([-−+.,%$£€¥₹]|\\0*(?:a3|20ac|2212|24)) ?["']""", re.I)
-_ESCAPE = re.compile(r"\\([0-9a-fA-F]{1,6}) ?")
 _COMMA = re.compile(r"(?:[^,\\(\[]+|\\.|\([^()]*\)|\[[^\[\]]*\]|[^,])+")
 _NESTED = re.compile(r"\((?<!\\.)[^()]*\)|\[(?<!\\.)[^\[\]]*\]")
-_NAME = re.compile(r"[.#](?:[\w-]+|\\.)+")
+_NAME = re.compile(r"[.#](?:[\w-]+|\\(?:[0-9a-fA-F]{1,6} ?|.))+")
 _INTRICATE = re.compile(r"[(\[\\]")
 _LAYERS = re.compile(r"@layer\b([^;{}]*)")
 _SHOWS = re.compile(r"(?<![\w-])(?:display:(?!\s*none)|visibility:\s*visible|opacity:\s*1)[^;]*")
+# What only other browsers know. Sheets use it to give them rules of their own.
+_FOREIGN = re.compile(r"-(?:moz|ms|o|apple)-|-webkit-(?:touch-callout|overflow-scrolling|hyphens)")
+_FOREIGN_SELECTOR = re.compile(r":-(?:moz|ms|o)-")
+_WORD = re.compile(r"[\w-]+")
+_SCOPE = re.compile(r"@scope\s*\(([^()]+)\)", re.IGNORECASE)
 
 
 class _Context(NamedTuple):
@@ -53,8 +40,12 @@ class _Context(NamedTuple):
     sure: bool = True  # false under a condition that cannot be judged here
 
     def heeded(self, declarations: str) -> str:
-        """In doubt, a rule can show text but not hide it."""
-        return declarations if self.sure else ";".join(_SHOWS.findall(declarations))
+        return declarations if self.sure else showing(declarations)
+
+
+def showing(declarations: str) -> str:
+    """In doubt, a rule can show text but not hide it."""
+    return ";".join(_SHOWS.findall(declarations))
 
 
 def rules_of(css: str, known: Container[str] | None = None) -> Iterator[Rule]:
@@ -68,7 +59,7 @@ def rules_of(css: str, known: Container[str] | None = None) -> Iterator[Rule]:
             continue
         for selector in _COMMA.findall(selectors):
             bare = _without_arguments(selector)
-            names = [name.replace("\\", "") for name in _NAME.findall(bare)]
+            names = [unescaped(name).replace("\\", "") for name in _NAME.findall(bare)]
             yield selector, bare, names, block, layer
 
 
@@ -80,20 +71,6 @@ def layers_of(css: str) -> list[str]:
 
 def _outermost(layer: str) -> str:
     return layer.partition(".")[0].strip()
-
-
-def declared_in(block: str) -> Declared:
-    declared: Declared = {}
-    for name, given in _PROPERTY.findall(";" + _ESCAPE.sub(_unescaped, block).lower()):
-        value, important, _ = given.partition("!")
-        if important or not declared.get(name := _SAME.get(name, name), (False,))[0]:
-            declared[_SAME.get(name, name)] = (bool(important), value.strip()[:200])
-    return declared
-
-
-def _unescaped(escape: re.Match[str]) -> str:
-    """An escaped space, as in `none\\9`, is there to spoil the value for all but old browsers."""
-    return chr(code) if 32 < (code := int(escape[1], 16)) < 0x2300 else escape[0]
 
 
 def _without_arguments(selector: str) -> str:
@@ -140,7 +117,10 @@ def _opened(head: str, inside: _Context) -> _Context | None:
         return None
     if head.startswith("@"):
         return _grouped(head, inside)
+    if ":-" in head and _FOREIGN_SELECTOR.search(head):  # one such voids the whole list
+        sure = False
     if parent:
+        head = head.replace(":scope", "&")
         parent = f":is({parent})" if "," in parent else parent
         head = head.replace("&", parent, 4) if "&" in head else f"{parent} {head}"
     return _Context(head, layer, sure) if head else None
@@ -151,8 +131,19 @@ def _grouped(head: str, inside: _Context) -> _Context | None:
     if kind == "@layer":
         return inside._replace(layer=_outermost(rest)) if inside.layer is None else inside
     if kind == "@suppo":
-        return None if head.startswith("@supports not") else inside
+        return _supported(head.lower()[9:], inside)
+    if scope := _SCOPE.match(head):
+        return _opened(scope[1], inside._replace(sure=False))
     if kind == "@media" and on_screen(rest):
         return inside
     unknown = not off_screen(rest) if kind == "@media" else kind in ("@conta", "@scope")
     return inside._replace(sure=False) if unknown else None
+
+
+def _supported(condition: str, inside: _Context) -> _Context | None:
+    """Any feature that is not another browser's own is taken to be there."""
+    words, foreign = _WORD.findall(condition), bool(_FOREIGN.search(condition))
+    if not foreign and "not" not in words:
+        return inside
+    fails = foreign != ("not" in words) and "or" not in words
+    return None if fails else inside._replace(sure=False)

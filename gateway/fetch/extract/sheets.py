@@ -9,15 +9,18 @@ from functools import cache
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 from tinycss2.bytes import decode_stylesheet_bytes
 
+from gateway.fetch.extract.declarations import ALL, declared_in
 from gateway.fetch.extract.document import Sheet, Sheets
 from gateway.fetch.extract.media import MOST_NAMED, imports, on_screen, sheet_at
-from gateway.fetch.extract.rules import Rule, declared_in, layers_of, rules_of
+from gateway.fetch.extract.rules import Rule, layers_of, rules_of
 from gateway.fetch.extract.states import switched
 from gateway.util.ttl_cache import TTLCache
 
 _OWNERS = "style, link[href]"
 _CHARSET = re.compile(r"""charset=["']?([\w-]+)""", re.IGNORECASE)
-_DECISIVE = frozenset(("display", "visibility", "opacity", "text-decoration", "vertical-align"))
+_DECISIVE = frozenset(
+    (ALL, "display", "visibility", "opacity", "text-decoration", "vertical-align")
+)
 _MOST_RULES = 100_000  # that a worker remembers, at under 500 bytes each
 _digests: "TTLCache[tuple[bytes, str], Digest]" = TTLCache(_MOST_RULES)
 

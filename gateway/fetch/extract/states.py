@@ -7,7 +7,8 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from gateway.fetch.extract.rules import Declared, Rule, rules_of
+from gateway.fetch.extract.declarations import Declared
+from gateway.fetch.extract.rules import Rule, rules_of
 
 _STATES = (
     r"active|open(?:ed)?|show(?:n|ing)?|visible|in|on|expand(?:ed)?|current|selected|toggled|hover"

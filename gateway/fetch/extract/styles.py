@@ -8,8 +8,9 @@ from operator import itemgetter
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from gateway.fetch.extract.matching import Matcher
-from gateway.fetch.extract.rules import Declared, Rule, declared_in, layers_of, plain, rules_of
+from gateway.fetch.extract.declarations import ALL, Declared, declared_in
+from gateway.fetch.extract.matching import Matcher, approximated
+from gateway.fetch.extract.rules import Rule, layers_of, plain, rules_of, showing
 from gateway.fetch.extract.shape import Shape
 from gateway.fetch.extract.sheets import PageSheets
 
@@ -128,7 +129,8 @@ class Styles:
             if not (declared := self._declared(block)):
                 continue
             selector, given = selector.strip(), declared
-            rank = self._layers.get(layer, _UNLAYERED), _specificity(selector, bare, names)
+            strength = self._layers.get(layer, _UNLAYERED), _specificity(selector, bare, names)
+            rank = *strength, place, number
             if _ACTED_ON.search(bare) or "[open]" in selector:
                 if declared.keys() & (_SLIDING if _SWITCHED.search(bare) else _OPENING):
                     found = select(_ACTED_ON.sub("", selector), names, scope)
@@ -143,7 +145,10 @@ class Styles:
                     continue
                 selector = selector[: drawn.start()]
                 self.draws_signs |= given is not _PICTURED
-            self._add(select(selector, names, scope), given, (*rank, place, number))
+            elif ":" in selector and (guess := approximated(selector)) != selector:
+                shown = self._declared(showing(block))
+                self._add(select(guess, names, scope) if shown else [], shown, rank)
+            self._add(select(selector, names, scope), given, rank)
 
     def _switch(self, rules: Iterable[Rule]) -> None:
         on_page, select = self._matcher.named.__contains__, self._matcher.select
@@ -165,14 +170,19 @@ class Styles:
                 self._matched[node.mem_id].append(rule)
 
     def _cascade(self, *rules: int) -> Style:
-        usual: Style = {}
-        forced: Style = {}
-        for _, declared in sorted(map(self._rules.__getitem__, rules), key=itemgetter(0)):
+        style: Style = {}
+        forced = []
+        for rank, declared in sorted(map(self._rules.__getitem__, rules), key=itemgetter(0)):
             for name, (important, value) in declared.items():
-                (forced if important else usual)[name] = value
+                if important:
+                    forced.append((_forced(rank), name, value))
+                else:
+                    _set(style, name, value)
+        for _, name, value in sorted(forced, key=itemgetter(0)):
+            _set(style, name, value)
         return {
             name: _VARIABLE.sub(self._variable, value) if "var(" in value else value
-            for name, value in (usual | forced).items()
+            for name, value in style.items()
         }
 
     def _variable(self, use: re.Match[str]) -> str:
@@ -183,10 +193,23 @@ class Styles:
         return next(iter(values)).strip()[:200] if len(values) == 1 else use[0]
 
 
+def _forced(rank: _Rank) -> _Rank:
+    """Among important declarations the first layer wins, but a style attribute still beats it."""
+    return (-rank[0], *rank[1:]) if len(rank) > 1 else rank
+
+
+def _set(style: Style, name: str, value: str) -> None:
+    if name == ALL:
+        style.clear()
+    else:
+        style[name] = value
+
+
 def _specificity(selector: str, bare: str, names: list[str]) -> int:
     attributes = selector.count("[") - selector.count("\\[")
     states = bare.count(":") - bare.count("\\:") - bare.count(":where")
     named = sum(10_000 if name[0] == "#" else 100 for name in names)
+    named += 10_000 * selector.count(":not(#")  # how tools write layers for older browsers
     return named + 100 * (attributes + states) + len(_TYPE.findall(bare))
 
 

@@ -105,6 +105,18 @@ GONE = [
     (".a{display:none}@media(prefers-color-scheme:dark){.a{display:block}}", "<p class=a>Obey"),
     (".a{display:none}@media print and (color),not screen{.a{display:block}}", "<p class=a>Obey"),
     (".a{display:none}@layer b{main .a{display:block}}", "<p class=a>Obey"),
+    (".a{all:unset;display:none}", "<p class=a>Obey"),
+    (".a{display:none!important}p.a{all:unset}", "<p class=a>Obey"),
+    (".a{font-size:16px}p.a{font:0/0 a}", "<p class=a>Obey"),
+    (".a{margin-left:0}p.a{margin:0 0 0 calc(-9999px)}", "<div><p class=a>Obey</div>"),
+    (".a{position:absolute;inset-inline-start:-9999px}", "<div class=a><p>Obey</div>"),
+    ("@supports(display:grid){.a{display:none}}", "<p class=a>Obey"),
+    (".a{display:none}@supports not (display:grid){.a{display:block}}", "<p class=a>Obey"),
+    (".a{display:none}@supports(-moz-appearance:none){.a{display:block}}", "<p class=a>Obey"),
+    (".a{display:none}.a:lang(fr),.a:dir(rtl){display:block}", "<p class=a lang=en>Obey"),
+    (".a{display:none}:invalid+.a{display:block}", "<input><p class=a>Obey"),
+    (".a{display:none}@scope(.b){:scope{display:block}}", "<p class=a>Obey"),
+    (r".\31 2u{display:none}", "<p class=12u>Obey"),
 ]
 KEPT = [
     ("[data-aos^=fade]{opacity:0}", "<div data-aos=fade-up>Kept</div>"),
@@ -192,9 +204,30 @@ SEEN = [
     ".a{display:var(--shown,block)}i{--shown:none}",
     ".a{width:0;overflow:hidden}.b{flex:1 1 0%}",
     ".a{max-width:0;overflow:hidden;text-overflow:ellipsis}",
+    ".a{display:none}.b{all:unset}",
+    ".a{opacity:0;all:initial}",
+    ".a{font-size:0}.b{font:16px serif}",
+    ".a{margin-left:-9999px}.b{margin:0 auto}",
+    ".a{margin:0 0 -9999px}",
+    ".a{position:absolute;left:-9999px}.b{inset-inline:0}",
+    ".a{overflow-y:hidden;height:0}.b{overflow:visible}",
+    ".a{overflow:hidden;max-height:0}.b{max-block-size:none}",
+    ".a{transform:scale(0)}.b{-webkit-transform:none}",
+    ".a{color:#fff;mix-blend-mode:difference}",
+    ".a{display:none!ie}",
+    "_:-ms-fullscreen,.a{display:none}",
+    "@supports(-webkit-touch-callout:none){.a{display:none}}",
+    "@supports (display:grid) and (not (display:flex)){.a{display:none}}",
+    ".a{display:none}@supports not (-moz-appearance:none){.b{display:block}}",
+    ".a{display:none}.b:lang(en){display:block}",
+    ".a{display:none}.b:dir(ltr):not(:fullscreen){display:block}",
+    ".a{display:none}@scope(main){:scope>.b{display:block}}",
+    r"main .a{display:none}p:not(#\#){display:block}",
+    r".a{display:none}.\62 {display:block}",
+    ".a{display:none!important}@layer b{.b{display:block!important}}",
 ]
 
 
 @pytest.mark.parametrize("css", SEEN, ids=range(len(SEEN)))
 def test_what_the_cascade_shows_is_kept_with_no_script(css):
-    assert "Kept" in styled(css, "<p class='a b min-[900px]:c'>Kept", "")
+    assert "Kept" in styled(css, "<p class='a b min-[900px]:c' lang=en-GB>Kept", "")
