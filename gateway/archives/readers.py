@@ -54,7 +54,6 @@ class _Buffer(bytearray):
     window = 0  # bytes that their reader holds
     lag = 0  # bytes that it may take before it gives any of their content
     reading = False  # a reader has them, and not the search for a signature
-    patient = False  # after a member, wait to see whether the file goes on
     sealed = ""  # a digest of the head of the last file that could not be opened
 
 
@@ -64,13 +63,12 @@ _Reader = Callable[[_Buffer], _Steps[None]]
 class Archives:
     """Gives the contents of the archives in one stream, file after file."""
 
-    def __init__(self, *, download: bool = False) -> None:
+    def __init__(self, *, pdfs: bool = False) -> None:
         self.unread = False  # a file was damaged, encrypted or compressed in another way
         self.too_large = False  # one would have needed too much memory
         self.within_a_file = False
         self._data, self._ended = _Buffer(), False
-        self._data.patient = download
-        self._steps = _unpack(self._data, pdfs=download)
+        self._steps = _unpack(self._data, pdfs)
 
     @property
     def memory(self) -> int:
@@ -149,14 +147,14 @@ def _read(reader: _Reader, data: _Buffer) -> _Steps[bytes]:
 
 
 def _members(reader: _Reader, *magics: bytes) -> _Reader:
-    """Parallel compressors write one file as many, and cut it at any byte."""
+    """Parallel compressors cut a file at any byte, so it stays open until other bytes follow."""
     starts = {magic[:size] for magic in magics for size in range(len(magic))}
 
     def read(data: _Buffer) -> _Steps[None]:
         while data.startswith(magics):
             yield from reader(data)
             with suppress(EOFError):
-                while (data or data.patient) and bytes(data[:_LONGEST]) in starts:
+                while bytes(data[:_LONGEST]) in starts:
                     yield None
 
     return read

@@ -10,17 +10,14 @@ _LEAST_STEP = 16  # what a step counts for, so that empty files use up the allow
 
 
 class Unpacker:
-    """Gives the contents of a stream's archives, and of those within them, in small steps.
+    """Gives the contents of a stream's archives, and of those within them, in small steps."""
 
-    In a `download` it opens PDFs too, and a file stays open until the bytes after it have come.
-    """
-
-    def __init__(self, allowance: ByteAllowance, *, download: bool = False) -> None:
+    def __init__(self, allowance: ByteAllowance, *, pdfs: bool = False) -> None:
         self.unread = False  # a file was damaged, or one of these two holds:
         self.exceeded = False  # the allowance, the depth or the memory for one file
         self.sealed = ""  # tells apart the first file that is sound, but cannot be opened here
-        self._allowance, self._download = allowance, download
-        self._layers = [Archives(download=download)]
+        self._allowance, self._pdfs = allowance, pdfs
+        self._layers = [Archives(pdfs=pdfs)]
 
     @property
     def open(self) -> int:
@@ -39,6 +36,11 @@ class Unpacker:
     def push(self, piece: bytes) -> None:
         if self._layers:
             self._layers[0].push(piece)
+
+    def end(self) -> None:
+        """Nothing more will come, so a reader that waits gives up what it holds to the others."""
+        if self._layers:
+            self._layers[0].end()
 
     def pull(self) -> tuple[int, bytes] | None:
         """What one step gives and its depth, from 1. None when it needs another `push`."""
@@ -61,7 +63,7 @@ class Unpacker:
             self.exceeded = self.exceeded or holds_an_archive(piece)
         elif piece:
             if depth == len(self._layers):
-                self._layers.append(Archives(download=self._download))
+                self._layers.append(Archives(pdfs=self._pdfs))
             if self._layers[depth - 1].within_a_file:
                 self._layers[depth].push(piece)
             else:

@@ -71,7 +71,7 @@ class Scanner:
         self._decoder, self._layers = None, [_Layer()]
         self._unpacker = Unpacker(self._room_unpacked)
         self._counts: Counter[tuple[str, bool]] = Counter()
-        self._judged, self._opening = 0, b""
+        self._judged, self._opening, self._ending = 0, b"", False
         try:
             self._decoder = Decoder(coding, limit and limit + 1) if coding else None
         except CodingError:
@@ -103,13 +103,17 @@ class Scanner:
         elif not self._raw:
             self._add(piece)
 
+    def end(self) -> None:
+        """All of the body has been pushed."""
+        self._ending = True
+
     async def run(self, *, to_the_end: bool) -> None:
         """Search what has been pushed. Unless `to_the_end`, leave an end that is undecided."""
         if self._raw:
             await self._raw.run(to_the_end=True)
             self.keys.update(self._raw.keys)
         turn = TimeSlice()
-        while self._step() or await self._decode():
+        while self._step() or await self._decode() or self._close():
             decoding = self._decoder.memory if self._decoder else 0
             self._share.hold(decoding + self._unpacker.memory)
             if turn.expired():
@@ -172,6 +176,13 @@ class Scanner:
         self._add(piece)
         return bool(piece)
 
+    def _close(self) -> bool:
+        """Once the decoder has given all, the last archive ends too."""
+        if ending := self._ending:
+            self._ending = False
+            self._unpacker.end()
+        return ending
+
     def _add(self, piece: bytes) -> None:
         self._put(0, fits := self._room.spend(piece))
         if self._unpacks:
@@ -208,6 +219,7 @@ async def scan(
         return keys_in(data)
     scanner = Scanner(coding, limit, share)
     scanner.push(data)
+    scanner.end()
     await scanner.run(to_the_end=True)
     if trace:
         scanner.note(trace)

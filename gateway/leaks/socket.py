@@ -120,6 +120,7 @@ class GuardedSocket:
             if turn.expired():
                 await self._share.pause(turn)
         if ended:
+            self._scanner.end()
             await self._check(to_the_end=True)
             self._scanner = Scanner("", self._limit, self._share)
         return frame

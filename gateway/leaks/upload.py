@@ -79,6 +79,8 @@ class GuardedUpload:
         self._left = self._left and self._left - len(piece) if piece else 0
         self._held += piece
         self._scanner.push(piece)
+        if self._left == 0:
+            self._scanner.end()
 
     async def _search(self, to_the_end: bool) -> None:
         await self._scanner.check(

@@ -23,7 +23,7 @@ class PackedSearch:
     def __init__(self, mask: Mask) -> None:
         self.found = False
         self._mask, self._allowance = mask, ByteAllowance(None)
-        self.unpacker = Unpacker(self._allowance, download=True)
+        self.unpacker = Unpacker(self._allowance, pdfs=True)
         self._layers: list[tuple[Stream, bytearray]] = []  # each with what it has yet to search
 
     @property

@@ -8,21 +8,30 @@ import io
 import json
 import lzma
 import os
+import struct
 import subprocess
 import tarfile
 import tracemalloc
 import zipfile
 import zlib
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
+from websockets.frames import Frame, Opcode
 
 from gateway.archives.allowances import AgentShare
 from gateway.known_keys.search import keys_in
 from gateway.leaks.scanner import SLICE, UNSEARCHED, Scanner, scan
+from gateway.leaks.upload import GuardedUpload
+from gateway.model.body import Body
+from gateway.model.message import Headers
+from gateway.model.trace import Trace
 from gateway.util.zstd import zstd
 from tests.evidence import servers
 from tests.evidence.servers import tarred
 from tests.leaks.keys import aws, github, private, some
+from tests.leaks.test_socket import guarded, wire
 
 GIT = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
 COMMIT = "git add .; git -c user.name=A -c user.email=a@a.test commit -qm Work"
@@ -102,6 +111,96 @@ async def test_a_key_in_an_archive_is_found_however_it_arrives(pack):
     bare = keys_in(body) if pack is FORMS["stored"] else []
     assert set(await scan(body, 10**6)) == set(await trickled(body, 7)) == {*filed(key), *bare}
     assert not await scan(pack({"README": PROSE}), 10**6)
+
+
+def pzstd(data):
+    frame = zstd.compress(data)
+    return struct.pack("<III", 0x184D2A50, 4, len(frame)) + frame
+
+
+COMPRESSORS = {
+    "gzip": gzip.compress,
+    "xz": partial(lzma.compress, preset=0),
+    "bzip2": bz2.compress,
+    "zstd": zstd.compress,
+    "pzstd": pzstd,
+}
+compressors = pytest.mark.parametrize("compress", COMPRESSORS.values(), ids=COMPRESSORS)
+
+
+async def uploaded(pieces, length=None, headers=()):
+    """What goes on, from a client that waits for the site after its `pieces`."""
+
+    async def source():
+        assert pieces, "the upload waits for more"
+        return pieces.pop(0)
+
+    async def refuse(keys, _read_on):
+        if packed := [key for key in keys if key.filed]:  # zstd leaves a short text as it is
+            raise LookupError(packed)
+
+    call, body = SimpleNamespace(trace=Trace(), headers=Headers(headers)), Body(source, length)
+    await GuardedUpload(call, Scanner("", None), refuse).install(body)
+    sent, passing = b"", body.pieces()
+    while pieces:
+        sent += await anext(passing, b"")
+    return sent
+
+
+@compressors
+async def test_a_key_across_two_members_is_found_wherever_it_and_the_body_are_cut(compress):
+    text = f"A={(key := aws())}\n".encode()
+    for cut in range(len(text) + 1):
+        body = compress(text[:cut]) + compress(text[cut:])
+        for at in range(1, len(body)):
+            with pytest.raises(LookupError) as refused:
+                await uploaded([body[:at], body[at:]], len(body))
+            assert refused.value.args[0] == filed(key), (cut, at)
+
+
+@compressors
+async def test_and_across_the_frames_of_a_websockets_message(compress):
+    key, (site, socket) = github(), guarded()
+    one, other = compress(key[:20].encode()), compress(key[20:].encode())
+    first, last = wire(Frame(Opcode.BINARY, one, fin=False), Frame(Opcode.CONT, other))
+    await socket.write(first)
+    with pytest.raises(LookupError) as refused:
+        await socket.write(last)
+    assert refused.value.args[0] == filed(key) and not site
+
+
+def behind_a_false_start(text, mode="w:gz"):
+    """The program has a zip's signature, and the name that seems to follow outlasts the tar."""
+    program = b"PK\x03\x04" + bytes(22) + b"text"
+    return tarball({"program": program, "env.gz": gzip.compress(text.encode())}, mode)
+
+
+@pytest.mark.parametrize("mode", ["w", "w:gz"])
+async def test_the_end_of_a_body_ends_the_files_in_it(mode):
+    body = behind_a_false_start(f"{PROSE}{(key := github())}", mode)
+    assert await scan(body, None) == await scan(zstd.compress(body), None, "zstd") == filed(key)
+    frame = wire(Frame(Opcode.BINARY, body))[0]
+    for send in (uploaded([body], len(body)), uploaded([body, b""]), guarded()[1].write(frame)):
+        with pytest.raises(LookupError) as refused:
+            await send
+        assert refused.value.args[0] == filed(key)
+
+
+@compressors
+@pytest.mark.parametrize("end", ["", " ghp_a"], ids=["prose", "a key's start"])
+async def test_a_body_or_a_message_that_ends_with_an_archive_waits_for_nothing(compress, end):
+    body, (site, socket) = compress(f"{PROSE}{end}".encode()), guarded()
+    assert await uploaded([body], len(body)) == await uploaded([body, b""]) == body
+    await socket.write(frame := wire(Frame(Opcode.BINARY, body))[0])
+    assert site == frame
+
+
+@compressors
+@pytest.mark.parametrize("media", ["application/grpc", "application/octet-stream"])
+async def test_nor_does_an_open_stream_whose_archive_ends_in_no_key(compress, media):
+    packed = compress(PROSE.encode())
+    message = struct.pack(">BI", 1, len(packed)) + packed
+    assert await uploaded([message, message], headers={"Content-Type": media}) == message * 2
 
 
 async def test_a_manuals_example_does_not_hold_an_archive():
