@@ -27,20 +27,23 @@ class PlaywrightClient:
         self._playwright: Playwright | None = None
         self._runner: web.ServerRunner | None = None
         self._starting = asyncio.Lock()
-        self._expected: dict[str, Session] = {}  # by a secret path, which is good once
+        self._expected: dict[str, tuple[Session, bool]] = {}  # by a secret path, good once
 
-    async def connect(self, session: Session, artifacts: Path | None = None) -> "Browser":
+    async def connect(
+        self, session: Session, artifacts: Path | None = None, *, only_new_tabs: bool = False
+    ) -> "Browser":
         """A new connection; `contexts[0]` has the session's cookies. A restart or stop ends it.
 
         Close it when done: while it is open, Playwright dismisses dialogs that nobody listens for.
         What it evaluates runs in an isolated world, and so does an init script (`cdp/worlds.py`).
         Never use its `request` or `route.fetch`, which would not pass through the pipeline.
+        Playwright waits for each tab that it sees and leaves a world there, unless `only_new_tabs`.
         """
         async with self._starting:
             playwright = self._playwright or await self._tasks.shielded(self._start())
         assert self._runner
         path = f"/{secrets.token_urlsafe(32)}"
-        self._expected[path], chromium = session, session.chromium
+        self._expected[path], chromium = (session, only_new_tabs), session.chromium
         try:
             return await playwright.chromium.connect_over_cdp(
                 f"ws://127.0.0.1:{self._runner.addresses[0][1]}{path}",
@@ -71,9 +74,12 @@ class PlaywrightClient:
         return self._playwright
 
     async def _serve(self, request: web.BaseRequest) -> web.StreamResponse:
-        if not (session := self._expected.pop(request.path, None)):
+        if not (expected := self._expected.pop(request.path, None)):
             return web.Response(status=404)
-        client = CdpClient(session.chromium, session.touch, local=False, own=True)
+        session, only_new_tabs = expected
+        client = CdpClient(
+            session.chromium, session.touch, local=False, own=True, only_new_tabs=only_new_tabs
+        )
         return await session.serve(request, client)
 
     async def stop(self) -> None:

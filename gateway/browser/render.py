@@ -77,7 +77,8 @@ class Renderer:
         return Rendered(arrival.request_id, signals, arrival.reply(), reached, html, body)
 
     async def _run(self, session: Session, load: "_Load", target: Target, deadline: float) -> None:
-        chromium, browser = session.chromium, await self._pool.playwright.connect(session)
+        chromium = session.chromium
+        browser = await self._pool.playwright.connect(session, only_new_tabs=True)
         try:
             session.record.check_unlocked()  # a hand-over may have begun meanwhile
             async with asyncio.timeout_at(deadline):

@@ -108,6 +108,33 @@ def test_a_session_lends_its_sign_in_and_keeps_its_tabs(fetch, driven, origin):
     agent.delete()
 
 
+def test_a_render_leaves_no_world_in_a_sessions_tabs(fetch, driven, origin):
+    def worlds():
+        with Cdp(agent.session["cdp_url"]) as cdp:
+            tabs = cdp.call("Target.getTargets")["targetInfos"]
+            target = next(each["targetId"] for each in tabs if each["url"] == url)
+            tab = cdp.call("Target.attachToTarget", targetId=target)["sessionId"]
+            cdp.call("Runtime.enable", tab)
+            made = [e for e in cdp.events if e["method"] == "Runtime.executionContextCreated"]
+            return sorted(each["params"]["context"]["name"] for each in made)
+
+    agent, url = Agent(driven, "render"), origin.page("/story", ARTICLE)
+    agent.do("navigate", url=url)
+    before = worlds()
+    assert fetch(origin.page("/other", ARTICLE), session="render")["rendered"]
+    assert before and worlds() == before
+    agent.delete()
+
+
+def test_a_render_does_not_wait_for_a_tab_that_has_a_dialog_open(fetch, driven, origin):
+    agent, asks = Agent(driven, "render"), "<button onclick='confirm(`Sure?`)'>Go</button>"
+    agent.do("navigate", url=origin.page("/asks", ARTICLE + asks))
+    agent.do("click", ref=agent.ref('button "Go"'))
+    assert fetch(origin.page("/story", ARTICLE), session="render").get("rendered")
+    assert agent.do("snapshot")["dialog"]["message"] == "Sure?"
+    agent.delete()
+
+
 def test_a_browser_that_renders_never_pays(fetch, driven, origin):
     driven.write_policy(POLICY)
     sell(origin, "/extra", ARTICLE)

@@ -41,10 +41,13 @@ class CdpClient:
         *,
         local: bool,
         own: bool = False,
+        only_new_tabs: bool = False,
         idle_timeout: float = 0,
     ) -> None:
         self.own = own  # the gateway itself
         self._world = IsolatedWorld(chromium.pipe.post) if own else None
+        self._only_new_tabs = only_new_tabs
+        self._old_tabs: set[str] = set()  # which it is not to hear of
         self._local = local  # on this machine
         self._idle_timeout = idle_timeout  # how long an agent's client may read nothing
         self._chromium = chromium
@@ -108,6 +111,9 @@ class CdpClient:
         return socket
 
     async def _attach(self) -> None:
+        if self._only_new_tabs:
+            targets = (await self._pipe.call("Target.getTargets"))["targetInfos"]
+            self._old_tabs = {each["targetId"] for each in targets if each["type"] == "page"}
         self._root = (await self._pipe.call("Target.attachToBrowserTarget"))["sessionId"]
         self._adopt(self._root)
 
@@ -221,16 +227,17 @@ class CdpClient:
     def _event(self, message: Message) -> None:
         method, params, source = message["method"], message.get("params", {}), message["sessionId"]
         if method == "Target.attachedToTarget":
-            if not is_web(params["targetInfo"]):
+            target = params["targetInfo"]
+            if not is_web(target) or target["targetId"] in self._old_tabs:
                 leave = {"sessionId": params["sessionId"]}
                 self._pipe.post({"method": "Runtime.runIfWaitingForDebugger", **leave})
                 detach = {"method": "Target.detachFromTarget", "params": leave}
                 self._pipe.post(detach | {"sessionId": source})
                 return
             self._adopt(params["sessionId"], source)
-            if params["targetInfo"]["type"] == "page":
+            if target["type"] == "page":
                 self._keep_drawing(params["sessionId"])
-            elif params["targetInfo"]["type"].endswith("worker") and self.own:
+            elif target["type"].endswith("worker") and self.own:
                 self._prepare_worker(params["sessionId"])
         elif method == "Target.detachedFromTarget":
             if params["sessionId"] not in self._children[source]:
