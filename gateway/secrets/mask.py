@@ -126,7 +126,8 @@ class Stream:
 
 
 def _with_cores(values: set[str]) -> set[str]:
-    cores = (value[len(value) // 3 : -2] for value in values)
+    wholes = values | set(map(secret_part, values))  # Basic has its password in base64
+    cores = (whole[len(whole) // 3 : -2] for whole in wholes)
     return values | {each for each in cores if len(each) >= _UNGUESSABLE}
 
 

@@ -32,9 +32,11 @@ class PackedSearch:
         lag, unfinished = self.unpacker.lag, self._layers[: self.unpacker.open]
         return lag + _PACKED_VALUE if lag or any(each.held for each, _ in unfinished) else 0
 
-    def push(self, piece: bytes) -> None:
+    def push(self, piece: bytes, *, ended: bool) -> None:
         self._allowance.earn(len(piece))
         self.unpacker.push(piece)
+        if ended:
+            self.unpacker.end()
 
     def step(self) -> bool:
         """False once a value is found, or all that was pushed has been searched."""
@@ -55,9 +57,10 @@ class PackedSearch:
 
 def is_packed_in(file: BinaryIO, mask: Mask) -> bool:
     """Whether an archive in `file` holds a value. Blocks."""
-    search = PackedSearch(mask)
-    while not search.found and (piece := file.read(_BATCH)):
-        search.push(piece)
+    search, ended = PackedSearch(mask), False
+    while not (search.found or ended):
+        ended = not (piece := file.read(_BATCH))
+        search.push(piece, ended=ended)
         while search.step():
             pass
     return search.found
@@ -98,7 +101,7 @@ class MessageGate:
         if before is not None and not self.search:
             self.search, piece = PackedSearch(self._mask.distinctive), before + piece
         if self.search:
-            self.search.push(piece)
+            self.search.push(piece, ended=ended)
         if ended:
             self._held += self._stream.end()
         self._ended = ended

@@ -9,6 +9,7 @@ from gateway.model.call import Call
 from gateway.model.message import Reply
 from gateway.model.outcome import Refusal
 from gateway.model.target import Target
+from gateway.secrets import git
 from gateway.util.ttl_cache import TTLCache
 
 _MOST, _SECONDS = 20_000, 24 * 3600
@@ -40,5 +41,5 @@ class Redirects:
 def _key(target: Target) -> int:
     """A site chooses the path's length, and clients differ on what they escape in it."""
     path = unquote(target.path)
-    # git follows one redirect for the list of branches, and then asks the new host for the pack.
-    return hash((target.host, path.replace("/git-upload-pack", "/info/refs")))
+    # git follows one redirect for the list of branches, and then asks the new host for objects.
+    return hash((target.host, git.ASKS_FOR_OBJECTS.sub("/info/refs", path)))

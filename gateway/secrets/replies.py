@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import sys
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -95,8 +96,8 @@ async def mask_body(call: Call, reply: Reply, mask: Mask, watch: Watch, *, paid:
     coding = ",".join(headers.getall("Content-Encoding", ()))
     if archive and not _UNSIGNED_CODING.search(coding):
         coding = ""  # some servers call a .tar.gz a coded tar, and its checksum is of those bytes
-    if mask.all_foreign and coding == "gzip" and coding not in _offered(call):
-        coding = ""  # a stored file's own, so the client counts those bytes, and may resume them
+    if mask.all_foreign and _is_a_stored_coding(call, coding):
+        coding = ""  # the client counts those bytes, and may resume them
     decoder, obstacle = None, None
     if reply.status == 206 and _is_part(headers):
         obstacle = "part of a body"
@@ -110,6 +111,9 @@ async def mask_body(call: Call, reply: Reply, mask: Mask, watch: Watch, *, paid:
         else:
             for name in _OF_CODED_BYTES:
                 headers.popall(name, None)
+            if reply.status == 206 and _BYTE_RANGE.match(headers.get("Content-Range", "")):
+                reply.status, reply.phrase = 200, "OK"  # it is whole, and has another length now
+                headers.popall("Content-Range")
     if obstacle and call.method != "HEAD" and reply.status not in (204, 304):
         if not (paid or mask.all_foreign):  # another host was not asked for less
             raise _unmaskable(call, obstacle)
@@ -118,9 +122,10 @@ async def mask_body(call: Call, reply: Reply, mask: Mask, watch: Watch, *, paid:
         gate = MessageGate(mask.with_cores, watch, git.Packets().pack_in)
         headers.popall("Content-Length", None)  # the reason for a cut may not fit in it
     else:
-        loose = git.LOOSE_OBJECT.search(call.target.path)
+        loose = git.LOOSE_OBJECT.search(path := call.target.path)
+        mask = mask.with_cores if git.PACK_FILE.search(path) else mask
         gate = MessageGate(mask, watch, git.as_a_pack() if loose else None)
-    body = _MaskedBody(reply.source, decoder, gate, media)
+    body = _MaskedBody(reply.source, decoder, gate, media, git.STEP if clone else sys.maxsize)
     reply.source = git.telling_refusals(body.read) if clone else body.read
     # A payment is settled by its reply's head, so that is never withheld.
     if _FILE.match(media) and not paid:
@@ -144,8 +149,11 @@ async def _read_ahead(call: Call, reply: Reply, body: "_MaskedBody") -> None:
     reply.unread(bytes(start))
 
 
-def _offered(call: Call) -> str:
-    return ",".join(call.headers.getall("Accept-Encoding", ())).lower()
+def _is_a_stored_coding(call: Call, coding: str) -> bool:
+    """One that the client did not offer is the file's own. These two are searched as archives."""
+    name = coding.lower().removeprefix("x-")
+    offered = ",".join(call.headers.getall("Accept-Encoding", ())).lower()
+    return name in ("gzip", "zstd") and name not in offered
 
 
 def _is_part(headers: Headers) -> bool:
@@ -169,15 +177,24 @@ class _MaskedBody:
     """All state changes between awaits, so a cancelled read loses nothing."""
 
     def __init__(
-        self, source: Source, decoder: Decoder | None, gate: MessageGate, media: str
+        self, source: Source, decoder: Decoder | None, gate: MessageGate, media: str, step: int
     ) -> None:
         self._source, self._decoder, self.gate = source, decoder, gate
         self._ends_a_message, self._ended = message_ends(media), False
+        self._piece, self._at, self._step = b"", 0, step
+        self._turn = TimeSlice()  # one for all the steps through a piece
 
     async def read(self) -> bytes:
-        while not (passed := await self.gate.pull(TimeSlice())) and not self._ended:
-            data = await (self._decoded(self._decoder) if self._decoder else self._source())
-            self._ended = not data
+        if not self._piece:
+            self._turn = TimeSlice()
+        while not (passed := await self.gate.pull(self._turn)) and not self._ended:
+            if not self._piece:
+                piece = await (self._decoded(self._decoder) if self._decoder else self._source())
+                self._piece, self._at, self._ended, self._turn = piece, 0, not piece, TimeSlice()
+            data = self._piece[self._at : self._at + self._step]
+            self._at += len(data)
+            if self._at == len(self._piece):
+                self._piece = b""
             self.gate.push(data, ended=self._ended or self._ends_a_message(data))
         return passed
 

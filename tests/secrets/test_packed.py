@@ -8,12 +8,12 @@ import io
 import json
 import lzma
 import random
-import struct
 import subprocess
 import tracemalloc
 import zipfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import brotli
 import httpx
@@ -30,7 +30,7 @@ from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Refusal
 from gateway.secrets.git import CLONE, Packets
 from gateway.secrets.mask import Mask
-from gateway.secrets.packed import Watch
+from gateway.secrets.packed import Watch, is_packed_in
 from gateway.secrets.replies import mask_body
 from gateway.util.zstd import zstd
 from tests.browser.agents import Agent
@@ -39,7 +39,15 @@ from tests.evidence import servers
 from tests.fetch.calls import fetch, ok, refused
 from tests.fetch.extract.files import DOCX, docx, run, saved
 from tests.fetch.extract.samples import pdf
-from tests.leaks.test_archives import COMMIT, SEALED, shell, tarball, zipped
+from tests.leaks.test_archives import (
+    COMMIT,
+    COMPRESSORS,
+    SEALED,
+    behind_a_false_start,
+    shell,
+    tarball,
+    zipped,
+)
 from tests.secrets.planted import CORE, traces
 from tests.secrets.test_mask import CALL
 from tests.secrets.test_planted import through_mcp
@@ -85,18 +93,6 @@ def in_members(compress):
     return pack
 
 
-def pzstd(data):
-    frame = zstd.compress(data)
-    return struct.pack("<III", 0x184D2A50, 4, len(frame)) + frame
-
-
-COMPRESSORS = {
-    "gzip": gzip.compress,
-    "xz": lzma.compress,
-    "bzip2": bz2.compress,
-    "zstd": zstd.compress,
-    "pzstd": pzstd,
-}
 FILES = {
     "zip": ("application/zip", lambda text: zipped({"a.log": LOG, "b.log": text})),
     "stored zip": ("application/zip", lambda text: zipped({"a": text}, zipfile.ZIP_STORED)),
@@ -144,6 +140,12 @@ def test_a_file_with_the_secret_is_refused_and_any_other_comes_whole(keeper, api
     response = client.get(api.page("/telling", telling, type=media))
     assert (response.status_code, response.json()["reason"]) == (502, "secret_in_archive")
     assert client.get(api.page("/", telling, type=media, host="b.test")).content == telling
+
+
+def test_the_end_of_a_download_ends_the_files_in_it(keeper, api):
+    url = api.page("/", body := behind_a_false_start(LOG + KEY), type=BYTES)
+    assert keeper.client().get(url).json()["reason"] == "secret_in_archive"
+    assert is_packed_in(io.BytesIO(body), Mask([KEY]))
 
 
 @pytest.mark.parametrize(
@@ -272,6 +274,36 @@ def test_so_is_one_from_a_server_of_plain_files(keeper, api, tmp_path, tidy):
     assert [file.parts[-3] for file in tmp_path.glob("*/copy/env")] == ["clean"]
 
 
+def replaced_in_history(work):
+    """Leaves KEY only in a delta, which takes the "sk_" from the text that replaced it."""
+    work.mkdir()
+    for text in (f"{LOG}{KEY}\n", f"{LOG}sk_REVOKED\n{LOG}"):
+        (work / "env").write_text(text)
+        shell(f"git init -q; {COMMIT}", work)
+    shell("git gc -q; git update-server-info", work)
+
+
+def test_and_one_whose_plain_pack_has_it_in_a_delta(keeper, api, tmp_path):
+    api.route("*", lambda request: web.FileResponse(tmp_path / request.path[1:]))
+    replaced_in_history(tmp_path / "work")
+    for host in ("api.test", "b.test"):
+        script = f"git clone -q {api.url('/work/.git', host, 'http')} {host}"
+        shell(script, tmp_path, http_proxy=keeper.proxy_url())
+    assert [file.parent.name for file in tmp_path.glob("*.test/env")] == ["b.test"]
+
+
+def test_a_delta_hides_no_password_of_basic_authentication(make_gateway, api, tmp_path):
+    secrets = [{"hosts": ["api.test"], "header": "Authorization", "env": "GIT"}]
+    value = "Basic " + base64.b64encode(f"x-access-token:{KEY}".encode()).decode()
+    keeper = make_gateway({"secrets": secrets} | NO_SPARE, env={"GIT": value})
+    servers.git(api, tmp_path)
+    replaced_in_history(work := tmp_path / "work")
+    shell("git push -q ../search.git HEAD:refs/heads/main", work)
+    script = f"git clone -q {api.url('/search.git', scheme='http')} copy"
+    done = shell(script, tmp_path, http_proxy=keeper.proxy_url())
+    assert b"Doorstep: The reply holds" in done.stderr and not (tmp_path / "copy").exists()
+
+
 def test_the_reason_for_a_cut_may_be_longer_than_the_pack(keeper, api):
     _, got = until_cut(keeper.client(), api.page("/pack", served_pack(KEY, 1000), type=CLONE))
     assert Packets().feed(got)[-1].startswith(b"\3Doorstep", 4)
@@ -306,6 +338,18 @@ async def test_packets_hide_nothing_and_change_nothing(size, step):
     assert not size or Packets().feed(bytes(got))[-1].startswith(b"\3Doorstep", 4)
 
 
+async def test_a_flood_of_small_packets_lets_other_traffic_run(monkeypatch):
+    async def pause(_turn):
+        passed_at_pauses.append(len(got))
+
+    monkeypatch.setattr("gateway.secrets.packed.TimeSlice.expired", lambda _: True)
+    body, got, passed_at_pauses = b"0000" * 2**17, b"", [0]
+    reply = await masked([body], {"Content-Type": CLONE}, watch=Watch(pause=pause))
+    while piece := await reply.read():
+        got += piece
+    assert got == body and max(b - a for a, b in pairwise(passed_at_pauses)) <= 2**16
+
+
 def test_a_websocket_is_cut_at_such_a_message(keeper, api):
     @api.route("/socket", read_body=False)
     async def packing(request):
@@ -324,14 +368,14 @@ def test_a_websocket_is_cut_at_such_a_message(keeper, api):
             socket.recv(30)
 
 
-async def masked(pieces, headers=(), mask=None):
+async def masked(pieces, headers=(), mask=None, watch=None):
     pieces = iter(pieces)
 
     async def source():
         return next(pieces, b"")
 
     reply = Reply(200, "", Headers(headers), source)
-    await mask_body(CALL, reply, mask or Mask([KEY]), Watch(), paid=False)
+    await mask_body(CALL, reply, mask or Mask([KEY]), watch or Watch(), paid=False)
     return reply
 
 

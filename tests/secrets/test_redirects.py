@@ -11,7 +11,7 @@ from aiohttp import web
 from gateway.secrets.mask import Mask, Stream
 from tests.browser.sessions import NO_SPARE
 from tests.fetch.calls import fetch, ok
-from tests.leaks.test_archives import zipped
+from tests.leaks.test_archives import COMMIT, shell, widely, zipped
 from tests.secrets.test_packed import BYTES, KEY, LOG, STARS, noise, slides
 
 OTHER = "tk_Zr8Qw3Nm5Vb1Xc7Lk2Jh9Gf4"
@@ -101,6 +101,44 @@ def test_a_file_that_is_stored_with_a_coding_keeps_it_unless_the_client_offered_
     assert client.get(url).json()["reason"] == "secret_in_archive"
     url, _ = via(gzip.compress(f"{LOG}{KEY}".encode()), 200, coded, type="text/plain")
     assert STARS in ok(fetch(keeper, url))["text"]
+
+
+@pytest.mark.parametrize(("coding", "code"), [("zstd", widely), ("X-Gzip", gzip.compress)])
+def test_so_does_any_coding_that_can_be_searched_as_an_archive(keeper, via, coding, code):
+    client, coded = keeper.client(follow_redirects=True), {"Content-Encoding": coding}
+    client.headers["Accept-Encoding"] = "identity"
+    url, _ = via(data := code(LOG.encode()), 200, coded, type=BYTES)
+    with client.stream("GET", url) as response:
+        assert b"".join(response.iter_raw()) == data
+    url, _ = via(code(f"{LOG}{KEY}".encode()), 200, coded, type=BYTES)
+    assert client.get(url).json()["reason"] == "secret_in_archive"
+
+
+def test_a_range_that_is_decoded_no_longer_counts_the_coded_bytes(keeper, via):
+    size = len(data := gzip.compress(f"{LOG}{KEY}".encode()))
+    headers = {"Content-Encoding": "gzip", "Content-Range": f"bytes 0-{size - 1}/{size}"}
+    url, _ = via(data, 206, headers, type="text/plain")
+    response = keeper.client(follow_redirects=True).get(url, headers={"Range": "bytes=0-"})
+    assert (response.status_code, response.text) == (200, LOG + STARS)
+    assert "Content-Range" not in response.headers
+
+
+@pytest.mark.parametrize("tidy", ["true", "git gc -q"], ids=["loose", "packed"])
+def test_a_repository_that_moved_to_a_server_of_plain_files(keeper, api, tmp_path, tidy):
+    @api.route("*", host="api.test")
+    def moved(request):
+        there = api.url(request.raw_path, "files.test", "http")
+        return web.Response(status=301, headers={"Location": there})
+
+    api.route("*", lambda request: web.FileResponse(tmp_path / request.path[1:]))
+    (folder := tmp_path / tmp_path.name).mkdir()  # an address of its own
+    for name, text in (("clean", f"{LOG}sk_"), ("telling", f"{LOG}{KEY}")):
+        (work := folder / name).mkdir()
+        (work / "env").write_text(text)
+        shell(f"git init -q; {COMMIT}; {tidy}; git update-server-info", work)
+        script = f"git clone -q {api.url(f'/{folder.name}/{name}/.git', scheme='http')} copy"
+        shell(script, work, http_proxy=keeper.proxy_url())
+    assert [file.parts[-3] for file in folder.glob("*/copy/env")] == ["clean"]
 
 
 def test_a_line_of_a_live_log_does_not_wait_for_more(keeper, api):
