@@ -36,9 +36,10 @@ def memory_trimmer() -> Callable[[], Awaitable[None]]:
     async def tidy() -> None:
         nonlocal last_look, last_full
         now = time.process_time()
-        full = now - last_full > (_WORK if now - last_look < _IDLE_CPU else _LONGEST)
+        idle = now - last_look < _IDLE_CPU
+        full = now - last_full > (_WORK if idle else _LONGEST)
         gc.collect(2 if full else 1)
-        if full and _trim:
+        if (idle or full) and _trim:  # connections go on closing after the work has stopped
             await asyncio.to_thread(_trim, 0)
         last_look = time.process_time()
         last_full = last_look if full else last_full
