@@ -145,8 +145,11 @@ def _insert(conn: sa.Connection, rows: list[Row]) -> None:
     # Many rows share a statement, since each statement takes the GIL from the event loop.
     names = ", ".join(map(conn.dialect.identifier_preparer.quote, rows[0]))
     marks = ", ".join(["?" if conn.dialect.paramstyle == "qmark" else "%s"] * len(rows[0]))
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        some = rows[start : start + _ROWS_AT_ONCE]
+    start = 0
+    while left := len(rows) - start:
+        # Each connection keeps a compiled statement for every size, so there are few sizes.
+        size = min(_ROWS_AT_ONCE, 1 << (left.bit_length() - 1))
+        some, start = rows[start : start + size], start + size
         values = ", ".join([f"({marks})"] * len(some))
         conn.exec_driver_sql(
             f"INSERT INTO {decisions.name} ({names}) VALUES {values}",

@@ -6,6 +6,7 @@ import threading
 from unittest.mock import Mock, patch
 
 import pytest
+import sqlalchemy as sa
 
 from gateway.model.call import Call, Door, Result
 from gateway.model.caller import Caller
@@ -127,6 +128,18 @@ def test_a_torn_line_loses_no_other(journal, tmp_path):
     journal.append(row(3))
     journal.close(all_stored=False)
     assert left_in(tmp_path) == [1, 3]
+
+
+def test_batches_of_any_size_share_few_statements(store):
+    statements, rows = set(), []
+    with store.transaction() as conn:
+        sa.event.listen(conn, "before_cursor_execute", lambda *given: statements.add(given[2]))
+        for size in range(1, 70):
+            rows += (batch := [row(len(rows) + n) for n in range(size)])
+            _insert(conn, batch)
+        assert len([each for each in statements if each.startswith("INSERT")]) == 6
+        found = search(conn, Filter(), 5000)
+    assert sorted(each["at"] for each in found) == list(range(len(rows)))
 
 
 def test_a_record_that_was_stored_before_the_end_is_not_repeated(store):
