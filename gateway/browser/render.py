@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _QUIET = 0.6
 _SCROLLS = 3
 _PAGES = ("text/html", "application/xhtml+xml")
+DRAWING = "image/svg+xml"  # a page where it is the whole tab, and a picture in a frame
 _HELD = [
     {"resourceType": "Document", "requestStage": "Response"},
     *({"resourceType": textless} for textless in ("Image", "Media", "Font")),
@@ -195,10 +196,12 @@ class _Load:
         if not status or (300 <= status < 400 and "Location" in headers):
             return True
         arrival = DocumentHead(event["request"]["url"], status, headers)
-        is_page = headers.get("Content-Type", _PAGES[0]).lower().startswith(_PAGES)
+        in_frame = event["frameId"] != self._frame
+        kinds = _PAGES if in_frame else (*_PAGES, DRAWING)
+        is_page = headers.get("Content-Type", _PAGES[0]).lower().startswith(kinds)
         is_page &= not headers.get("Content-Disposition", "").lower().startswith("attachment")
         is_wall = arrival.verdict.outcome is Outcome.WALL
-        if event["frameId"] != self._frame or (self.arrival and status in (204, 205)):
+        if in_frame or (self.arrival and status in (204, 205)):
             return is_page and not is_wall
         self.arrival = arrival
         if is_page and not is_wall and status < 400 and status not in (204, 205):

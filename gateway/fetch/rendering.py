@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from gateway.browser.render import Renderer
-from gateway.fetch.extract.document import SNIFF, Document, Media, media_of
+from gateway.browser.render import DRAWING, Renderer
+from gateway.fetch.bodies import unusable
+from gateway.fetch.extract.document import SNIFF, Document, Media, media_of, media_type
 from gateway.fetch.job import FetchJob
 from gateway.fetch.pages import FetchedPage, Hop
 from gateway.model.outcome import OK, Outcome, Refusal
@@ -41,6 +42,8 @@ async def load(job: FetchJob, renderer: Renderer, policy: Policy, target: Target
     try:
         page = await job.follow(target)
     except Refusal as refusal:
+        if asked.render == "always" and _is_drawing(refusal):
+            return await _render(job, renderer, job.hops.pop().target)
         if refusal.outcome is not Outcome.NEEDS_JS or asked.render == "never":
             raise
         return await _render_shell(job, renderer, refusal)
@@ -57,6 +60,11 @@ async def load(job: FetchJob, renderer: Renderer, policy: Policy, target: Target
             if refusal.outcome in _WITHHELD:
                 raise
     return page
+
+
+def _is_drawing(refusal: Refusal) -> bool:
+    """Fetch has no reader for SVG, but a browser shows its words."""
+    return refusal.reason == "unsupported_type" and DRAWING in refusal.detail
 
 
 def _is_mostly_hidden(document: Document) -> bool:
@@ -108,6 +116,10 @@ async def _show(job: FetchJob, renderer: Renderer, target: Target) -> FetchedPag
         kind, body = reply.headers.get("Content-Type", ""), rendered.body
         if body is None:
             kind, body = "text/html; charset=utf-8", rendered.html.encode(errors="replace")
+        elif reply.verdict.outcome is Outcome.OK and not media_of(kind, body[:SNIFF]):
+            detail = f"The reply is a file of {media_type(kind) or 'binary data'}, not text."
+            mend = "Download it with the session's `navigate`, or through the proxy."
+            raise unusable("unsupported_type", detail, reply.status, mend)
         job.hold(len(body))
         copy = StoredResponse(reply.status, kind, body, signals=rendered.signals)
         job.sheets = {}  # the browser has applied them

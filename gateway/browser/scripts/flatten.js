@@ -70,10 +70,11 @@
   const copy = (node, closed, inFrame) => {
     const inner = asSeen && node.localName === "iframe" ? framed(node) : null;
     const name = inner ? "div" : asSeen && node.localName === "ol" && isSelfNumbered(node) && "ul";
-    const made = name ? inert.createElement(name) : inert.importNode(node, false);
+    const isText = node.nodeType === Node.TEXT_NODE || node.nodeType === Node.CDATA_SECTION_NODE;
+    const made = name ? inert.createElement(name) : isText ? inert.createTextNode(node.data) : inert.importNode(node, false);
     if (name === "ul") for (const each of node.attributes) made.setAttributeNode(each.cloneNode());
     if (/^password$/i.test(node.getAttribute?.("type"))) made.removeAttribute("value");
-    if (asSeen && node.nodeType === Node.TEXT_NODE) {
+    if (asSeen && isText) {
       const how = seen.illegible(node, closed);
       // A span would end the drawing when the markup is read again.
       if (how) return wrapped(made, HIDING[how], seen.isDrawn(seen.above(node)) ? "tspan" : "span");
