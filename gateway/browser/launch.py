@@ -34,6 +34,8 @@ _FEATURES_OFF = (
     # These keep a renderer running for an address bar that nobody uses.
     "WebUIOmniboxAimPopup",
     "WebUIOmniboxPopup",
+    # This puts the vendor's notice among a page's own words.
+    "GenerateXSLTWarningBanner",
     # These break automation clients.
     "AvoidUnnecessaryBeforeUnloadCheckSync",
     "DestroyProfileOnBrowserClose",

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gateway.browser.cdp.worlds import in_pages_world
-from gateway.browser.counters import tell_counters
+from gateway.browser.counters import Counters
 from gateway.browser.scripts import page_script
 from gateway.model.body import nothing
 from gateway.model.call import Call
@@ -36,10 +36,13 @@ _ACTIVITY = """async (times) => window[Symbol.for("doorstep.activity")]?.(...tim
 _SAMPLE = """async (times) => {
   const activity = await window[Symbol.for("doorstep.activity")]?.(...times);
   const hosts = [...document.querySelectorAll("*")].filter((each) => each.shadowRoot);
-  const parts = [document.body, ...hosts.flatMap((host) => [...host.shadowRoot.children])];
+  const top = document.body ?? document.documentElement;  // a drawing has no body
+  const parts = [top, ...hosts.flatMap((host) => [...host.shadowRoot.children])];
   const shown = parts.filter((part) => part?.checkVisibility());
-  const length = shown.reduce((sum, part) => sum + (part.innerText?.length ?? 0), 0);
-  return [performance.timeOrigin, document.readyState === "loading", length, activity];
+  const length = shown.reduce((sum, part) => sum + (part.innerText ?? part.textContent).length, 0);
+  // XML has no root while it waits for its XSLT.
+  const loading = top ? document.readyState === "loading" : document.readyState !== "complete";
+  return [performance.timeOrigin, loading, length, activity];
 }"""
 
 
@@ -233,7 +236,7 @@ class TabMonitor:
         while True:
             if as_seen:
                 with suppress(browser_error()):
-                    await tell_counters(self.page.main_frame)
+                    await Counters().tell(self.page.main_frame)
             try:
                 html = await self.page.evaluate(page_script("flatten"), [limit, as_seen])
                 return str(html)[: limit + 1]
@@ -253,6 +256,11 @@ class TabMonitor:
                 self.arrival = DocumentHead(
                     response.url, response.status, Headers(response.headers)
                 )
+        elif response.request.resource_type == "stylesheet":
+            is_css = response.headers.get("content-type", "").lower().startswith("text/css")
+            # XSLT replaces the document that asked for it, so Chromium never tells of its end.
+            if not is_css:
+                self._ended(response.request)
 
     def delivered(self, request: "Request") -> None:
         """The gateway has sent all of its reply. Chromium may never end one that is not read."""

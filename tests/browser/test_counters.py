@@ -5,12 +5,14 @@ import re
 from unittest.mock import AsyncMock, Mock
 
 import pytest
+from playwright.async_api import Error
 
-from gateway.browser.counters import tell_counters
+from gateway.browser.counters import Counters
 from tests.browser.agents import PASSWORD, Agent
 from tests.browser.sessions import open_session
 from tests.fetch.extract.test_extract import PROSE
 
+ROMAN = "<ol style='list-style:upper-roman' start=4><li>Tolls</ol>"
 PAGE = f"""<!doctype html><meta charset=utf-8><style>
 body{{counter-reset:part 3 note 6}}h2{{counter-increment:part}}
 h2::before{{content:"Part " counter(part, upper-roman) ": "}}
@@ -84,6 +86,36 @@ def test_a_page_with_much_hidden_data_is_not_copied_for_its_numbers(driven, orig
     assert "Dues" in text and "Part IV" not in text
 
 
+@pytest.mark.parametrize("heavy", ["/inner", "/outer"])
+def test_nor_is_a_frame_in_the_same_process_as_the_numbers(driven, origin, other_origin, heavy):
+    other_origin.host = origin.host
+    data = "<script>document.head.dataset.state = 'x'.repeat(11e6)</script>"
+    inner = other_origin.page("/inner", data + PROSE if heavy == "/inner" else ROMAN)
+    outer = f"<iframe src={inner}></iframe>{data + PROSE if heavy == '/outer' else ROMAN}"
+    agent = Agent(driven, "counted")
+    agent.do("navigate", url=origin.page("/outer", outer))
+    text = agent.sees("Tolls")["snapshot"]
+    assert "In week 1" in text and "IV." not in text
+
+
+async def test_frames_that_share_a_process_share_its_copy():
+    async def send(method, *_):
+        await asyncio.sleep(0)
+        sent.append(method)
+        return {"strings": [], "documents": []}
+
+    async def new_cdp_session(frame):
+        if frame.parent_frame:
+            raise Error("It has no session of its own.")
+        return Mock(send=send, detach=AsyncMock())
+
+    sent, counters, top = [], Counters(), AsyncMock(parent_frame=None)
+    top.page.context.new_cdp_session = new_cdp_session
+    frames = [AsyncMock(parent_frame=top, page=top.page) for _ in range(30)]
+    await asyncio.gather(*map(counters.tell, frames))
+    assert sent.count("DOMSnapshot.captureSnapshot") in (1, 2)
+
+
 def test_the_work_on_a_page_that_is_stuck_ends_with_its_action(driven, origin):
     stuck = """<script>new MutationObserver(() => { for (;;); })
     .observe(document, {subtree: true, attributes: true})</script>"""
@@ -106,7 +138,7 @@ async def test_so_does_the_work_on_one_that_sticks_while_its_numbers_are_read():
     cdp = Mock(send=unanswered, detach=AsyncMock(side_effect=RuntimeError("It has closed.")))
     frame = AsyncMock(parent_frame=None)
     frame.page.context.new_cdp_session.return_value = cdp
-    telling = asyncio.create_task(tell_counters(frame))
+    telling = asyncio.create_task(Counters().tell(frame))
     await asked.wait()
     telling.cancel()
     await asyncio.wait([telling])
@@ -118,7 +150,8 @@ def test_a_snapshot_has_the_numbers_in_another_origins_frame(
     driven, origin, other_origin, same_site
 ):
     other_origin.host = origin.host if same_site else other_origin.host
-    inner = other_origin.page("/inner", "<ol style='list-style:upper-roman' start=4><li>Tolls</ol>")
+    inner = other_origin.page("/inner", ROMAN)
     agent = Agent(driven, "counted")
-    agent.do("navigate", url=origin.page("/outer", f"<iframe src={inner}></iframe>{PROSE}"))
-    assert "IV. Tolls" in " ".join(re.findall(r'"([^"]*)"', agent.sees("Tolls")["snapshot"]))
+    agent.do("navigate", url=origin.page("/outer", f"<iframe src={inner}></iframe>" * 4 + PROSE))
+    said = " ".join(re.findall(r'"([^"]*)"', agent.sees("Tolls")["snapshot"]))
+    assert said.count("IV. Tolls") == 4

@@ -75,7 +75,8 @@ class Snapshots:
 
     async def take(self, page: "Page") -> TreeSnapshot:
         async with unseen_text_blanked(page) as survey:
-            nodes = list(_flat(await page.aria_snapshot_json(mode="ai", timeout=0)))
+            tree = [] if survey.bare else await page.aria_snapshot_json(mode="ai", timeout=0)
+            nodes = list(_flat(tree))
         document, hidden = (id(page), survey.began), survey.hidden_chars
         for (_, node), part in itertools.product(nodes, ("name", "text", "placeholder")):
             if isinstance(words := node.get(part), str):

@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from gateway.browser.counters import tell_counters
+from gateway.browser.counters import Counters
 from gateway.browser.scripts import page_script
 from gateway.browser.tabs import browser_error
 
@@ -33,25 +33,27 @@ class Survey:
     has_canvas: bool = False
     began: str = ""  # tells one document from the next
     title: str = ""
+    bare: bool = False  # it has loaded with no body, for which Playwright would wait for ever
 
 
 @asynccontextmanager
 async def unseen_text_blanked(page: "Page") -> AsyncIterator[Survey]:
+    counters = Counters()
     with suppress(browser_error()):
-        await tell_counters(page.main_frame)
+        await counters.tell(page.main_frame)
     blanked: set[Frame] = set()
     try:
-        yield await _blank(page.main_frame, False, blanked)
+        yield await _blank(page.main_frame, False, blanked, counters)
     finally:
         with suppress(TimeoutError):
             async with asyncio.timeout(_RESTORE_TIME):
                 await asyncio.gather(*map(_restore, blanked))
 
 
-async def _blank(frame: "Frame", whole: bool, blanked: "set[Frame]") -> Survey:
+async def _blank(frame: "Frame", whole: bool, blanked: "set[Frame]", counters: Counters) -> Survey:
     blanked.add(frame)  # first, in case this is cancelled
     facts = await frame.evaluate(page_script("blank"), whole)
-    changed, count, ticks, has_file_input, has_canvas, began, title = facts
+    changed, count, ticks, has_file_input, has_canvas, began, title, bare = facts
     if not changed:
         blanked.remove(frame)
 
@@ -63,8 +65,8 @@ async def _blank(frame: "Frame", whole: bool, blanked: "set[Frame]") -> Survey:
                 await element.dispose()
                 if foreign and not hidden:
                     with suppress(browser_error()):
-                        await tell_counters(child)
-                return await _blank(child, bool(hidden), blanked)
+                        await counters.tell(child)
+                return await _blank(child, bool(hidden), blanked, counters)
         return Survey()
 
     inner = await asyncio.gather(*(inside(child) for child in frame.child_frames if child.url))
@@ -75,6 +77,7 @@ async def _blank(frame: "Frame", whole: bool, blanked: "set[Frame]") -> Survey:
         bool(has_canvas) or any(each.has_canvas for each in inner),
         str(began),
         str(title),
+        bool(bare),
     )
 
 

@@ -40,7 +40,8 @@
     if (element.matches("a, button")) return true;
     return labels.set(parent, (labels.get(parent) ?? 0) + letters).get(parent) <= 2 * LABEL;
   };
-  const stack = document.body ? [[document.body, whole ? "clear" : ""]] : [];
+  const top = document.body ?? document.documentElement;  // a drawing has no body, nor has XML
+  const stack = top ? [[top, whole ? "clear" : ""]] : [];
   let asksForFile = false, draws = false;
   while (stack.length) {
     const [element, outer] = stack.pop();
@@ -92,5 +93,6 @@
   if (changed) setTimeout(restore, 60000);
   window[Symbol.for("doorstep.blanked")] = {restore, frames};
   const state = [...ticks, ...glyphs].join("").toWellFormed();
-  return [changed, count, state, asksForFile, draws, performance.timeOrigin, document.title];
+  const bare = document.readyState === "complete" && !document.querySelector("body, frameset, :root:not(html)");
+  return [changed, count, state, asksForFile, draws, performance.timeOrigin, document.title, bare];
 }

@@ -2,8 +2,7 @@
 // reach. Each is given an empty `doorstep.counted`, for the text of its parts.
 () => {
   const PLAIN = /^(none|disc|circle|square|disclosure-.*|".*")$/s;
-  const LARGEST = 10e6;  // characters; Chromium answers with all of the page, hidden data too
-  const seen = sight(), found = [], stack = [document.body], trees = [document.documentElement];
+  const seen = sight(), found = [], stack = [document.body];
   const counts = (element, part) => /\bcounters?\(/.test(getComputedStyle(element, part).content);
   const isNumbered = (element, css) => {
     if (!css.display.includes("list-item")) return false;
@@ -26,8 +25,7 @@
     for (const child of seen.children(element)) stack.push(child);
     const framed = element.localName === "iframe" && element.contentDocument;
     if (framed) stack.push(framed.body);
-    if (framed || element.shadowRoot) trees.push(element.shadowRoot ?? framed.documentElement);
   }
   window[Symbol.for("doorstep.counting")] = found;
-  return found.length > 0 && trees.reduce((size, each) => size + (each?.innerHTML.length ?? 0), 0) < LARGEST;
+  return found.length > 0;
 }
