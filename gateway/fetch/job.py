@@ -240,7 +240,8 @@ class FetchJob:
         if not address or address.partition("#")[0] == call.target.url:
             return None
         reply.verdict = Verdict(Outcome.OK)
-        return self._next(call, address, reply.status)
+        self.reader.note_forward(call, there := self._next(call, address, reply.status))
+        return there
 
     async def read(
         self, call: Call, reply: Reply, copy: StoredResponse

@@ -32,10 +32,12 @@ class Redirects:
         if 300 <= reply.status < 400 and "Location" in reply.headers:
             with suppress(Refusal):
                 location = _USER.sub(r"\1", reply.headers["Location"])
-                there, now = target.follow(location), time.monotonic()
-                own = {target.host} if has_secret else set()
-                if hosts := (self.sources(target) | self.sources(there) | own) - {there.host}:
-                    self._sources.put(_key(there), hosts, now, now + _SECONDS)
+                self.add(target, target.follow(location), has_secret=has_secret)
+
+    def add(self, target: Target, there: Target, *, has_secret: bool) -> None:
+        own, now = {target.host} if has_secret else set(), time.monotonic()
+        if hosts := (self.sources(target) | self.sources(there) | own) - {there.host}:
+            self._sources.put(_key(there), hosts, now, now + _SECONDS)
 
 
 def _key(target: Target) -> int:

@@ -59,6 +59,31 @@ def test_an_archive_is_withheld_at_the_end_of_several(keeper, api, via):
     assert fetch(keeper, url).json()["reason"] == "secret_in_archive"
 
 
+FORWARDS = {
+    "meta": ('<meta http-equiv=refresh content="0;url=%s">', ""),
+    "script": ("<script>location.replace('%s')</script>", ""),
+    "header": ("<!-- %s -->Moved", "0;url=%s"),
+}
+
+
+@pytest.mark.parametrize("render", ["auto", "always"])
+@pytest.mark.parametrize("way", FORWARDS)
+def test_fetch_masks_where_a_page_forwards_it(keeper, api, way, render):
+    echo = f"<h1>Report</h1><p>{LOG}<p>It was sent {KEY} today."
+    there = api.page(f"/forwarded/{way}/{render}", echo, host="files.test")
+    body, refresh = FORWARDS[way]
+    url = api.page("/stub", body % there, 200, {"Refresh": refresh % there} if refresh else {})
+    text = ok(fetch(keeper, url, render=render, format="text"))["text"]
+    assert f"sent {STARS} today" in text
+
+
+def test_and_where_only_a_browser_can_tell(keeper, api):
+    there = api.page("/computed", f"<p>{LOG}<p>It was sent {KEY} today.", host="files.test")
+    script = f"<script>location = atob('{base64.b64encode(there.encode()).decode()}')</script>"
+    text = ok(fetch(keeper, api.page("/script", script), format="text"))["text"]
+    assert f"sent {STARS} today" in text
+
+
 @pytest.mark.parametrize("host", ["files.test", "other.test"])
 def test_fetch_masks_what_its_reader_puts_together(keeper, via, host):
     url, _ = via(slides(KEY[:9], KEY[9:]), host=host, type=BYTES)
