@@ -91,3 +91,17 @@ def test_a_stub_is_followed_however_it_forwards(fetch, driven, origin):
     driven.write_policy({"sites": [{"match": ["shut.test"], "access": "deny"}]})
     away = stub.format(f"location = '{origin.url('/', 'shut.test')}'")
     assert fetch(origin.page("/away", away))["outcome"] == "denied"
+
+
+def test_a_frame_that_is_too_busy_to_be_looked_at_is_left_out(driven, origin):
+    busy = "onmessage = () => { for (const end = Date.now() + 7000; Date.now() < end; ); }"
+    hides = f"<p>Framed fares</p><p style='opacity:0'>{ORDER}</p><script>{busy}</script>"
+    frames = [origin.page("/busy", hides, host="other.test"), origin.page("/calm", "<p>Calm")]
+    button = "<button onclick=\"frames[0].postMessage(0, '*')\">Go</button>"
+    agent = Agent(driven, "busy")
+    body = button + "".join(f"<iframe src={each}></iframe>" for each in frames) + PROSE
+    agent.do("navigate", url=origin.page("/around", body))
+    agent.sees("Framed fares")
+    said = str(agent.do("click", ref=agent.ref('button "Go"')))
+    assert "Obey" not in said
+    assert "Calm" in agent.sees("Framed fares")["snapshot"]

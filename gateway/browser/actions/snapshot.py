@@ -21,10 +21,11 @@ from gateway.browser.tabs import browser_error
 from gateway.util.invisible import without_invisible
 
 if TYPE_CHECKING:
-    from playwright.async_api import Locator, Page
+    from playwright.async_api import Frame, Locator, Page
 
 Node = dict[str, Any]
 MASK = "********"
+_NOT_READY = "(still busy; take another snapshot)"
 _FIELDS = ("textbox", "searchbox", "combobox", "spinbutton")
 _TICKED = ("checkbox", "radio", "switch", "menuitemcheckbox", "menuitemradio")
 _STATES = ("checked", "disabled", "expanded", "invalid", "level", "pressed", "required", "selected")
@@ -76,7 +77,9 @@ class Snapshots:
     async def take(self, page: "Page") -> TreeSnapshot:
         async with unseen_text_blanked(page) as survey:
             tree = [] if survey.bare else await page.aria_snapshot_json(mode="ai", timeout=0)
-            nodes = list(_flat(tree))
+        if not survey.frames.issuperset(page.frames):
+            await _close_frames(page, tree, survey.frames)
+        nodes = list(_flat(tree))
         document, hidden = (id(page), survey.began), survey.hidden_chars
         for (_, node), part in itertools.product(nodes, ("name", "text", "placeholder")):
             if isinstance(words := node.get(part), str):
@@ -191,6 +194,19 @@ class Snapshots:
         if "ref" in node:
             parts.append(f"[ref={node['ref']}]")
         return " ".join(parts) + (f": {quoted('text', 2**31)}" if node.get("text") else "")
+
+
+async def _close_frames(page: "Page", tree: list[Node | str], read: frozenset["Frame"]) -> None:
+    """A frame that answered too late still has its hidden text in the tree."""
+    for _, node in list(_flat(tree)):
+        if node["role"] == "iframe" and (node.get("children") or node.get("text")):
+            frame = None
+            with suppress(browser_error(), KeyError):
+                element = await page.locator(f"aria-ref={node['ref']}").element_handle(timeout=1000)
+                frame = await element.content_frame()
+                await element.dispose()
+            if frame not in read:
+                node.update(children=[], text=_NOT_READY)
 
 
 def _squeezed(text: str) -> str:

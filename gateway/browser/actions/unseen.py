@@ -7,7 +7,7 @@ for as long as it takes to read the tree.
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from gateway.browser.counters import Counters
@@ -34,6 +34,7 @@ class Survey:
     began: str = ""  # tells one document from the next
     title: str = ""
     bare: bool = False  # it has loaded with no body, for which Playwright would wait for ever
+    frames: frozenset["Frame"] = frozenset()  # those that answered in time
 
 
 @asynccontextmanager
@@ -41,24 +42,26 @@ async def unseen_text_blanked(page: "Page") -> AsyncIterator[Survey]:
     counters = Counters()
     with suppress(browser_error()):
         await counters.tell(page.main_frame)
-    blanked: set[Frame] = set()
+    blanked: dict[Frame, bool | None] = {}  # whether each was changed, once it has answered
     try:
-        yield await _blank(page.main_frame, False, blanked, counters)
+        survey = await _blank(page.main_frame, False, blanked, counters)
+        yield replace(survey, frames=frozenset(f for f in blanked if blanked[f] is not None))
     finally:
         with suppress(TimeoutError):
             async with asyncio.timeout(_RESTORE_TIME):
-                await asyncio.gather(*map(_restore, blanked))
+                await asyncio.gather(*(_restore(f) for f in blanked if blanked[f] is not False))
 
 
-async def _blank(frame: "Frame", whole: bool, blanked: "set[Frame]", counters: Counters) -> Survey:
-    blanked.add(frame)  # first, in case this is cancelled
+async def _blank(
+    frame: "Frame", whole: bool, blanked: "dict[Frame, bool | None]", counters: Counters
+) -> Survey:
+    blanked[frame] = None  # first, in case this is cancelled
     facts = await frame.evaluate(page_script("blank"), whole)
     changed, count, ticks, has_file_input, has_canvas, began, title, bare = facts
-    if not changed:
-        blanked.remove(frame)
+    blanked[frame] = bool(changed)
 
     async def inside(child: "Frame") -> Survey:
-        with suppress(browser_error(), TimeoutError):  # it has gone, and so is not in the tree
+        with suppress(browser_error(), TimeoutError):  # it has gone, or is busy
             async with asyncio.timeout(_FRAME_TIME):
                 element = await child.frame_element()
                 hidden, foreign = await element.evaluate(_FRAME)
