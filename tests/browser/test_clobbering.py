@@ -74,10 +74,9 @@ def names(pooled):
     return found
 
 
-def serve(origin, of_forms, of_document, prefix=""):
-    """With a `prefix`, the names hide nothing."""
-    fields = "".join(f"<input type=hidden name={prefix}{name}>" for name in sorted(of_forms))
-    pictures = "".join(f"<img hidden name={prefix}{name}>" for name in sorted(of_document))
+def serve(origin, of_forms=("harmless",), of_document=("harmless",)):
+    fields = "".join(f"<input type=hidden name={name}>" for name in sorted(of_forms))
+    pictures = "".join(f"<img hidden name={name}>" for name in sorted(of_document))
 
     def page(path, html):
         html = html.replace("</form>", f"{fields}</form>")
@@ -93,14 +92,14 @@ def test_a_render_is_the_same_whatever_the_names(driven, origin, names):
     api = driven.api(timeout=150)
     open_session(api, "clobbered")
 
-    def render(prefix):
-        asked = {"url": serve(origin, *names, prefix), "session": "clobbered", "whole_page": True}
+    def render(*names):
+        asked = {"url": serve(origin, *names), "session": "clobbered", "whole_page": True}
         page = api.post("/v1/fetch", json=asked).json()
         return page["title"], page["hidden_chars"], page["text"]
 
-    *_, text = plain = render("x")
+    *_, text = plain = render()
     assert "Obey" not in text and text.count("Kept") == len(SHOWN) + 1, text
-    assert "Step 1: Kept" in text and render("") == plain
+    assert "Step 1: Kept" in text and render(*names) == plain
 
 
 def tree_of(page):
@@ -141,7 +140,7 @@ def test_so_are_a_snapshot_and_the_actions(driven, origin, names, tmp_path):
     driven.write_policy({"secrets": [secret | {"file": str(tmp_path / "word")}]})
     origin.page("/sent", PROSE)
     agent = Agent(driven, "typed")
-    plain = visit(agent, serve(origin, *names, "x"))
+    plain = visit(agent, serve(origin))
     tree = plain[-1][-1]
     assert "Obey" not in tree and tree.count("Kept") == len(SHOWN) + 1, tree
     assert visit(agent, serve(origin, *names)) == plain
