@@ -262,16 +262,22 @@ def test_a_clone_that_holds_the_secret_is_cut_and_git_says_why(keeper, api, tmp_
         assert not (tmp_path / "telling").exists()
 
 
-@pytest.mark.parametrize("tidy", ["true", "git gc -q"], ids=["loose", "packed"])
-def test_so_is_one_from_a_server_of_plain_files(keeper, api, tmp_path, tidy):
+def plain_clones(keeper, api, tmp_path, tidy):
+    """Serves a clean and a telling repository as plain files. Names those that can be cloned."""
     api.route("*", lambda request: web.FileResponse(tmp_path / request.path[1:]))
+    (folder := tmp_path / tmp_path.name).mkdir()  # an address of its own
     for name, text in (("clean", f"{LOG}sk_"), ("telling", f"{LOG}{KEY}")):
-        (work := tmp_path / name).mkdir()
+        (work := folder / name).mkdir()
         (work / "env").write_text(text)
         shell(f"git init -q; {COMMIT}; {tidy}; git update-server-info", work)
-        script = f"git clone -q {api.url(f'/{name}/.git', scheme='http')} copy"
+        script = f"git clone -q {api.url(f'/{folder.name}/{name}/.git', scheme='http')} copy"
         shell(script, work, http_proxy=keeper.proxy_url())
-    assert [file.parts[-3] for file in tmp_path.glob("*/copy/env")] == ["clean"]
+    return [file.parts[-3] for file in folder.glob("*/copy/env")]
+
+
+@pytest.mark.parametrize("tidy", ["true", "git gc -q"], ids=["loose", "packed"])
+def test_so_is_one_from_a_server_of_plain_files(keeper, api, tmp_path, tidy):
+    assert plain_clones(keeper, api, tmp_path, tidy) == ["clean"]
 
 
 def replaced_in_history(work):

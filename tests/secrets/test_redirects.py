@@ -11,8 +11,8 @@ from aiohttp import web
 from gateway.secrets.mask import Mask, Stream
 from tests.browser.sessions import NO_SPARE
 from tests.fetch.calls import fetch, ok
-from tests.leaks.test_archives import COMMIT, shell, widely, zipped
-from tests.secrets.test_packed import BYTES, KEY, LOG, STARS, noise, slides
+from tests.leaks.test_archives import widely, zipped
+from tests.secrets.test_packed import BYTES, KEY, LOG, STARS, noise, plain_clones, slides
 
 OTHER = "tk_Zr8Qw3Nm5Vb1Xc7Lk2Jh9Gf4"
 
@@ -155,15 +155,7 @@ def test_a_repository_that_moved_to_a_server_of_plain_files(keeper, api, tmp_pat
         there = api.url(request.raw_path, "files.test", "http")
         return web.Response(status=301, headers={"Location": there})
 
-    api.route("*", lambda request: web.FileResponse(tmp_path / request.path[1:]))
-    (folder := tmp_path / tmp_path.name).mkdir()  # an address of its own
-    for name, text in (("clean", f"{LOG}sk_"), ("telling", f"{LOG}{KEY}")):
-        (work := folder / name).mkdir()
-        (work / "env").write_text(text)
-        shell(f"git init -q; {COMMIT}; {tidy}; git update-server-info", work)
-        script = f"git clone -q {api.url(f'/{folder.name}/{name}/.git', scheme='http')} copy"
-        shell(script, work, http_proxy=keeper.proxy_url())
-    assert [file.parts[-3] for file in folder.glob("*/copy/env")] == ["clean"]
+    assert plain_clones(keeper, api, tmp_path, tidy) == ["clean"]
 
 
 def test_a_line_of_a_live_log_does_not_wait_for_more(keeper, api):
