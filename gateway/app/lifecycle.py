@@ -108,6 +108,7 @@ class Lifecycle:
             (60, g.shared_robots.prune),
             (60, g.facts.prune),
             (600, g.pacer.purge),
+            (600, g.secret_redirects.prune),
             (600, g.peer_usage.prune),
             (600, lambda: g.store.write(forget_old_tasks, g.clock.now())),
         ):

@@ -76,6 +76,7 @@ from gateway.robots.files import RobotsFiles
 from gateway.robots.shared_files import SharedFiles
 from gateway.robots.stage import RobotsStage
 from gateway.secrets.forms import FormSecrets
+from gateway.secrets.redirects import Redirects
 from gateway.secrets.stage import MaskStage, SecretsStage
 from gateway.signing.keys import Keys
 from gateway.signing.stage import SigningStage
@@ -165,7 +166,8 @@ class Parts:
         self.quota = QuotaStage(self.grants)
         self.cached = Storage(home.state / "cache", policy, tasks, metrics)
         flights = Flights(clock, self.open_calls)
-        checks = self.admission.confirm, self.secrets.vault.redirects.lead_to
+        self.secret_redirects = Redirects(store, clock)
+        checks = self.admission.confirm, self.secret_redirects.lead_to
         self.cache = CacheStage(policy, clock, tasks, metrics, self.cached, flights, *checks)
         self.validators = ValidatorsStage()
         self.paid_redirects = PaidRedirectsStage(PaidRedirects(store))
@@ -174,7 +176,7 @@ class Parts:
         self.payment = PaymentStage(self.buyer, wallet, preview, carriers)
         self.balances = BalanceWatch(wallet, policy, clock, metrics)
         self.classify = ClassifyStage(policy, tasks, metrics)
-        self.mask = MaskStage(self.secrets.vault, metrics, self.body_budget)
+        self.mask = MaskStage(self.secrets.vault, self.secret_redirects, metrics, self.body_budget)
         self.pace = PaceStage(policy, clock, self.pacer)
         self.recheck = RecheckStage(self.admission.confirm, self.approval.confirm)
         self.credential = CredentialStage()

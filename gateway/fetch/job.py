@@ -240,8 +240,7 @@ class FetchJob:
         if not address or address.partition("#")[0] == call.target.url:
             return None
         reply.verdict = Verdict(Outcome.OK)
-        self.reader.note_forward(call, there := self._next(call, address, reply.status))
-        return there
+        return self._next(call, address, reply.status)
 
     async def read(
         self, call: Call, reply: Reply, copy: StoredResponse

@@ -27,7 +27,6 @@ from gateway.model.call import Call
 from gateway.model.message import Reply
 from gateway.model.outcome import Verdict
 from gateway.model.stored_response import StoredResponse
-from gateway.model.target import Target
 from gateway.net.codings import decode_html
 from gateway.policy.source import PolicySource
 from gateway.secrets.vault import Vault
@@ -41,11 +40,6 @@ class DocumentReader:
         self._policy, self._classify, self._vault = policy, classify, vault
         self.pool = ExtractorPool()
         self.failed_sheets = FailedSheets()
-
-    def note_forward(self, call: Call, there: Target) -> None:
-        """A page can send its visitors on without a 3xx, which is all that the proxy notices."""
-        if mask := self._vault.mask_for(call):
-            self._vault.redirects.add(call.target, there, has_secret=not mask.all_foreign)
 
     async def extract(
         self,

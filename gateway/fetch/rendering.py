@@ -94,7 +94,7 @@ async def _render(job: FetchJob, renderer: Renderer, target: Target) -> FetchedP
 
 
 async def _show(job: FetchJob, renderer: Renderer, target: Target) -> FetchedPage | Target:
-    first = job.new_call(target)  # which a refusal names
+    job.new_call(target)  # which a refusal names
     async with job.in_time():
         rendered = await renderer.render(
             replace(job.caller, may_pay=False),
@@ -104,7 +104,6 @@ async def _show(job: FetchJob, renderer: Renderer, target: Target) -> FetchedPag
             limit=job.limits.max_size,
             fragment=job.fragment,
         )
-    job.reader.note_forward(first, rendered.target)
     call, served = job.new_call(rendered.target), f"rendered from request {rendered.request_id}"
     call.transfer.status = rendered.reply.status
     # The browser's own request was approved, if it had to be.

@@ -45,6 +45,15 @@ class Mask:
     def all_foreign(self) -> bool:
         return not self._values
 
+    def widened(self, other: "Mask") -> "Mask":
+        """With the foreign values of `other` too. Itself, if that adds none."""
+        foreign = other._foreign - self._values
+        return Mask(self._values, foreign) if foreign else self
+
+    @cached_property
+    def own(self) -> "Mask":
+        return Mask(self._values) if self._foreign else self
+
     @cached_property
     def distinctive(self) -> "Mask":
         """For binary data, where a short value could be any of its bytes."""
@@ -96,6 +105,7 @@ class Stream:
         self._mask, self._on_echo = mask, on_echo
         self.held = b""
         self._held_masked = b""  # it may overlap a value that was found already
+        self._released = 0  # of those, how many have gone on even so
         self._tail = b""  # of what came so far, if an archive may start in it
         self.before_archive: bytes | None = None
         """Once a piece has an archive's start: the bytes just before that piece."""
@@ -113,11 +123,22 @@ class Stream:
             self._tail = b""
         cut = self._mask.undecided(data)
         self.held, self._held_masked = data[cut:], shown[cut:]
-        return shown[:cut]
+        passed, self._released = shown[self._released : cut], max(0, self._released - cut)
+        return passed
+
+    @property
+    def is_waiting(self) -> bool:
+        return len(self.held) > self._released
+
+    def release(self) -> bytes:
+        """What waits only for a foreign value. If it starts one, the rest is still masked."""
+        start = self._released
+        self._released = max(start, self._mask.own.undecided(self.held))
+        return self._held_masked[start : self._released]
 
     def end(self) -> bytes:
-        rest, self.held, self._held_masked = self._held_masked, b"", b""
-        self._tail, self.before_archive = b"", None
+        rest, self.held, self._held_masked = self._held_masked[self._released :], b"", b""
+        self._tail, self.before_archive, self._released = b"", None, 0
         return rest
 
     def _on_archive(self) -> None:

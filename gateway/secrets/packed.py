@@ -106,6 +106,14 @@ class MessageGate:
             self._held += self._stream.end()
         self._ended = ended
 
+    @property
+    def is_waiting(self) -> bool:
+        return self._stream.is_waiting
+
+    def release(self) -> None:
+        """Stop waiting for the end of a line."""
+        self._held += self._stream.release()
+
     async def pull(self, turn: TimeSlice) -> bytes:
         """What may go on by now. Raises a Refusal for a value. Cancelling it loses nothing."""
         kept = 0
@@ -129,7 +137,7 @@ class MessageGate:
             raise Refusal(
                 Outcome.ERROR,
                 "secret_in_archive",
-                "The reply holds one of this site's secrets inside an archive or a compressed "
+                "The reply holds one of your operator's secrets inside an archive or a compressed "
                 "document, where it cannot be masked. So the file is withheld.",
                 "Keep the secret out of the site's files, and consider replacing it.",
                 note="Asking again will not help. Tell your user, or ask the site for plain text.",

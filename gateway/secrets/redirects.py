@@ -1,47 +1,88 @@
 """Where hosts with a secret have sent clients. A download often comes from a storage service."""
 
+import asyncio
+import hashlib
 import re
-import time
 from contextlib import suppress
 from urllib.parse import unquote
+
+import sqlalchemy as sa
 
 from gateway.model.call import Call
 from gateway.model.message import Reply
 from gateway.model.outcome import Refusal
 from gateway.model.target import Target
 from gateway.secrets import git
+from gateway.store.aging import delete_aged
+from gateway.store.database import Store, StoreUnavailable, lock, upsert
+from gateway.store.tables.secrets import secret_redirects
+from gateway.util.clock import Clock
 from gateway.util.ttl_cache import TTLCache
 
-_MOST, _SECONDS = 20_000, 24 * 3600
+_IN_MEMORY, _IN_STORE, _SECONDS = 20_000, 200_000, 24 * 3600
+_STORE_WAIT = 2.0
 _USER = re.compile(r"^([^/?#]*//)[^/?#]*@")  # clients move it to a header
+_c = secret_redirects.c
 
 
 class Redirects:
-    """The hosts whose secrets an address may echo. A client may change its query, or its port."""
+    """The addresses whose files may hold a secret. A client may change their query, or their port.
 
-    def __init__(self) -> None:
-        self._sources = TTLCache[int, frozenset[str]](_MOST)
+    They are stored, since the client may come back through another replica or after a restart.
+    """
+
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self._store, self._clock = store, clock
+        self._known = TTLCache[str, bool](_IN_MEMORY)
 
     def lead_to(self, call: Call) -> bool:
-        return bool(self._sources and self.sources(call.target))
+        """As far as this process knows."""
+        return bool(self._known and self._known.get(_key(call.target), self._clock.steady()))
 
-    def sources(self, target: Target) -> frozenset[str]:
-        return self._sources.get(_key(target), time.monotonic()) or frozenset()
+    async def recall(self, call: Call) -> bool:
+        """Without the store's word, any address may be one."""
+        try:
+            async with asyncio.timeout(_STORE_WAIT):
+                return await self._store.read(_is_stored, _key(call.target))
+        except (StoreUnavailable, TimeoutError):
+            return True
 
-    def note(self, target: Target, reply: Reply, *, has_secret: bool) -> None:
-        if 300 <= reply.status < 400 and "Location" in reply.headers:
-            with suppress(Refusal):
-                location = _USER.sub(r"\1", reply.headers["Location"])
-                self.add(target, target.follow(location), has_secret=has_secret)
+    async def add(self, there: Target) -> None:
+        """Await this before the redirect leaves."""
+        key, now = _key(there), self._clock.steady()
+        self._known.put(key, True, now, now + _SECONDS)
+        with suppress(StoreUnavailable, TimeoutError):
+            async with asyncio.timeout(_STORE_WAIT):
+                await self._store.write(_save, key, self._clock.now())
 
-    def add(self, target: Target, there: Target, *, has_secret: bool) -> None:
-        own, now = {target.host} if has_secret else set(), time.monotonic()
-        if hosts := (self.sources(target) | self.sources(there) | own) - {there.host}:
-            self._sources.put(_key(there), hosts, now, now + _SECONDS)
+    async def prune(self) -> None:
+        await self._store.write(_prune, self._clock.now())
 
 
-def _key(target: Target) -> int:
+def destination(call: Call, reply: Reply) -> Target | None:
+    if 300 <= reply.status < 400 and "Location" in reply.headers:
+        with suppress(Refusal):
+            return call.target.follow(_USER.sub(r"\1", reply.headers["Location"]))
+    return None
+
+
+def _key(target: Target) -> str:
     """A site chooses the path's length, and clients differ on what they escape in it."""
-    path = unquote(target.path)
     # git follows one redirect for the list of branches, and then asks the new host for objects.
-    return hash((target.host, git.ASKS_FOR_OBJECTS.sub("/info/refs", path)))
+    path = git.ASKS_FOR_OBJECTS.sub("/info/refs", unquote(target.path))
+    return hashlib.sha256(ascii((target.host, path)).encode()).hexdigest()
+
+
+def _is_stored(conn: sa.Connection, key: str) -> bool:
+    return conn.scalar(sa.select(_c.key).where(_c.key == key)) is not None
+
+
+def _save(conn: sa.Connection, key: str, now: float) -> None:
+    upsert(conn, secret_redirects, {"key": key, "at": now})
+
+
+def _prune(conn: sa.Connection, now: float) -> None:
+    lock(conn, "secret redirects")
+    delete_aged(conn, secret_redirects, _c.at < now - _SECONDS)
+    surplus = sa.select(_c.at).order_by(_c.at.desc()).offset(_IN_STORE).limit(1)
+    conn.execute(secret_redirects.delete().where(_c.at <= surplus.scalar_subquery()))

@@ -8,18 +8,17 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from gateway.model.body import Source, Trailers
+from gateway.model.body import Trailers
 from gateway.model.call import Call
 from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Outcome, Refusal
 from gateway.net.codings import ACCEPTED, CodingError, Decoder
 from gateway.secrets import git
+from gateway.secrets.body import MaskedBody
 from gateway.secrets.frames import MaskedSocket
 from gateway.secrets.mask import Mask
-from gateway.secrets.messages import message_ends
 from gateway.secrets.packed import MessageGate, Watch
 from gateway.secrets.scope import cookie_name
-from gateway.util.time_slice import TimeSlice
 
 _CODINGS = {*ACCEPTED.split(", "), "identity"}
 _FRAMING = {"content-length", "content-encoding"}
@@ -33,6 +32,12 @@ _FILE = re.compile(
     r"\w+/(x-)?(g?zip|g?tar|compressed|bzip|xz|zstd|pdf|octet-stream|java-arc|vnd\.(openxml|oasis))",
     re.IGNORECASE,
 )
+_TEXT = re.compile(  # or of no stated type
+    r"text/|$|[\w.-]+/([\w.+-]+[+.-])?((nd)?jsonl?|xml|ya?ml|toml|(java|ecma)script|urlencoded)"
+    r"\s*(;|$)",
+    re.IGNORECASE,
+)
+_PATIENCE = 0.25  # seconds; the site may be waiting for an answer to what it has sent
 _UNSIGNED_CODING = re.compile(r"\b(br|deflate)\b", re.IGNORECASE)  # no signature shows these
 _AHEAD, _AHEAD_SECONDS = 1024 * 1024, 2  # of a file, searched before its head is sent
 _BYTE_RANGE = re.compile(r"bytes[ =]*(?:0-([0-9]{1,18})/([0-9]{1,18})$)?", re.IGNORECASE)
@@ -81,8 +86,16 @@ def _masked_trailers(trailers: Trailers, mask: Mask, on_echo: Callable[[], None]
     return Headers(shown)
 
 
-async def mask_body(call: Call, reply: Reply, mask: Mask, watch: Watch, *, paid: bool) -> None:
+def is_text(reply: Reply) -> bool:
+    return not reply.channel and bool(_TEXT.match(reply.headers.get("Content-Type", "")))
+
+
+async def mask_body(
+    call: Call, reply: Reply, mask: Mask, watch: Watch, *, paid: bool, hurried: bool = False
+) -> None:
+    """If `hurried`, a stream's unfinished line waits only briefly for a foreign value's end."""
     headers = reply.headers
+    patience = _PATIENCE if hurried and "Content-Length" not in headers else None
     if reply.channel:
         if "Sec-WebSocket-Extensions" not in headers:
             reply.channel = MaskedSocket(reply.channel, mask, watch)
@@ -125,14 +138,15 @@ async def mask_body(call: Call, reply: Reply, mask: Mask, watch: Watch, *, paid:
         loose = git.LOOSE_OBJECT.search(path := call.target.path)
         mask = mask.with_cores if git.PACK_FILE.search(path) else mask
         gate = MessageGate(mask, watch, git.as_a_pack() if loose else None)
-    body = _MaskedBody(reply.source, decoder, gate, media, git.STEP if clone else sys.maxsize)
+    body = MaskedBody(reply.source, decoder, gate, media, git.STEP if clone else sys.maxsize)
+    body.patience = patience
     reply.source = git.telling_refusals(body.read) if clone else body.read
     # A payment is settled by its reply's head, so that is never withheld.
     if _FILE.match(media) and not paid:
         await _read_ahead(call, reply, body)
 
 
-async def _read_ahead(call: Call, reply: Reply, body: "_MaskedBody") -> None:
+async def _read_ahead(call: Call, reply: Reply, body: MaskedBody) -> None:
     """Only before the head can a refusal say why."""
     start = bytearray()
     try:
@@ -171,39 +185,3 @@ def _unmaskable(call: Call, what: str) -> Refusal:
         f"{call.target.host} has a secret, and answered with {what}, so an echo cannot be masked.",
         upstream_status=call.transfer.status,
     )
-
-
-class _MaskedBody:
-    """All state changes between awaits, so a cancelled read loses nothing."""
-
-    def __init__(
-        self, source: Source, decoder: Decoder | None, gate: MessageGate, media: str, step: int
-    ) -> None:
-        self._source, self._decoder, self.gate = source, decoder, gate
-        self._ends_a_message, self._ended = message_ends(media), False
-        self._piece, self._at, self._step = b"", 0, step
-        self._turn = TimeSlice()  # one for all the steps through a piece
-
-    async def read(self) -> bytes:
-        if not self._piece:
-            self._turn = TimeSlice()
-        while not (passed := await self.gate.pull(self._turn)) and not self._ended:
-            if not self._piece:
-                piece = await (self._decoded(self._decoder) if self._decoder else self._source())
-                self._piece, self._at, self._ended, self._turn = piece, 0, not piece, TimeSlice()
-            data = self._piece[self._at : self._at + self._step]
-            self._at += len(data)
-            if self._at == len(self._piece):
-                self._piece = b""
-            self.gate.push(data, ended=self._ended or self._ends_a_message(data))
-        return passed
-
-    async def _decoded(self, decoder: Decoder) -> bytes:
-        try:
-            while not (piece := await decoder.pull()) and (data := await self._source()):
-                decoder.push(data)
-        except CodingError as error:
-            raise Refusal(Outcome.ERROR, "bad_reply", str(error)) from None
-        if not (piece or decoder.complete):
-            raise Refusal(Outcome.ERROR, "body_cut_short", "The reply was cut short.")
-        return piece

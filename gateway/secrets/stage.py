@@ -13,10 +13,12 @@ from gateway.pipeline.explanation import Explanation
 from gateway.pipeline.stage import Rest, Stage
 from gateway.policy.source import PolicySource
 from gateway.secrets import replies, scope
+from gateway.secrets.mask import Mask
 from gateway.secrets.memory import SearchMemory
 from gateway.secrets.oauth.refresher import TokenRefresher
 from gateway.secrets.oauth.tokens import Tokens
 from gateway.secrets.packed import Watch
+from gateway.secrets.redirects import Redirects, destination
 from gateway.secrets.vault import Vault, VaultEntry
 from gateway.util.clock import Clock
 from gateway.util.metrics import Metrics
@@ -115,30 +117,45 @@ class SecretsStage(Stage):
 
 
 class MaskStage(Stage):
-    """Hides any secret that a site echoes, and refuses an unpaid reply that cannot be searched."""
+    """Hides any secret that a site echoes, and refuses an unpaid reply that cannot be searched.
 
-    def __init__(self, vault: Vault, metrics: Metrics, memory: Shares) -> None:
-        self._vault, self._metrics, self._memory = vault, metrics, memory
+    Any host's text is searched for every long value. Searching files is slow, so another host's
+    are searched only where a secret's host redirects, or a browser goes.
+    """
+
+    def __init__(
+        self, vault: Vault, redirects: Redirects, metrics: Metrics, memory: Shares
+    ) -> None:
+        self._vault, self._redirects = vault, redirects
+        self._metrics, self._memory = metrics, memory
         self._queue, self._beyond = KeyedLocks(), KeyedLocks()  # by agent
         self._echoes = metrics.counter(
             "secret_echoes_total", "Replies in which a secret was masked.", "site"
         )
 
     async def handle(self, call: Call, rest: Rest) -> Reply:
-        if (vault := self._vault).redirects.lead_to(call):
+        if led := self._redirects.lead_to(call):
             call.transfer.on_interim = None  # a 1xx would pass before it could be masked
         reply = await rest(call)
-        if not (mask := vault.mask_for(call)):
-            return reply
-        paid, watch = call.decision.add_payment is not None, self._watch(call, reply)
-        with reply:
-            if not mask.all_foreign:
-                entries = vault.of_host.get(call.target.host, {}).values()
-                replies.strip_head(reply, {name for entry in entries for name in entry.cookies})
-            replies.mask_head(reply, mask, watch.on_echo)
-            await replies.mask_body(call, reply, mask, watch, paid=paid)
-        vault.redirects.note(call.target, reply, has_secret=not mask.all_foreign)
+        if mask := self._vault.mask_for(call):
+            with reply:
+                await self._mask(call, reply, mask, led=led)
         return reply
+
+    async def _mask(self, call: Call, reply: Reply, mask: Mask, *, led: bool) -> None:
+        own, watch = self._vault.own_mask(call), self._watch(call, reply)
+        if own:
+            entries = self._vault.of_host.get(call.target.host, {}).values()
+            replies.strip_head(reply, {name for entry in entries for name in entry.cookies})
+        replies.mask_head(reply, mask, watch.on_echo)
+        there, text = destination(call, reply), replies.is_text(reply)
+        if not led and mask is not own and (there or not text):
+            led = await self._redirects.recall(call)
+        if in_body := mask if led or text or call.decision.navigation else own:
+            paid = call.decision.add_payment is not None
+            await replies.mask_body(call, reply, in_body, watch, paid=paid, hurried=not led)
+        if there and (led or (own and there.host != call.target.host)):
+            await self._redirects.add(there)
 
     def _watch(self, call: Call, reply: Reply) -> Watch:
         agent = call.caller.agent

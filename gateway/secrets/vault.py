@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -14,7 +14,6 @@ from gateway.policy.schema.secrets import Secret
 from gateway.secrets import values
 from gateway.secrets.mask import Mask
 from gateway.secrets.oauth.tokens import TokenFile, Tokens
-from gateway.secrets.redirects import Redirects
 from gateway.secrets.scope import cookie_name
 from gateway.secrets.spellings import DISTINCTIVE
 from gateway.util.files import file_stamp
@@ -93,8 +92,8 @@ class Vault:
         self.retired = Mask(())  # of hosts that no longer have a secret
         self.everything = Mask(())
         self.in_files = Mask(())
-        self.redirects = Redirects()
-        self._joined = lru_cache(maxsize=64)(Mask)
+        self._elsewhere = Mask(())  # for a host that has no secret
+        self._widened: dict[str, Mask] = {}
         self._retired: list[str] = []
         self._codes: list[str] = []
         self.follow(policy)
@@ -119,18 +118,18 @@ class Vault:
         if sum(entry.look() for entry in entries):
             self._rebuild()
 
-    def mask_for(self, call: Call) -> Mask | None:
-        """For the host's secrets, and for those of the hosts that redirected to this address.
+    def own_mask(self, call: Call) -> Mask | None:
+        """For the host's secrets. The policy may have dropped one while this request carried it."""
+        return self.masks.get(call.target.host, self.retired if call.decision.secret_host else None)
 
-        The policy may have dropped the host's secret while this request carried it.
-        """
-        host, carried = call.target.host, call.decision.secret_host
-        if self.redirects.lead_to(call):
-            hosts = self.redirects.sources(call.target)
-            own = frozenset(self._known.get(host, self._retired if carried else ()))
-            passed = frozenset(value for each in hosts for value in self._known.get(each, ()))
-            return self._joined(own, passed - own)
-        return self.masks.get(host, self.retired if carried else None)
+    def mask_for(self, call: Call) -> Mask:
+        """For those, and for the long values of other hosts, which may have passed them on."""
+        if not (own := self.own_mask(call)):
+            return self._elsewhere
+        host = call.target.host if own is not self.retired else ""
+        if host not in self._widened:
+            self._widened[host] = own.widened(self._elsewhere)
+        return self._widened[host]
 
     def learn(self, host: str, value: str) -> None:
         """Mask a value that is about to be sent, even if its file has moved on again."""
@@ -161,3 +160,5 @@ class Vault:
         self.everything = Mask(value for each in lists for value in each)
         echoes = (value for each in (*known.values(), self._retired) for value in each)
         self.in_files = Mask((), foreign=echoes)
+        self._elsewhere = Mask((), foreign=(value for each in known.values() for value in each))
+        self._widened = {}

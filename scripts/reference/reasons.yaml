@@ -93,7 +93,7 @@ Secrets and signatures:
   leak: The request holds a key that its host did not issue, or data that cannot be searched for one
   secret_missing: Its file or stored value has gone; nothing was sent
   unmaskable_reply: An echo of the secret could not be masked
-  secret_in_archive: The reply holds the site's secret in an archive or PDF, so it is withheld
+  secret_in_archive: The reply holds a secret in an archive or PDF, so it is withheld
   oauth_failed: The OAuth server gave no token
   oauth_sign_in: Run `doorstep secrets login`
   no_secret wrong_field: No such secret, or the wrong kind of field for it

@@ -258,7 +258,7 @@ def test_a_clone_that_holds_the_secret_is_cut_and_git_says_why(keeper, api, tmp_
     assert (tmp_path / "clean" / "data.gz").read_bytes() == (work / "data.gz").read_bytes()
     for text in (f"{LOG}{KEY}", f"{LOG}{LOG}"):  # in a file, then in a delta without its "s"
         done = clone_with(text, "telling")
-        assert done.returncode and b"Doorstep: The reply holds one of this site's" in done.stderr
+        assert done.returncode and b"Doorstep: The reply holds one of your operator" in done.stderr
         assert not (tmp_path / "telling").exists()
 
 
@@ -466,10 +466,11 @@ def locked(file):
 
 
 @pytest.mark.parametrize("form", JOINED)
-def test_the_text_that_fetch_extracts_is_masked(keeper, api, form):
+def test_the_text_that_fetch_extracts_is_masked(keeper, gateway, api, form):
     media, make = JOINED[form]
     url = api.page("/file", make(), type=media)
-    assert CORE in ok(fetch(keeper, api.url("/file", "b.test")))["text"]
+    assert CORE in ok(fetch(gateway, url))["text"]
+    assert STARS in ok(fetch(keeper, api.url("/file", "b.test")))["text"]
     page = ok(fetch(keeper, url))
     assert STARS in page["text"]
     found = ok(fetch(keeper, url, find="token", version=page["version"]))
@@ -482,12 +483,12 @@ def test_the_text_that_fetch_extracts_is_masked(keeper, api, form):
     assert STARS in said[-1] and CORE[:6] not in json.dumps(said)
 
 
-def test_find_gives_no_part_of_a_value_that_lies_outside_the_main_text(keeper, api):
+def test_find_gives_no_part_of_a_value_that_lies_outside_the_main_text(keeper, gateway, api):
     aside = "<footer><p>Token {}<span>{}</span></p></footer>".format(*HALVES)
     url = api.page("/", f"<main>{ARTICLE}</main>{aside}")
     clean = api.page("/clean", f"<main>{ARTICLE}</main><footer><p>Token rules</p></footer>")
     assert ok(fetch(keeper, clean, find="token"))["passages"][0]["whole_page"]
-    assert CORE in str(ok(fetch(keeper, api.url("/", "b.test"), find="token"))["passages"])
+    assert CORE in str(ok(fetch(gateway, url, find="token"))["passages"])
     said = [ok(fetch(keeper, url, find="token", max_chars=n)) for n in (20, 30, 40, 900)]
     assert CORE[:6] not in json.dumps(said)
     assert STARS in str(ok(fetch(keeper, url, find="token", whole_page=True))["passages"])

@@ -1,4 +1,4 @@
-"""A secret in what a host with one sends its clients elsewhere for."""
+"""A secret in a file that a host with one sends its clients elsewhere for."""
 
 import asyncio
 import base64
@@ -9,23 +9,24 @@ import pytest
 from aiohttp import web
 
 from gateway.secrets.mask import Mask, Stream
-from tests.browser.sessions import NO_SPARE
+from tests.browser.agents import PATIENT
 from tests.fetch.calls import fetch, ok
+from tests.harness.world import on_fake_clock
 from tests.leaks.test_archives import widely, zipped
 from tests.secrets.test_packed import BYTES, KEY, LOG, STARS, noise, plain_clones, slides
 
 OTHER = "tk_Zr8Qw3Nm5Vb1Xc7Lk2Jh9Gf4"
+SECRETS = [
+    {"hosts": ["api.test"], "header": "X-Key", "env": "API_KEY"},
+    {"hosts": ["api.test"], "header": "X-Word", "env": "WORD"},
+    {"hosts": ["other.test"], "header": "X-Key", "env": "OTHER"},
+]
+POLICY, ENV = {"secrets": SECRETS} | PATIENT, {"API_KEY": KEY, "WORD": "sunflower", "OTHER": OTHER}
 
 
 @pytest.fixture(scope="module")
 def keeper(make_module_gateway):
-    secrets = [
-        {"hosts": ["api.test"], "header": "X-Key", "env": "API_KEY"},
-        {"hosts": ["api.test"], "header": "X-Word", "env": "WORD"},
-        {"hosts": ["other.test"], "header": "X-Key", "env": "OTHER"},
-    ]
-    env = {"API_KEY": KEY, "WORD": "sunflower", "OTHER": OTHER}
-    made = make_module_gateway({"secrets": secrets} | NO_SPARE, env=env)
+    made = make_module_gateway(POLICY, env=ENV)
     yield made
     assert "Traceback" not in made.output
 
@@ -44,11 +45,11 @@ def via(api, request):
 def test_it_is_masked_after_a_redirect_and_only_there(keeper, api, via):
     text, client = f"{LOG}{KEY} sunflower", keeper.client(follow_redirects=True)
     headers = {"Content-Encoding": "gzip", "X-Meta": KEY}
-    url, there = via(gzip.compress(text.encode()), 200, headers, type="text/plain")
+    url, there = via(gzip.compress(text.encode()), 200, headers, type=BYTES)
     response = client.get(url)
     assert (response.text, response.headers["X-Meta"]) == (f"{LOG}{STARS} sunflower", STARS)
     assert KEY not in keeper.client("another").get(f"{there}?sig=1&more").text
-    assert client.get(api.page("/apart", text, type="text/plain", host="files.test")).text == text
+    assert client.get(api.page("/apart", text, type=BYTES, host="files.test")).text == text
 
 
 def test_an_archive_is_withheld_at_the_end_of_several(keeper, api, via):
@@ -57,31 +58,6 @@ def test_an_archive_is_withheld_at_the_end_of_several(keeper, api, via):
     url = api.page("/first", "", 302, {"Location": middle})
     assert keeper.client(follow_redirects=True).get(url).json()["reason"] == "secret_in_archive"
     assert fetch(keeper, url).json()["reason"] == "secret_in_archive"
-
-
-FORWARDS = {
-    "meta": ('<meta http-equiv=refresh content="0;url=%s">', ""),
-    "script": ("<script>location.replace('%s')</script>", ""),
-    "header": ("<!-- %s -->Moved", "0;url=%s"),
-}
-
-
-@pytest.mark.parametrize("render", ["auto", "always"])
-@pytest.mark.parametrize("way", FORWARDS)
-def test_fetch_masks_where_a_page_forwards_it(keeper, api, way, render):
-    echo = f"<h1>Report</h1><p>{LOG}<p>It was sent {KEY} today."
-    there = api.page(f"/forwarded/{way}/{render}", echo, host="files.test")
-    body, refresh = FORWARDS[way]
-    url = api.page("/stub", body % there, 200, {"Refresh": refresh % there} if refresh else {})
-    text = ok(fetch(keeper, url, render=render, format="text"))["text"]
-    assert f"sent {STARS} today" in text
-
-
-def test_and_where_only_a_browser_can_tell(keeper, api):
-    there = api.page("/computed", f"<p>{LOG}<p>It was sent {KEY} today.", host="files.test")
-    script = f"<script>location = atob('{base64.b64encode(there.encode()).decode()}')</script>"
-    text = ok(fetch(keeper, api.page("/script", script), format="text"))["text"]
-    assert f"sent {STARS} today" in text
 
 
 @pytest.mark.parametrize("host", ["files.test", "other.test"])
@@ -111,7 +87,7 @@ def test_and_its_downloads_come_whole(keeper, via):
     ],
 )
 def test_however_a_client_reads_the_address(keeper, api, user, path, asked):
-    url, client = api.page(asked, KEY, type="text/plain", host="files.test"), keeper.client()
+    url, client = api.page(asked, KEY, type=BYTES, host="files.test"), keeper.client()
     client.get(api.page("/", "", 302, {"Location": api.url(path, host=f"{user}files.test")}))
     assert client.get(url).text == STARS
 
@@ -209,12 +185,39 @@ def test_the_delay_still_covers_every_spelling(step):
 
 def test_no_copy_in_the_cache_is_a_way_round(keeper, api, via):
     lasting, client = {"Cache-Control": "max-age=600"}, keeper.client(follow_redirects=True)
-    _, there = via(f"{LOG}{KEY}", 200, lasting, type="text/plain")
+    _, there = via(f"{LOG}{KEY}", 200, lasting, type=BYTES)
     middle = api.page("/kept", "", 301, {"Location": there} | lasting, host="cdn.test")
     for _ in range(2):
         assert KEY in client.get(middle).text
     assert len(api.requests("/kept")) == 1
     assert client.get(api.page("/first", "", 302, {"Location": middle})).text == LOG + STARS
+
+
+def test_nor_is_another_replica_or_a_restart(make_gateway, postgres, via):
+    first = make_gateway(POLICY, env=ENV, store=postgres.new_database())
+    second = make_gateway(POLICY, env=ENV, store=first.store_url, home=first.home.root)
+    alone = make_gateway(POLICY, env=ENV)
+    url, there = via(KEY, type=BYTES)
+    assert [each.client().get(there).text for each in (second, alone)] == [KEY, KEY]
+    assert [each.client().get(url).status_code for each in (first, alone)] == [302, 302]
+    alone.stop()
+    alone.start()
+    assert [each.client().get(there).text for each in (second, alone)] == [STARS, STARS]
+
+
+@on_fake_clock
+async def test_the_store_keeps_an_address_for_a_day_and_fails_closed(world):
+    one, other = [await world.gateway(shared=True) for _ in range(2)]
+    call, redirects = other.call("https://files.test/a"), other.services.secret_redirects
+    await one.services.secret_redirects.add(call.target)
+    kept = []
+    for _ in range(2):
+        world.skew += 13 * 3600
+        await redirects.prune()
+        kept.append(await redirects.recall(call))
+    other.store.down = True
+    assert (kept, await redirects.recall(call)) == ([True, False], True)
+    other.store.down = False
 
 
 def test_nor_is_an_early_hint(keeper, api, raw_origin):

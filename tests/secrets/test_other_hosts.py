@@ -1,0 +1,166 @@
+"""A secret in the text of a host that it is not for, however the client came there."""
+
+import asyncio
+import base64
+import gzip
+import threading
+
+import pytest
+from aiohttp import web
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gateway.model.message import Headers, Reply
+from gateway.secrets.mask import Mask, Stream
+from gateway.secrets.packed import Watch
+from gateway.secrets.replies import is_text, mask_body
+from tests.browser.agents import Agent
+from tests.fetch.calls import fetch, ok
+from tests.harness.world import NAVIGATION, on_fake_clock
+from tests.leaks.test_archives import zipped
+from tests.secrets.test_mask import CALL
+from tests.secrets.test_packed import BYTES, KEY, LOG, STARS
+from tests.secrets.test_redirects import ENV, OTHER, POLICY
+
+ECHO = f"<h1>Report</h1><p>{LOG}<p>It was sent {KEY} today."
+
+
+@pytest.fixture(scope="module")
+def keeper(make_module_gateway):
+    made = make_module_gateway(POLICY, env=ENV)
+    yield made
+    assert "Traceback" not in made.output
+
+
+@pytest.mark.parametrize("host", ["files.test", "other.test"])
+def test_a_log_that_a_reply_only_links_to(keeper, api, host):
+    headers = {"Content-Encoding": "gzip", "X-Meta": KEY}
+    body = gzip.compress(f"{LOG}{KEY} {OTHER} sunflower".encode())
+    response = keeper.client().get(api.page("/", body, 200, headers, type="text/plain", host=host))
+    assert response.text == f"{LOG}{STARS} {'*' * len(OTHER)} sunflower"
+    assert response.headers["X-Meta"] == STARS
+
+
+def test_the_cache_keeps_and_shares_the_masked_copy(keeper, api):
+    headers = {"Content-Encoding": "gzip", "Cache-Control": "max-age=600"}
+    url = api.page("/shared", gzip.compress(ECHO.encode()), 200, headers, host="files.test")
+    texts = [keeper.client(agent).get(url).text for agent in ("default", "another")]
+    assert texts == [ECHO.replace(KEY, STARS)] * 2 and len(api.requests("/shared")) == 1
+
+
+def test_with_no_secret_in_the_policy_text_keeps_its_coding(gateway, api):
+    url = api.page("/", packed := gzip.compress(ECHO.encode()), 200, {"Content-Encoding": "gzip"})
+    with gateway.client().stream("GET", url) as response:
+        assert b"".join(response.iter_raw()) == packed
+
+
+def test_a_browsers_download_is_searched(keeper, api):
+    url = api.page("/logs.zip", zipped({"log": LOG + KEY}), type=BYTES, host="files.test")
+    assert "secret_in_archive" in keeper.client().get(url, headers=NAVIGATION).text
+
+
+def test_a_session_reads_neither_a_page_that_it_was_sent_to_nor_that_pages_data(keeper, api):
+    api.page("/data", f'"{KEY}"', type="application/json", host="files.test")
+    load = "fetch('/data').then(r => r.json()).then(t => document.body.append(`Data: ${t}.`))"
+    there = api.page("/report", f"{ECHO}<script>{load}</script>", host="files.test")
+    stub = f"<meta name=referrer content=no-referrer><script>location = '{there}'</script>"
+    agent = Agent(keeper, "reader")
+    agent.do("navigate", url=api.page("/stub", stub))
+    agent.do("wait", text="Data:")
+    seen = agent.do("snapshot")["snapshot"]
+    agent.delete()
+    assert f"sent {STARS} today" in seen and f"Data: {STARS}." in seen
+
+
+FORWARDS = {
+    "meta": ('<meta http-equiv=refresh content="0;url=%s">', ""),
+    "script": ("<script>location.replace('%s')</script>", ""),
+    "header": ("<!-- %s -->Moved", "0;url=%s"),
+}
+
+
+@pytest.mark.parametrize("render", ["auto", "always"])
+@pytest.mark.parametrize("way", FORWARDS)
+def test_fetch_masks_where_a_page_forwards_it(keeper, api, way, render):
+    there = api.page(f"/forwarded/{way}/{render}", ECHO, host="files.test")
+    body, refresh = FORWARDS[way]
+    url = api.page("/stub", body % there, 200, {"Refresh": refresh % there} if refresh else {})
+    text = ok(fetch(keeper, url, render=render, format="text"))["text"]
+    assert f"sent {STARS} today" in text
+
+
+def test_and_where_only_a_browser_can_tell(keeper, api):
+    there = api.page("/computed", f"<p>{LOG}<p>It was sent {KEY} today.", host="files.test")
+    script = f"<script>location = atob('{base64.b64encode(there.encode()).decode()}')</script>"
+    text = ok(fetch(keeper, api.page("/script", script), format="text"))["text"]
+    assert f"sent {STARS} today" in text
+
+
+@pytest.mark.parametrize("host", ["files.test", "other.test"])
+def test_a_site_that_awaits_an_answer_to_an_unfinished_line_gets_one(keeper, api, host):
+    heard = threading.Event()
+
+    @api.route("/ask", host=host)
+    async def ask(request):
+        response = web.StreamResponse(headers={"Content-Type": "text/plain"})
+        await response.prepare(request)
+        await response.write(b"Go on?")
+        await asyncio.to_thread(heard.wait, 30)
+        await response.write(f" {KEY}".encode())
+        return response
+
+    with keeper.client().stream("GET", api.url("/ask", host=host)) as response:
+        assert next(pieces := response.iter_raw()) == b"Go on?"
+        heard.set()
+        assert b"".join(pieces).decode() == f" {STARS}"
+
+
+async def pieces_after_a_pause(mask, headers, **options):
+    """What a client gets of a key whose two parts are a second apart."""
+    left = [b"", KEY[9:].encode(), b"key " + KEY[:9].encode()]
+    due = asyncio.get_running_loop().time() + 1
+
+    async def source():
+        await asyncio.sleep(due - asyncio.get_running_loop().time() if len(left) < 3 else 0)
+        return left.pop()
+
+    reply = Reply(200, "", Headers(headers), source)
+    await mask_body(CALL, reply, mask, Watch(), paid=False, **options)
+    return [piece.decode() for piece in [await reply.read() for _ in range(3)] if piece]
+
+
+@on_fake_clock
+async def test_only_a_stream_of_another_host_stops_waiting_for_a_values_end(world):
+    foreign, own = Mask((), foreign=[KEY]), Mask([KEY], foreign=[OTHER])
+    assert await pieces_after_a_pause(foreign, {}, hurried=True) == [f"key {KEY[:9]}", STARS[9:]]
+    assert await pieces_after_a_pause(own, {}, hurried=True) == ["key ", STARS]
+    assert await pieces_after_a_pause(foreign, {}) == [f"key {STARS}"]
+    sized = {"Content-Length": str(4 + len(KEY))}
+    assert await pieces_after_a_pause(foreign, sized, hurried=True) == [f"key {STARS}"]
+
+
+@given(st.lists(st.tuples(st.integers(1, 400), st.booleans()), max_size=20))
+def test_releasing_at_any_point_loses_and_repeats_nothing(steps):
+    data = f"{'a' * 900}{KEY}\nb {OTHER}{'c' * 900}{KEY}".encode()
+    stream, got, at = Stream(Mask([KEY], foreign=[OTHER])), b"", 0
+    for size, release in steps:
+        got += stream.feed(data[at : at + size]) + (stream.release() if release else b"")
+        at += size
+    got += stream.feed(data[at:]) + stream.end()
+    start = data.index(OTHER.encode())
+    shown = got[start : start + len(OTHER)].decode().rstrip("*")
+    assert OTHER.startswith(shown)
+    hidden = shown.ljust(len(OTHER), "*")
+    assert got.decode() == data.decode().replace(KEY, STARS).replace(OTHER, hidden)
+
+
+TEXT = ["", "TEXT/csv", "application/json; charset=utf-8", "application/vnd.github+json"]
+TEXT += ["application/x-ndjson", "image/svg+xml", "application/x-yaml", "application/javascript"]
+FILES = [BYTES, "binary/octet-stream", "application/zip", "application/grpc", "image/png"]
+FILES += ["application/vnd.openxmlformats-officedocument.wordprocessingml.document"]
+
+
+@pytest.mark.parametrize("media", [*TEXT, *FILES])
+def test_what_counts_as_text(media):
+    reply = Reply(200, "", Headers({"Content-Type": media} if media else {}), None)
+    assert is_text(reply) == (media in TEXT)
