@@ -48,6 +48,7 @@ _SPACES = re.compile(b"  +")
 _PARAGRAPH = re.compile(b"<([^<]{%d,}+)" % Chars.PARAGRAPH)
 _TAG = re.compile(r"<[^<>]*+>")
 _LOCKED = re.compile(rb"""isAccessibleForFree\\?"\s*+:\s*+\\?"?[Ff]alse""")
+_TIER = re.compile(rb"""_tier["']\s++content=["']locked""")
 _MOST_HEADLINES, _LONGEST_HEADLINE = 4, 1000
 _MOST_SKIPPED = 1000  # scripts, icons and comments; this look runs on the event loop
 _USUAL_START, _MOST_BRACKETS = 65536, 40_000  # each bracket starts a match
@@ -70,6 +71,7 @@ class Prescan:
         self._above = self._first_under = 0  # the text, and the runs, before the main heading
         self._heading_at = 0
         self._heading = self._doubt = False
+        self._paid = False  # it says so at its start, and may be cut off anywhere
 
     def add(self, piece: bytes) -> bool:
         """Take the next piece of the decompressed body. True once it is plainly content."""
@@ -79,7 +81,7 @@ class Prescan:
             if self._brackets + self._uncounted > _MOST_BRACKETS:
                 self._brackets += len(self.body[-self._uncounted :].translate(None, _NOT_BRACKETS))
                 self._uncounted, self._doubt = 0, self._brackets > _MOST_BRACKETS
-        if self._doubt or len(self.body) < self._due:
+        if self._doubt or self._paid or len(self.body) < self._due:
             return False
         self._scan()
         # What is left open is scanned again only when it has doubled, which keeps this linear.
@@ -88,15 +90,20 @@ class Prescan:
         plenty = self._prose >= _ENOUGH_PROSE or self._text >= enough
         if not plenty or self._doubt or self._prose < self._at_least:
             return False
-        return not self._may_tease()
+        self._paid = self._paid or bool(_TIER.search(self.body, 0, self._heading_at or self._at))
+        return not (self._paid or self._may_tease())
 
     def is_whole_article(self, page: bytes) -> bool:
         """Take all of a page at once. True if it is content, and no part of it is withheld."""
-        plain = self.add(page)
-        prose = sum(map(_prose_in, self._runs[self._first_under :])) if self._heading else 0
-        if plain and prose >= _ENOUGH_PROSE:
-            return self._stated(self._runs).isdisjoint(_WITHHOLDING)
+        if self.add(page) and self._is_longer(_ENOUGH_PROSE):
+            return not self._may_withhold()
         return self._prose >= Chars.SITE_FRAME and self.has_no_notice()
+
+    def _is_longer(self, prose: int) -> bool:
+        return self._heading and sum(map(_prose_in, self._runs[self._first_under :])) >= prose
+
+    def _may_withhold(self) -> bool:
+        return self._has_gate() or not self._stated(self._runs).isdisjoint(_WITHHOLDING)
 
     def _may_tease(self) -> bool:
         """Whether menus or comments may have made up the amount, around a teaser."""
@@ -129,9 +136,11 @@ class Prescan:
         return len(self.body) <= _LIGHT_BODY and self._text + unread <= _PLENTY_OF_TEXT
 
     def has_no_notice(self) -> bool:
-        """At the end of a page that is mostly menus or tiles: whether nothing in it is a notice."""
+        """At the end of a paid page, or one of menus or tiles: whether it has no notice."""
         if not self._doubt and len(self.body) >= _SOME_TEXT:
             self._scan()
+        if self._paid and not self._doubt:
+            return self._is_longer(max(self._at_least, LONGEST_TEASER)) and not self._may_withhold()
         if self._doubt or self._at_least or self._text < _SOME_TEXT:
             return False
         if self.body.count(b"<a ") < Links.MENU:
@@ -179,7 +188,7 @@ class Prescan:
             stop, end = closes.span()
             if name == b"script":
                 if body.find(b"ld+json", at, at + 200) > 0 and _LOCKED.search(body, at, stop):
-                    self._at_least = max(self._at_least, LONGEST_TEASER)
+                    self._paid = True
             elif name in (b"title", b"h1"):
                 if name == b"h1" and not self._heading:
                     self._count(visible)

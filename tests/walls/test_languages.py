@@ -3,6 +3,7 @@
 import pytest
 
 from gateway.walls.phrases import normal, phrasebook
+from gateway.walls.prescan import Prescan
 from gateway.walls.sample import verdict_on_whole
 from tests.walls.pages import CLASSIFIER, MENU, PARAGRAPH, head, judge, page
 
@@ -101,10 +102,31 @@ def test_the_proxy_sees_a_demand_after_a_long_teaser_or_before_many_comments(bef
     assert judge(teaser).outcome == "paywall"
 
 
-def test_a_text_that_breaks_off_at_a_firm_demand_may_be_long():
-    locked = '<script type="application/ld+json">{"isAccessibleForFree": false}</script>'
-    teaser = article(PARAGRAPH * 24 + CUT, "This article is for subscribers.", start=locked)
-    assert judge(teaser).outcome == "paywall"
+LOCKED = '<script type="application/ld+json">{"isAccessibleForFree": false}</script>'
+TIER = '<meta property="article:content_tier" content="locked">'
+TRIAL = '<h2 class="paywall-title">Keep reading with a 7-day free trial</h2>'
+
+
+@pytest.mark.parametrize("start", [LOCKED, TIER], ids=["json", "meta"])
+@pytest.mark.parametrize(
+    ("paragraphs", "end", "demand", "outcome"),
+    [
+        (24, CUT, "This article is for subscribers.", "paywall"),
+        (38, CUT, "This article is for subscribers.", "paywall"),
+        (200, TRIAL, "", "paywall"),
+        (200, "", "", "ok"),
+    ],
+    ids=["breaks off", "late", "preview", "whole"],
+)
+def test_a_page_that_says_it_is_paid_is_read_to_its_end(paragraphs, start, end, demand, outcome):
+    html = article(PARAGRAPH * paragraphs + end, demand, start=start)
+    assert judge(html).outcome == outcome
+    assert not Prescan("text/html").add(html.encode()[:-600])
+
+
+def test_fetch_knows_a_long_preview_by_its_markup_alone():
+    html = article(PARAGRAPH * 200 + TRIAL, "")
+    assert verdict_on_whole(CLASSIFIER, head(), html).outcome == "paywall"
 
 
 @pytest.mark.parametrize(
