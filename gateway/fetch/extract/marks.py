@@ -4,8 +4,9 @@ import re
 
 from selectolax.lexbor import LexborNode
 
+from gateway.fetch.extract.declarations import Style
 from gateway.fetch.extract.nodes import outermost
-from gateway.fetch.extract.styles import UNSTYLED, Style, Styles
+from gateway.fetch.extract.styles import UNSTYLED, Styles
 
 _INLINE = {"span", "a", "b", "i", "em", "strong", "small", "font", "label", "time", "bdi", "sup"}
 _INLINE |= {"sub", "s", "del", "ins", "strike", "u", "mark", "abbr", "data", "var"}
@@ -141,7 +142,8 @@ def _strike(node: LexborNode) -> None:
 
 def _is_item(node: LexborNode, styles: Styles) -> bool:
     around = (parent := node.parent) and styles.of(parent)
-    return bool(around and around.get("display", "").endswith(("flex", "grid")))
+    display = around.get("display", "") if around else ""
+    return display.endswith(("flex", "grid")) or display.startswith("var(")  # which mostly is one
 
 
 def _shift(node: LexborNode, sign: str) -> None:

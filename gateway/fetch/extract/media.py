@@ -6,31 +6,38 @@ No parser is needed here, so the gateway's own process can use it.
 import re
 
 from gateway.fetch.extract.links import absolute
+from gateway.fetch.extract.supports import supported
 
 SCREEN, _HEIGHT = 1280, 800  # pixels
 _SIZE = re.compile(
-    r"\(\s*(?:(min|max)-(?:device-)?(width|height)\s*:|(width|height)\s*([<>])=?)"
+    r"\(\s*(?:(min|max)-(?:device-)?(width|height)\s*:|(width|height)\s*([<>]=?))"
     r"\s*(\d{1,9}(?:\.\d+)?)(px|r?em|)\s*\)"
 )
 _USUAL = re.compile(
     r"\(\s*(?:orientation\s*:\s*landscape|(?:any-)?hover\s*:\s*hover|(?:any-)?pointer\s*:\s*fine"
-    r"|prefers-[a-z-]+\s*:\s*(?:no-preference|light))\s*\)"
+    r"|prefers-[a-z-]+\s*:\s*(?:no-preference|light)|forced-colors\s*:\s*none)\s*\)"
 )
 _UNUSUAL = re.compile(
-    r"\(\s*(?:orientation|(?:any-)?(?:hover|pointer)|prefers-[a-z-]+)\s*:[^()]*\)"
+    r"\(\s*(?:orientation|(?:any-)?(?:hover|pointer)|prefers-[a-z-]+|forced-colors)\s*:[^()]*\)"
 )
 _HOLDING = frozenset(("all", "screen", "only", "and"))
-_FAILING = frozenset(("no", "print"))
+_FAILING = frozenset(("no", "none", "print", "speech", "aural", "handheld", "projection", "tv"))
 START = 64 * 1024  # characters of a sheet, in which its imports lie: they come before any rule
 _IMPORT = re.compile(
     r"(?:[\s\ufeff]++|/\*(?:[^*]++|\*(?!/))*+\*/|<!--|-->|@(?:charset|layer)[^;{]*+;)*+"
-    r"""@import\s*+(?:url\(\s*+)?(?:"([^"\n]*+)"|'([^'\n]*+)'|([^\s"')]++))\s*+\)?([^;{]*+)(?:;|$)""",
+    r"""@import\s*+(?:url\(\s*+)?(?:"([^"\n]*+)"|'([^'\n]*+)'|([^\s"')]++))\s*+\)?([^;{@]*+)(?:;|$)""",
     re.IGNORECASE,
 )
 _FONTS = re.compile(r"https?://(?:fonts\.(?:googleapis\.com|bunny\.net)|(?:use|p)\.typekit\.net)/")
 _LONGEST = 4096  # characters of an address
 MOST_NAMED = 100  # addresses in one page or sheet, which is more than are loaded
-_CONDITIONS = re.compile(r"\b(?:layer|supports)\b(?:\([^()]*\))?")
+_CONDITIONS = re.compile(
+    r"\s*+(layer\b(?:\(([^()]*+)\))?)?\s*+(?:supports(\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)))?(.*)",
+    re.IGNORECASE | re.DOTALL,
+)
+_LAYERS = re.compile(r"@layer\s[\w\s,.-]{1,500}+;", re.IGNORECASE)
+# A sheet's address, and the CSS that opens the blocks in which its rules stand.
+Import = tuple[str, str]
 
 
 def on_screen(media: str) -> bool:
@@ -51,7 +58,9 @@ def _queries(media: str) -> list[set[str]]:
 def _fits(test: re.Match[str]) -> str:
     bound = float(test[5]) * (16 if test[6].endswith("em") else 1)
     ours = SCREEN if "width" in (test[2], test[3]) else _HEIGHT
-    least = test[1] == "min" or test[4] == ">"
+    if bound == ours and test[4] in ("<", ">"):
+        return " no "
+    least = test[1] == "min" or test[4] in (">", ">=")
     return " all " if (bound <= ours if least else bound >= ours) else " no "
 
 
@@ -67,15 +76,29 @@ def _fails(words: set[str]) -> bool:
     return bool(words & _FAILING) and not words & {"or", "(not"}
 
 
+def opening(media: str) -> str:
+    """What to put before the rules of a sheet for `media`, unless that is `off_screen`."""
+    return "" if on_screen(media) else "@media (unknown){"
+
+
 def imports(css: str, base: str) -> list[str]:
     """The addresses, in order."""
+    return [address for address, _ in imported(css, base)]
+
+
+def imported(css: str, base: str) -> list[Import]:
     found, at = [], 0
     for _ in range(MOST_NAMED):
         if not (rule := _IMPORT.match(css, at, START)):
             break
         reference, at = rule[1] or rule[2] or rule[3], rule.end()
-        if reference and on_screen(_CONDITIONS.sub("", rule[4])):
-            found += sheet_at(base, reference)
+        conditions = _CONDITIONS.match(rule[4])
+        assert conditions
+        layered, layer, needs, media = conditions.groups("")
+        if reference and not off_screen(media) and not (needs and supported(needs) is False):
+            before = "".join(_LAYERS.findall(rule[0])) + opening(media)
+            before += f"@supports {needs}{{" * bool(needs) + f"@layer {layer}{{" * bool(layered)
+            found += [(address, before) for address in sheet_at(base, reference)]
     return found
 
 

@@ -9,9 +9,10 @@ from itertools import islice
 
 from selectolax.lexbor import LexborNode
 
+from gateway.fetch.extract.declarations import Style
 from gateway.fetch.extract.hiding import bleeds, clips, pixels, translation
 from gateway.fetch.extract.media import SCREEN
-from gateway.fetch.extract.styles import Style, Styles
+from gateway.fetch.extract.styles import Styles
 
 _WIDEST = 2000  # pixels of a screen
 _NEAR = 200  # pixels; a shorter move only arranges things

@@ -6,144 +6,126 @@ with regular expressions.
 
 import re
 from collections.abc import Container, Iterator
+from itertools import count
 from typing import NamedTuple
 
-from gateway.fetch.extract.declarations import unescaped
 from gateway.fetch.extract.media import off_screen, on_screen
+from gateway.fetch.extract.selector import (
+    LONGEST,
+    NAME,
+    may_be_void,
+    names_in,
+    nested,
+    parts,
+    without_arguments,
+)
+from gateway.fetch.extract.supports import supported
+from gateway.fetch.extract.syntax import plain
 
+Layer = tuple[str, ...]  # its name, after those of the layers around it
 # One selector, the same without its arguments, the classes and ids in that, its declarations,
-# and its layer if it has one.
-Rule = tuple[str, str, list[str], str, str | None]
+# its layer, and whether it surely holds.
+Rule = tuple[str, str, list[str], str, Layer, bool]
+REGISTERED = "@property"  # stands as the selector of a rule that names a registered variable
 
-_COMMENT = re.compile(r"/\*[^*]*(?:\*(?!/)[^*]*)*(?:\*/)?")
-_ADDRESS = re.compile(r"""url\((?:"[^"]*"?|'[^']*'?)?[^)]*""")
-_CONTENT = re.compile(r"""content:\s*(?:"[^"\n]*"?|'[^'\n]*'?)""")
-_SIGN = re.compile(r"""content:\s*["'] ?([-−+.,%$£€¥₹]|\\0*(?:a3|20ac|2212|24)) ?["']""", re.I)
-_COMMA = re.compile(r"(?:[^,\\(\[]+|\\.|\([^()]*\)|\[[^\[\]]*\]|[^,])+")
-_NESTED = re.compile(r"\((?<!\\.)[^()]*\)|\[(?<!\\.)[^\[\]]*\]")
-_NAME = re.compile(r"[.#](?:[\w-]+|\\(?:[0-9a-fA-F]{1,6} ?|.))+")
 _INTRICATE = re.compile(r"[(\[\\]")
-_LAYERS = re.compile(r"@layer\b([^;{}]*)")
-_SHOWS = re.compile(r"(?<![\w-])(?:display:(?!\s*none)|visibility:\s*visible|opacity:\s*1)[^;]*")
-# What only other browsers know. Sheets use it to give them rules of their own.
-_FOREIGN = re.compile(r"-(?:moz|ms|o|apple)-|-webkit-(?:touch-callout|overflow-scrolling|hyphens)")
-_FOREIGN_SELECTOR = re.compile(r":-(?:moz|ms|o)-")
-_WORD = re.compile(r"[\w-]+")
-_SCOPE = re.compile(r"@scope\s*\(([^()]+)\)", re.IGNORECASE)
+_AT_RULE = re.compile(r"@([\w-]*)(.*)", re.DOTALL)
+_LAYERS = re.compile(r"@layer\s([^;]*)", re.IGNORECASE)
+_SCOPE = re.compile(r"\s*\(((?:[^()]|\([^()]*\))++)\)")
+_DEEPEST = 8  # layers within layers
+_unnamed = count()
 
 
 class _Context(NamedTuple):
     """What holds inside a block."""
 
     selectors: str = ""
-    layer: str | None = None  # the outermost
+    layer: Layer = ()
     sure: bool = True  # false under a condition that cannot be judged here
 
-    def heeded(self, declarations: str) -> str:
-        return declarations if self.sure else showing(declarations)
 
+def rules_of(css: str, layers: list[Layer], known: Container[str] | None = None) -> Iterator[Rule]:
+    """Those that hold on a desktop's screen. Most that need a name not `known` are passed over.
 
-def showing(declarations: str) -> str:
-    """In doubt, a rule can show text but not hide it."""
-    return ";".join(_SHOWS.findall(declarations))
-
-
-def rules_of(css: str, known: Container[str] | None = None) -> Iterator[Rule]:
-    """Those that hold on a desktop's screen. Most that need a name not `known` are passed over."""
-    for selectors, block, layer in _blocks(css):
+    Each layer that the sheet names is added to `layers`.
+    """
+    for (selectors, layer, sure), block in _blocks(css, layers):
         if not _INTRICATE.search(selectors):
             for selector in selectors.split(","):
-                names = _NAME.findall(selector)
+                names = NAME.findall(selector)
                 if known is None or not names or names[-1] in known:
-                    yield selector, selector, names, block, layer
+                    yield selector, selector, names, block, layer, sure
             continue
-        for selector in _COMMA.findall(selectors):
-            bare = _without_arguments(selector)
-            names = [unescaped(name).replace("\\", "") for name in _NAME.findall(bare)]
-            yield selector, bare, names, block, layer
+        for selector in parts(selectors):
+            bare = without_arguments(selector)
+            yield selector, bare, names_in(bare), block, layer, sure
 
 
-def layers_of(css: str) -> list[str]:
-    """The outermost cascade layers, from the weakest."""
-    lists = _LAYERS.findall(plain(css)) if "@layer" in css else ()
-    return list(dict.fromkeys(_outermost(name) for each in lists for name in each.split(",")))
-
-
-def _outermost(layer: str) -> str:
-    return layer.partition(".")[0].strip()
-
-
-def _without_arguments(selector: str) -> str:
-    """What stands in brackets need not be on the page, or around what the selector matches."""
-    for _ in range(8):
-        selector, count = _NESTED.subn("", selector)
-        if not count:
-            return selector
-    return ""
-
-
-def plain(css: str) -> str:
-    """Without the parts in which a brace or a semicolon means nothing."""
-    css = _COMMENT.sub("", _ADDRESS.sub("url(", _CONTENT.sub(_sign, css)))
-    return css.replace("<!--", "").replace("-->", "")
-
-
-def _sign(content: re.Match[str]) -> str:
-    """Of the text that CSS draws, only what changes a number is kept."""
-    sign = _SIGN.fullmatch(content[0])
-    return f"sign:{sign[1]}" if sign else ""
-
-
-def _blocks(css: str) -> Iterator[tuple[str, str, str | None]]:
-    """Each rule that holds on a desktop's screen: its selectors, declarations and layer."""
+def _blocks(css: str, layers: list[Layer]) -> Iterator[tuple[_Context, str]]:
     top = _Context()
     around: list[_Context | None] = []  # None for a block that does not hold
+    stray = False  # a brace or a semicolon too many, which spoils the rule after it
     for piece in plain(css).split("}"):
         *openings, last = piece.split("{")
         for text in openings:
             inside = around[-1] if around else top
-            declarations, _, head = text.rpartition(";")
-            if inside and inside.selectors and declarations:
-                yield inside.selectors, inside.heeded(declarations), inside.layer
-            around.append(inside and _opened(head.strip(), inside))
-        if around and (ended := around.pop()) and ended.selectors:
-            yield ended.selectors, ended.heeded(last), ended.layer
+            before, ended, head = text.rpartition(";")
+            if inside and ended:
+                layers += _listed(before, inside)
+                if inside.selectors:
+                    yield inside, before
+                else:
+                    stray = "@" not in before.rpartition(";")[2]
+            if inside and stray:
+                inside, stray = inside._replace(sure=False), False
+            opened = inside and _opened(head.strip(), inside)
+            if opened and inside and opened.layer is not inside.layer:
+                layers.append(opened.layer)
+            if opened and opened.selectors == REGISTERED:
+                yield opened, f"{head.split()[-1]}:"
+                opened = None
+            around.append(opened)
+        stray = not around
+        if closed := around.pop() if around else top:
+            if "@" in last:
+                layers += _listed(last, closed)
+            if closed.selectors:
+                yield closed, last
+
+
+def _listed(statements: str, inside: _Context) -> list[Layer]:
+    names = (name for each in _LAYERS.findall(statements) for name in each.split(","))
+    return [_layer(name, inside) for name in names]
+
+
+def _layer(name: str, inside: _Context) -> Layer:
+    return (*inside.layer, *(name.strip() or f" {next(_unnamed)}").split("."))[:_DEEPEST]
 
 
 def _opened(head: str, inside: _Context) -> _Context | None:
     """What holds in the block after `head`, given what holds around it."""
     parent, layer, sure = inside
-    if len(head) + len(parent) > 20_000:
+    if len(head) + len(parent) > LONGEST:
         return None
-    if head.startswith("@"):
-        return _grouped(head, inside)
-    if ":-" in head and _FOREIGN_SELECTOR.search(head):  # one such voids the whole list
+    if head.startswith("@") and (rule := _AT_RULE.match(head)):
+        return _grouped(rule[1].lower(), rule[2], inside)
+    if ":" in head and may_be_void(head):
         sure = False
-    if parent:
-        head = head.replace(":scope", "&")
-        parent = f":is({parent})" if "," in parent else parent
-        head = head.replace("&", parent, 4) if "&" in head else f"{parent} {head}"
+    if parent and head:
+        head = nested(head, parent)
     return _Context(head, layer, sure) if head else None
 
 
-def _grouped(head: str, inside: _Context) -> _Context | None:
-    kind, rest = head[:6].lower(), head[6:]
-    if kind == "@layer":
-        return inside._replace(layer=_outermost(rest)) if inside.layer is None else inside
-    if kind == "@suppo":
-        return _supported(head.lower()[9:], inside)
-    if scope := _SCOPE.match(head):
-        return _opened(scope[1], inside._replace(sure=False))
-    if kind == "@media" and on_screen(rest):
-        return inside
-    unknown = not off_screen(rest) if kind == "@media" else kind in ("@conta", "@scope")
-    return inside._replace(sure=False) if unknown else None
-
-
-def _supported(condition: str, inside: _Context) -> _Context | None:
-    """Any feature that is not another browser's own is taken to be there."""
-    words, foreign = _WORD.findall(condition), bool(_FOREIGN.search(condition))
-    if not foreign and "not" not in words:
-        return inside
-    fails = foreign != ("not" in words) and "or" not in words
-    return None if fails else inside._replace(sure=False)
+def _grouped(kind: str, rest: str, inside: _Context) -> _Context | None:
+    if kind == "layer":
+        return inside._replace(layer=_layer(rest, inside))
+    if kind == "property":
+        return _Context(REGISTERED, inside.layer)
+    if kind == "scope" and (root := _SCOPE.match(rest)):
+        return _opened(root[1], inside._replace(sure=False))
+    holds = None if kind in ("container", "scope") else False
+    if kind == "supports":
+        holds = supported(rest)
+    elif kind == "media":
+        holds = on_screen(rest) or (False if off_screen(rest) else None)
+    return inside._replace(sure=False) if holds is None else inside if holds else None

@@ -35,15 +35,15 @@ _LONGEST = 500  # characters of a selector
 def switched(rules: Iterable[Rule], declared_in: Callable[[str], Declared]) -> Iterator[Rule]:
     """Rules that match now what a script or a visitor may show later."""
     for rule in rules:
-        selector, _, _, block, _ = rule
+        selector, _, _, block, _, sure = rule
         if len(selector) > _LONGEST or _SHOWING.isdisjoint(declared := declared_in(block)):
             continue
         if _closes(declared):
-            yield from [rule] if _PASSING.search(selector) else ()
+            yield from [rule] if sure and _PASSING.search(selector) else ()
         elif (marked := _STATE.sub("\0", _MODIFIER.sub("", selector))) != selector:
             stateless = _ALONE.sub("*", marked).replace("\0", "")
             # With no name left, it would say that of everything.
-            yield from (each for each in rules_of(f"{stateless}{{}}") if each[2])
+            yield from (each for each in rules_of(f"{stateless}{{}}", []) if each[2])
 
 
 def _closes(declared: Declared) -> bool:

@@ -3,23 +3,26 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
 from operator import itemgetter
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from gateway.fetch.extract.declarations import ALL, Declared, declared_in
+from gateway.fetch.extract.declarations import ALL, Declared, Style, declared_in
+from gateway.fetch.extract.doubt import showing
 from gateway.fetch.extract.matching import Matcher, approximated
-from gateway.fetch.extract.rules import Rule, layers_of, plain, rules_of, showing
+from gateway.fetch.extract.rules import REGISTERED, Layer, Rule, rules_of
+from gateway.fetch.extract.selector import specificity
 from gateway.fetch.extract.shape import Shape
 from gateway.fetch.extract.sheets import PageSheets
+from gateway.fetch.extract.syntax import plain
+from gateway.fetch.extract.variables import Variables
 
-Style = dict[str, str]
 SCOPED = "data-shadow-style"  # marks a sheet that holds only inside its parent
-_Rank = tuple[int, ...]  # the layer's place, specificity, the sheet's place and the rule's
+# The place of its layer within each around it, its specificity, its sheet's place and its own.
+_Rank = tuple[tuple[int, ...], int, int, int]
 _Placed = tuple[int, LexborNode | None]  # a sheet's place, and the element that it is kept to
 
-_TYPE = re.compile(r"(?:^|[\s>+~])[a-zA-Z]")
 _ACTED_ON = re.compile(r":(?:hover|focus(?:-within|-visible)?|checked|target|active)\b|\[open\]")
 _UNTIL_ACTED_ON = re.compile(rf":not\((?:{_ACTED_ON.pattern})")
 _FOCUSED = re.compile(r":(?:focus(?:-visible)?|active)\s*$")
@@ -28,7 +31,10 @@ _SWITCHED = re.compile(r":(?:checked|target)\b")
 _OPENING = frozenset(("display", "visibility", "opacity", "max-height"))
 _SLIDING = _OPENING | {"left", "right", "transform", "translate"}  # pointing only nudges with these
 _DRAWN = re.compile(r"::?(before|after)$")
-_VARIABLE = re.compile(r"var\(\s*(--[\w-]+)\s*(?:,([^()]*))?\)")
+_FIRST_LINE = re.compile(r"::?first-line$")
+_ROOTS = (":root", "html", "body", "*")
+_HASHLESS = re.compile(r"^(?=(?:[0-9a-f]{3}){1,2}$)")  # a colour, as old attributes give it
+_DARK = "meta[name=color-scheme][content*=dark]:not([content*=light])"
 _PRESENTED = ("display", "visibility", "opacity")  # attributes, in a drawing
 _DRAWN_TEXT = "text, tspan, g:is([display], [visibility], [opacity])"
 _UNPAINTED_TEXT = (
@@ -36,6 +42,9 @@ _UNPAINTED_TEXT = (
     " [fill=none], [fill=transparent]):not([class], [style], [stroke], [stroke] *, :has(tspan))"
 )
 _UNLAYERED = 10**8
+_HINTED: _Rank = (-1,), 0, 0, 0
+_INLINE: _Rank = (_UNLAYERED + 1,), 0, 0, 0
+_INHERITED = ("color", "font-size", "visibility", "text-indent")
 UNSTYLED: Style = {}
 _PICTURED = {"background-image": (False, "url()")}
 
@@ -52,29 +61,16 @@ class Styles:
         self.draws_signs = False  # whether any style has a `before` or an `after`
         self._rules: list[tuple[_Rank, Declared]] = []
         self._matched: dict[int, list[int]] = defaultdict(list)
-        self._variables: dict[str, set[str]] = defaultdict(set)
+        self._variables = Variables()
+        self._varying: list[tuple[int, list[LexborNode]]] = []  # rules that use variables
         self._matcher = Matcher(tree, shape)
-        self._blocks: dict[str, Declared] = {}
-        self._layers: dict[str | None, int] = {}  # the place of each
-        self._linked_rules = range(0)
+        self._blocks: dict[str, tuple[Declared, dict[str, str]]] = {}
+        self._layers: dict[Layer, tuple[int, ...]] = {(): ()}  # the place of each
+        self._linked_rules: set[int] = set()
         self._apply_sheets(tree, sheets)
         self.partial = sheets.linked or self._matcher.skipped
-        for node in tree.css("[bgcolor], [background], font[color], body[text]"):
-            given = node.attributes
-            legacy = {"color": given.get("color") or given.get("text")}
-            legacy["background"] = "url()" if given.get("background") else given.get("bgcolor")
-            hints = {name: (False, value.lower()) for name, value in legacy.items() if value}
-            self._add([node], hints, (-1,))
-        for node in (lettering := tree.css(_DRAWN_TEXT)):
-            said = (f"{name}:{node.attrs[name]}" for name in _PRESENTED if name in node.attrs)
-            self._add([node], self._declared(";".join(said)), (-1,))
-        if lettering:
-            self._add(tree.css(_UNPAINTED_TEXT), {"font-size": (False, "0")}, (-1,))
-        inline = defaultdict(list)
-        for node in tree.css("[style]"):
-            inline[node.attrs["style"] or ""].append(node)
-        for text, nodes in inline.items():
-            self._add(nodes, self._declared(plain(text)), (10**9,))
+        self._apply_attributes(tree)
+        self._resolve_variables()
         cascade = cache(self._cascade)
         self.by_element = {key: cascade(*rules) for key, rules in self._matched.items()}
 
@@ -97,40 +93,86 @@ class Styles:
         """The elements that have a class with `pattern` in it, in lower case."""
         return self.classed(name for name in self._matcher.classes if pattern.search(name.lower()))
 
+    def _apply_attributes(self, tree: LexborHTMLParser) -> None:
+        for node in tree.css("[bgcolor], [background], font[color], body[text]"):
+            given = node.attributes
+            legacy = {"color": given.get("color") or given.get("text")}
+            legacy["background"] = "url()" if given.get("background") else given.get("bgcolor")
+            hints = {n: (False, _HASHLESS.sub("#", v.lower())) for n, v in legacy.items() if v}
+            self._add([node], hints, _HINTED)
+        if tree.root and tree.css_first(_DARK):
+            self._add([tree.root], {"color-scheme": (False, "dark")}, _HINTED)
+        for node in (lettering := tree.css(_DRAWN_TEXT)):
+            said = (f"{name}:{node.attrs[name]}" for name in _PRESENTED if name in node.attrs)
+            self._add([node], self._declared(";".join(said))[0], _HINTED)
+        if lettering:
+            self._add(tree.css(_UNPAINTED_TEXT), {"font-size": (False, "0")}, _HINTED)
+        inline = defaultdict(list)
+        for node in tree.css("[style]"):
+            inline[node.attrs["style"] or ""].append(node)
+        for text, nodes in inline.items():
+            declared, variables = self._declared(plain(text))
+            self._variables.note(variables, nodes.copy)
+            self._add(nodes, declared, _INLINE)
+
+    def _resolve_variables(self) -> None:
+        """Each rule that has any is followed by the same with their values."""
+        for rule, nodes in list(self._varying):
+            rank, declared = self._rules[rule]
+            for group, said in self._variables.resolved(declared, nodes, whole=not self.partial):
+                if said != declared:
+                    if rule in self._linked_rules:
+                        self._linked_rules.add(len(self._rules))
+                    self._add(group, said, rank)
+
     def _apply_sheets(self, tree: LexborHTMLParser, sheets: PageSheets) -> None:
         """The allowance for searches goes first to the page's own, then to what matters most."""
         linked = []
         for place, (sheet, owner) in enumerate(sheets.in_order(tree)):
             placed = place, owner.parent if SCOPED in owner.attrs else None
-            for layer in layers_of(sheet) if isinstance(sheet, str) else sheet.layers:
-                self._layers.setdefault(layer, len(self._layers))
             if isinstance(sheet, str):
-                self._apply(enumerate(rules_of(sheet, self._matcher.named)), placed)
+                layers: list[Layer] = []
+                rules = list(rules_of(sheet, layers, self._matcher.named))
+                self._place(layers)
+                self._apply(enumerate(rules), placed)
             else:
+                self._place(sheet.layers)
                 linked.append((sheet, placed))
         first = len(self._rules)
         for sheet, placed in linked:
             self._apply(sheet.decisive, placed)
         self._switch(rule for sheet, _ in linked for rule in sheet.switched)
         if linked and self._matcher.skipped:  # a rule that shows may be among those skipped
-            self._rules[first:] = [((), {})] * (len(self._rules) - first)
+            self._rules[first:] = [(_HINTED, {})] * (len(self._rules) - first)
             sheets.give_up()
             return
         for sheet, placed in linked:
             self._apply(sheet.others, placed)
-        self._linked_rules = range(first, len(self._rules))
+        self._linked_rules = set(range(first, len(self._rules)))
+
+    def _place(self, layers: list[Layer]) -> None:
+        places = self._layers
+        for layer in layers:
+            for end in range(1, len(layer) + 1):
+                places.setdefault(layer[:end], (*places[layer[: end - 1]], len(places)))
 
     def _apply(self, rules: Iterable[tuple[int, Rule]], placed: _Placed) -> None:
         on_page, select = self._matcher.named.__contains__, self._matcher.select
         place, scope = placed
-        for number, (selector, bare, names, block, layer) in rules:
+        for number, (selector, bare, names, block, layer, sure) in rules:
             if names and not (on_page(names[-1]) and all(map(on_page, names))):
                 continue
-            if not (declared := self._declared(block)):
+            selector, (declared, variables) = selector.strip(), self._declared(block)
+            if selector == REGISTERED:
+                self._variables.registered.update(variables)
+            elif variables:
+                holders = partial(select, selector, names, scope) if sure else list
+                everywhere = sure and not scope and selector in _ROOTS
+                self._variables.note(variables, None if everywhere else holders)
+            if not (given := (declared := declared if sure else showing(declared))):
                 continue
-            selector, given = selector.strip(), declared
-            strength = self._layers.get(layer, _UNLAYERED), _specificity(selector, bare, names)
-            rank = *strength, place, number
+            # What is in no further layer beats the layers beside it.
+            rank = (*self._layers[layer], _UNLAYERED), specificity(selector), place, number
             if _ACTED_ON.search(bare) or "[open]" in selector:
                 if declared.keys() & (_SLIDING if _SWITCHED.search(bare) else _OPENING):
                     found = select(_ACTED_ON.sub("", selector), names, scope)
@@ -145,8 +187,11 @@ class Styles:
                     continue
                 selector = selector[: drawn.start()]
                 self.draws_signs |= given is not _PICTURED
+            elif line := _FIRST_LINE.search(selector):  # which may be all the text or not
+                selector, rank = selector[: line.start()], (_INLINE[0], 1, place, number)
+                given = showing({n: declared[n] for n in ("color", "font-size") if n in declared})
             elif ":" in selector and (guess := approximated(selector)) != selector:
-                shown = self._declared(showing(block))
+                shown = showing(declared)
                 self._add(select(guess, names, scope) if shown else [], shown, rank)
             self._add(select(selector, names, scope), given, rank)
 
@@ -155,17 +200,20 @@ class Styles:
         wanted = {each.strip(): names for each, _, names, *_ in rules if all(map(on_page, names))}
         self.switched = {node.mem_id for each in wanted.items() for node in select(*each, None)}
 
-    def _declared(self, block: str) -> Declared:
-        if (declared := self._blocks.get(block)) is None:
-            declared = self._blocks[block] = declared_in(block)
-            for name in [name for name in declared if name.startswith("--")]:
-                self._variables[name].add(declared.pop(name)[1])
-        return declared
+    def _declared(self, block: str) -> tuple[Declared, dict[str, str]]:
+        """Its declarations, and apart from them its variables."""
+        if block not in self._blocks:
+            declared = declared_in(block)
+            names = [name for name in declared if name.startswith("--")]
+            self._blocks[block] = declared, {name: declared.pop(name)[1] for name in names}
+        return self._blocks[block]
 
     def _add(self, nodes: list[LexborNode], declared: Declared, rank: _Rank) -> None:
-        if declared:
+        if declared and nodes:
             rule = len(self._rules)
             self._rules.append((rank, declared))
+            if any("var(" in value for _, value in declared.values()):
+                self._varying.append((rule, nodes))
             for node in nodes:
                 self._matched[node.mem_id].append(rule)
 
@@ -180,37 +228,20 @@ class Styles:
                     _set(style, name, value)
         for _, name, value in sorted(forced, key=itemgetter(0)):
             _set(style, name, value)
-        return {
-            name: _VARIABLE.sub(self._variable, value) if "var(" in value else value
-            for name, value in style.items()
-        }
-
-    def _variable(self, use: re.Match[str]) -> str:
-        """Its value, if the page gives it only one."""
-        values = self._variables.get(use[1]) or ({use[2]} if use[2] and not self.partial else ())
-        if self.partial and use[2] and use[2].strip() not in values:
-            return use[0]  # a site's sheet sets it for some parts, and leaves the rest to this
-        return next(iter(values)).strip()[:200] if len(values) == 1 else use[0]
+        return style
 
 
 def _forced(rank: _Rank) -> _Rank:
     """Among important declarations the first layer wins, but a style attribute still beats it."""
-    return (-rank[0], *rank[1:]) if len(rank) > 1 else rank
+    return rank if rank[0] == _INLINE[0] else (tuple(-place for place in rank[0]), *rank[1:])
 
 
 def _set(style: Style, name: str, value: str) -> None:
     if name == ALL:
         style.clear()
+        style.update(dict.fromkeys(_INHERITED if value == "initial" else (), value))
     else:
         style[name] = value
-
-
-def _specificity(selector: str, bare: str, names: list[str]) -> int:
-    attributes = selector.count("[") - selector.count("\\[")
-    states = bare.count(":") - bare.count("\\:") - bare.count(":where")
-    named = sum(10_000 if name[0] == "#" else 100 for name in names)
-    named += 10_000 * selector.count(":not(#")  # how tools write layers for older browsers
-    return named + 100 * (attributes + states) + len(_TYPE.findall(bare))
 
 
 def _drawn_by(side: str, declared: Declared) -> Declared:

@@ -6,11 +6,14 @@ from functools import cache, cached_property, partial
 
 from selectolax.lexbor import LexborNode
 
-from gateway.fetch.extract.hiding import Hiding, Ink, hiding
+from gateway.fetch.extract.boxes import Veils, applying
+from gateway.fetch.extract.declarations import Style
+from gateway.fetch.extract.hiding import Hiding, hiding, is_animated
+from gateway.fetch.extract.ink import Ink
 from gateway.fetch.extract.nodes import drop, length
 from gateway.fetch.extract.offstage import is_moved, is_offstage
 from gateway.fetch.extract.revealed import is_revealed
-from gateway.fetch.extract.styles import UNSTYLED, Style, Styles
+from gateway.fetch.extract.styles import UNSTYLED, Styles
 from gateway.fetch.extract.tables import CELL_ROLES
 
 _FOLDED = re.compile(
@@ -31,12 +34,18 @@ _FOR_READERS = re.compile(
 )
 _READERS_CLASSES = {"sr-only", "visually-hidden", "visuallyhidden", "screen-reader-text"}
 _READERS_CLASSES |= {"a-offscreen"}
+_FOR_ALL_CLASSES = [f"{width}not-sr-only" for width in ("", "sm:", "md:", "lg:", "xl:")]
 _LABELLED = {"a", "button", "label", "legend", "caption", "th", "td", "h1", "h2", "h3", "h4"}
 _PLAIN = {"p", "span", "font", "div", "small"}
 _LABEL = 50  # characters, without spaces
 _CONTENT = 300  # characters; less that is hidden is never taken for the page's content
 _LAYER_REACH = 12  # elements between a text and the one that holds its backdrop
 _UNPAINTED = ("none", "transparent", "0 0")
+# What a browser gives these in place of what they would inherit.
+_FIELD = {"font-size": "13px", "color": "#000", "background": "#fff"}
+_NATIVE = dict.fromkeys(("input", "select", "textarea"), _FIELD)
+_NATIVE |= {"button": _FIELD | {"background": "#efefef"}}
+_NATIVE |= {"mark": {"color": "#000", "background": "#ff0"}}
 
 
 def drop_unseen(body: LexborNode, styles: Styles, *, scripted: bool) -> int:
@@ -79,7 +88,8 @@ class _Survey:
         self._sizes: dict[int, int] = {}
         self._folds: dict[int, bool] = {}
         self._closed = {node.mem_id for node in body.css("[hidden]")}
-        self._for_readers = styles.classed(_READERS_CLASSES)
+        self._for_readers = styles.classed(_READERS_CLASSES) - styles.classed(_FOR_ALL_CLASSES)
+        self._veils = Veils(body, styles)
         self._marked = self._closed.union(self._for_readers, styles.by_element)
         self._looks: dict[int, tuple[Hiding | None, bool]] = {}  # by style
         self._inks: dict[tuple[int, Ink], Ink] = {}  # by style, and the ink around it
@@ -137,8 +147,12 @@ class _Survey:
         how, moved = self._looks[id(style)]
         if (ink := self._inks.get(key := (id(style), inherited))) is None:
             ink = self._inks[key] = inherited.under(style)
+        if (how or moved) and (used := applying(node, style, self._styles)) is not style:
+            style, how, moved = used, hiding(used), is_moved(used)
         if node.tag == "a" and "color" not in style:
             ink = _linked(ink)
+        if ink.illegible and node.tag in _NATIVE:
+            ink = inherited.under(_NATIVE[node.tag] | style)
         if ink.illegible:
             if ink.faint and not inherited.faint and self._has_backdrop(node):
                 ink = ink._replace(ground=None)
@@ -146,7 +160,7 @@ class _Survey:
                 ink = self._doubted(node, style, ink, inherited)
         if node.mem_id in self._closed and style.get("display", "none") == "none":
             how = Hiding.CLOSED
-        elif not how and node.mem_id in self._for_readers:
+        elif not how and node.mem_id in self._for_readers and style.get("position") != "static":
             how = Hiding.AWAY
         elif not how and moved and is_offstage(node, style, ink.size, self._styles):
             if self._is_label(node, style, Hiding.AWAY):
@@ -160,29 +174,17 @@ class _Survey:
         if not marked and is_revealed(node, how, self._styles, scripted=self._scripted):
             return ink
         if how is Hiding.AWAY:
-            self.unseen.append(node)
+            if is_animated(style) and not marked and "text-indent" not in style:
+                return ink
         elif self._fades_in(node, style, how) or self._is_folded(node, how):
             return ink
-        elif not marked and self._is_only_veiled(node, style):
-            return ink._replace(veiled=True)
+        if not marked and (veil := self._veils.over(node, style)):
+            return ink._replace(veil=ink.veil or veil)
+        if how is Hiding.AWAY:
+            self.unseen.append(node)
         else:
             self._waiting.append((node, ink))
         return None
-
-    def _is_only_veiled(self, node: LexborNode, style: Style) -> bool:
-        """Whether only `visibility` hides it, and something in it is made visible again."""
-        if "visibility" not in style or hiding(style | {"visibility": ""}) or is_moved(style):
-            return False
-        return node.mem_id in self._around_visible
-
-    @cached_property
-    def _around_visible(self) -> set[int]:
-        around = set()
-        for node in self._body.css("*"):
-            if self._styles.of(node).get("visibility") == "visible":
-                while (parent := node.parent) and parent.mem_id not in around:
-                    around.add((node := parent).mem_id)
-        return around
 
     @cached_property
     def _layered(self) -> set[int]:
@@ -261,7 +263,7 @@ class _Survey:
         return True
 
     def _fades_in(self, node: LexborNode, style: Style, how: Hiding) -> bool:
-        if style.get("animation", "none") != "none" and style.get("display") != "none":
+        if is_animated(style) and style.get("display") != "none":
             return True
         if how is Hiding.CLEAR and "opacity" in style and "transform" in style:
             return True  # it is set to slide into its place

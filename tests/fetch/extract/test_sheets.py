@@ -225,6 +225,17 @@ SEEN = [
     r"main .a{display:none}p:not(#\#){display:block}",
     r".a{display:none}.\62 {display:block}",
     ".a{display:none!important}@layer b{.b{display:block!important}}",
+    ".a{display:none}@supports not (foo:bar){.b{display:block}}",
+    ".a{display:none}@supports not selector(:foo){.b{display:block}}",
+    "@supports (foo:bar){.a{display:none}}",
+    ".a{display:none}.b{font-family:'a}b';display:block}",
+    ".a{display:none}.b{font-family:'/*';display:block}",
+    ".a{display:contents;opacity:0}",
+    ".a{display:inline;height:0;overflow:hidden}",
+    ".a{display:inline;transform:scale(0)}",
+    ":is(.b,#z){display:block}.a.a{display:none}",
+    "@layer a{@layer x,y;@layer y{.a{display:block}}@layer x{.b{display:none}}}",
+    ".a{color:#fff;box-shadow:inset 0 0 0 99px #000}",
 ]
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from openpyxl import styles
 
-from gateway.fetch.extract.hiding import BLACK, WHITE, Rgba
+from gateway.fetch.extract.ink import BLACK, WHITE, Rgba
 from gateway.fetch.extract.office.colours import Palette, blends_in, from_hex, lightened
 from gateway.fetch.extract.office.package import Package
 

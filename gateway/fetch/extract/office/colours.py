@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from lxml import etree
 
-from gateway.fetch.extract.hiding import BLACK, WHITE, Ink, Rgba
+from gateway.fetch.extract.ink import BLACK, WHITE, Ink, Rgba
 
 CLEAR: Rgba = (0, 0, 0, 0)
 _HEX = re.compile(r"(?:[0-9a-fA-F]{2})?([0-9a-fA-F]{6})")  # Excel ignores the alpha in front

@@ -12,7 +12,7 @@ from lxml import etree
 from pptx.enum.shapes import PP_PLACEHOLDER
 from pptx.opc.constants import RELATIONSHIP_TYPE
 
-from gateway.fetch.extract.hiding import WHITE, Rgba
+from gateway.fetch.extract.ink import WHITE, Rgba
 from gateway.fetch.extract.office.colours import CLEAR, Palette, blends_in, fill_in
 from gateway.fetch.extract.office.package import Package
 

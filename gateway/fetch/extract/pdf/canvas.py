@@ -13,7 +13,7 @@ from pypdf.errors import LimitReachedError, PyPdfError
 from pypdf.generic import ContentStream
 
 from gateway.fetch.extract.document import Unreadable
-from gateway.fetch.extract.hiding import BLACK, Rgba
+from gateway.fetch.extract.ink import BLACK, Rgba
 from gateway.fetch.extract.pdf.areas import Area, around, box, turned, within
 from gateway.fetch.extract.pdf.cells import Rules
 from gateway.fetch.extract.pdf.fonts import Fonts

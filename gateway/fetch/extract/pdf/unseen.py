@@ -5,7 +5,7 @@ Text on or under anything but a plain box counts as seen.
 
 from bisect import bisect_left
 
-from gateway.fetch.extract.hiding import WHITE, Ink
+from gateway.fetch.extract.ink import WHITE, Ink
 from gateway.fetch.extract.pdf.areas import Area, around
 from gateway.fetch.extract.pdf.canvas import Canvas, String
 
