@@ -80,7 +80,8 @@ class Http2Client(Client):
             for event in self.session.events():
                 if isinstance(event, ngh2.ResponseReceived):
                     head = b"\n".join(map(b": ".join, event.headers))
-                    assert all(each.lower() in head for each in (b":status: 200", *self.way.proof))
+                    needed = (b":status: 200", *self.way.proof)
+                    assert all(each.lower() in head for each in needed), head
                 elif isinstance(event, ngh2.StreamClosed):
                     assert not event.error_code
                     return
