@@ -19,9 +19,9 @@ FILL = """
 WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < :rows)
 INSERT INTO decisions (at, request_id, agent, door, method, url, site, kind, outcome,
                        queued_ms, upstream_ms, total_ms, bytes_out, bytes_in)
-SELECT i, printf('%020x', i), 'agent' || (i % 7), 'proxy', 'GET',
+SELECT i, '0000000000' || (1000000000 + i), 'agent' || (i % 7), 'proxy', 'GET',
        'https://site' || (i % 500) || '.test/articles/' || i, 'site' || (i % 500) || '.test',
-       'page', iif(i % 11, 'ok', 'wall'), 0, 80, 81, 0, 40000
+       'page', CASE i % 11 WHEN 0 THEN 'wall' ELSE 'ok' END, 0, 80, 81, 0, 40000
 FROM n
 """
 QUERIES: dict[str, Callable[[sa.Connection], object]] = {

@@ -4,8 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks.interfaces.rows import GROUPS
-from benchmarks.interfaces.run import Options, run
+from benchmarks.interfaces.run import GROUPS, Options, run
 
 _COLUMNS = ("Work", "Way", "Median, ms", "Gateway's CPU, ms", "MB/s", "First, ms", "Rounds")
 
@@ -19,6 +18,7 @@ def main() -> None:
     add("--seconds", type=float, default=Options.seconds, help="end a row then, after 3 rounds")
     add("--package", default=Options.package, help="the installed package to make archives of")
     add("--documents", type=Path, nargs="+", default=(), metavar="FILE", help="more to fetch")
+    add("--postgres", action="store_true", help="keep the store in a PostgreSQL of its own")
     options = Options(**vars(parser.parse_args()))
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"there is no group {', '.join(unknown)}")

@@ -12,6 +12,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from pydoc_data.topics import topics
 
+import openpyxl
+import pptx
+from PIL import Image
+
 from gateway.util.zstd import zstd
 from tests.fetch.extract import files, samples
 
@@ -82,6 +86,27 @@ def manual_as_pdf() -> bytes:
     lines = text.translate({ord(mark): f"\\{mark}" for mark in "\\()"}).splitlines()
     # The sample's page holds one string, so each line ends it and begins the next lower down.
     return samples.pdf(*(") Tj 0 -14 Td (".join(lines[n : n + 14]) for n in range(0, 420, 14)))
+
+
+def manual_as_xlsx() -> bytes:
+    book, lines = openpyxl.Workbook(), "\n".join(topics.values()).splitlines()
+    for number, line in enumerate(lines[:2000]):
+        book.active.append([number, f" {line}", len(line) / 80])  # no line is taken for a formula
+    return files.saved(book)
+
+
+def manual_as_pptx() -> bytes:
+    deck = pptx.Presentation()
+    for name, paragraphs in list(_CHAPTERS.items())[:50]:
+        title, text = deck.slides.add_slide(deck.slide_layouts[1]).placeholders
+        title.text, text.text = name, "\n".join(paragraphs[:3])
+    return files.saved(deck)
+
+
+def photograph() -> bytes:
+    return files.saved(
+        Image.effect_noise((400, 300), 40).resize((4000, 3000)).convert("RGB"), "JPEG"
+    )
 
 
 def sitemap(site: str) -> str:

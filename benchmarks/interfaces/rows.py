@@ -1,4 +1,4 @@
-"""What is timed. Each group gives its rows one by one, and each is run before the next is made."""
+"""Rows for payments, approvals, fetch, tasks, tools, uploads, secrets and grants."""
 
 import hashlib
 import json
@@ -15,9 +15,9 @@ from typing import Any
 from aiohttp import web
 
 from benchmarks.interfaces import inputs, sellers
-from benchmarks.interfaces.bench import ASKING_HOST, DENIED_HOST, Bench
-from benchmarks.interfaces.doors import Door, Said
-from benchmarks.interfaces.timing import Row
+from benchmarks.interfaces.bench import ASKING_HOST, DENIED_HOST, PAGE_WORDS, WAYS, Bench
+from benchmarks.interfaces.doors import Door, Said, tool_rows
+from benchmarks.interfaces.timing import Row, Rows
 from benchmarks.soak.features import A2A_HEADERS, MCP_HEADERS, result_of, rpc
 from benchmarks.soak.services import KEY
 from benchmarks.soak.world import KEYED_HOST, TOOLS_HOST
@@ -26,18 +26,7 @@ from tests.harness import TOOLS
 from tests.harness.gateway import clean_environment
 from tests.payments import shop as seller
 
-Rows = Iterator[Row]
-_PAGE_WORDS, _GOODS = "ordinary text", sellers.GOODS
-_WAYS = {"direct": True, "proxy": False}
-
-
-def _calls(
-    work: str, doors: list[Door], tool: str, asked: Callable[[], dict], words: str, times: int = 1
-) -> Rows:
-    def act(door: Door, _: None) -> None:
-        door.call(tool, **asked()).has(words, times)
-
-    return (Row(work, door.name, partial(act, door)) for door in doors)
+_GOODS, _UNNAMED = sellers.GOODS, "application/octet-stream"
 
 
 def _post(b: Bench, url: str, direct: bool, method: str, params: dict, headers: dict) -> dict:
@@ -107,7 +96,7 @@ def payments(b: Bench) -> Rows:
 
 
 def approvals(b: Bench) -> Rows:
-    page = b.origin.page("/held", _PAGE_WORDS, type="text/plain", host=ASKING_HOST)
+    page = b.origin.page("/held", PAGE_WORDS, type="text/plain", host=ASKING_HOST)
     unanswered: list[str] = []
 
     def console(ticket: str, verb: str = "approve", **said: Any) -> None:
@@ -139,13 +128,13 @@ def approvals(b: Bench) -> Rows:
 
     def decided(decide: Callable[[str], object], waits: tuple[str, Future[Said]]) -> None:
         decide(waits[0])
-        waits[1].result().has(_PAGE_WORDS)
+        waits[1].result().has(PAGE_WORDS)
 
     def command(verb: str, *more: str) -> Callable[[str], object]:
         return lambda ticket: b.gateway.cli("approvals", verb, ticket, *more)
 
     doors = [b.proxy, b.rest, b.mcp, b.a2a]
-    answer = partial(console, answer={"text": _PAGE_WORDS})
+    answer = partial(console, answer={"text": PAGE_WORDS})
     for work, ask, through in [
         ("A held request, to its ticket", request, doors),
         ("A question, to its ticket", question, doors[1:]),
@@ -160,7 +149,7 @@ def approvals(b: Bench) -> Rows:
         (
             "Answered by command, to the agent",
             question,
-            command("answer", f"text={_PAGE_WORDS}"),
+            command("answer", f"text={PAGE_WORDS}"),
             [b.rest],
         ),
     ]:
@@ -169,11 +158,19 @@ def approvals(b: Bench) -> Rows:
 
 
 def reading(b: Bench) -> Rows:
-    doors, origin = [b.rest, b.mcp, b.a2a, b.cli], b.origin
+    doors, origin = [b.rest, b.mcp, b.stdio, b.a2a, b.cli], b.origin
     page, site = origin.url("/page", "pages.test"), origin.url("/", "mapped.test")
     manual = origin.page("/manual", inputs.manual_as_html())
     origin.robots(f"Sitemap: {site}sitemap.xml", "mapped.test")
-    origin.page("/sitemap.xml", inputs.sitemap(site), type="application/xml", host="mapped.test")
+
+    def map_anew() -> str:
+        shelf = f"{site}{uuid.uuid4().hex[:8]}/"
+        xml = inputs.sitemap(shelf)
+        origin.page("/sitemap.xml", xml, type="application/xml", host="mapped.test")
+        return shelf
+
+    def search(shelf: str) -> None:
+        b.rest.call("site", **survey()).has(f"{shelf}item-9999")
 
     def one(url: str, **more: Any) -> Callable[[], dict]:
         return lambda: {"url": b.fresh(url), **more}
@@ -181,20 +178,29 @@ def reading(b: Bench) -> Rows:
     def ten() -> dict:
         return {"urls": [b.fresh(page) for _ in range(10)]}
 
-    yield from _calls("Check an address", doors, "check_url", one(page), "pages.test")
-    yield from _calls("Fetch a small page", doors, "fetch", one(page), _PAGE_WORDS)
-    yield from _calls("A batch of 10 such pages", doors, "fetch_batch", ten, "Sound", 10)
-    yield from _calls("Fetch a long manual", doors, "fetch", one(manual), inputs.FIRST_WORDS)
-    yield from _calls("Its outline", doors, "fetch", one(manual, outline=True), "On assert")
+    yield from tool_rows("Check an address", doors, "check_url", one(page), "pages.test")
+    yield from tool_rows("Fetch a small page", doors, "fetch", one(page), PAGE_WORDS)
+    yield from tool_rows("A batch of 10 such pages", doors, "fetch_batch", ten, "Sound", 10)
+    yield from tool_rows("Fetch a long manual", doors, "fetch", one(manual), inputs.FIRST_WORDS)
+    yield from tool_rows("Its outline", doors, "fetch", one(manual, outline=True), "On assert")
+    asked = one(manual, find="what does the nonlocal statement do")
+    yield from tool_rows("Find a passage in it", doors, "fetch", asked, "nonlocal")
+    later = partial(dict, url=manual, offset=20_000, max_chars=20_000)
+    yield from tool_rows("Its second slice", doors, "fetch", later, "next_offset")
+    map_anew()
     survey = partial(dict, url=site, filter="item-9999")
-    yield from _calls("Search a site of 10,000 addresses", doors, "site", survey, "/item-9999")
+    yield from tool_rows("Search a site of 10,000 addresses", doors, "site", survey, "/item-9999")
+    yield Row("Search it once its sitemap has changed", "REST", search, map_anew)
     for name, data, media, words in [
         ("a PDF of 30 pages", inputs.manual_as_pdf(), "application/pdf", inputs.FIRST_WORDS),
         ("a Word file of 500 paragraphs", inputs.manual_as_docx(), DOCX, inputs.FIRST_WORDS),
+        ("a workbook of 2,000 rows", inputs.manual_as_xlsx(), _UNNAMED, inputs.FIRST_WORDS),
+        ("50 slides", inputs.manual_as_pptx(), _UNNAMED, inputs.FIRST_WORDS),
+        ("a picture of 12 megapixels", inputs.photograph(), "image/jpeg", "image/"),
         *((f.name, f.read_bytes(), mimetypes.guess_type(f)[0], " ") for f in b.documents),
     ]:
-        url = origin.page("/document", data, type=media or "application/octet-stream")
-        yield from _calls(f"Fetch {name}", doors, "fetch", one(url), words)
+        url = origin.page("/document", data, type=media or _UNNAMED)
+        yield from tool_rows(f"Fetch {name}", doors, "fetch", one(url), words)
 
 
 def tasks(b: Bench) -> Rows:
@@ -208,10 +214,13 @@ def tasks(b: Bench) -> Rows:
         while task["status"]["state"] in ("TASK_STATE_SUBMITTED", "TASK_STATE_WORKING"):
             time.sleep(0.005)
             task = a2a.ask("GetTask", id=task["id"])
-        a2a.said(task).has(_PAGE_WORDS)
+        a2a.said(task).has(PAGE_WORDS)
+
+    def stream(_: None) -> None:
+        a2a.stream("fetch", {"url": b.fresh(page)}).has(PAGE_WORDS)
 
     def get(task: dict) -> None:
-        a2a.said(a2a.ask("GetTask", id=task["id"])).has(_PAGE_WORDS)
+        a2a.said(a2a.ask("GetTask", id=task["id"])).has(PAGE_WORDS)
 
     def fill() -> None:
         for _ in range(50 - a2a.ask("ListTasks", pageSize=1).get("totalSize", 0)):
@@ -221,6 +230,7 @@ def tasks(b: Bench) -> Rows:
         assert len(a2a.ask("ListTasks", pageSize=50)["tasks"]) == 50
 
     yield Row("Fetch as a task, polled every 5 ms", "A2A", poll)
+    yield Row("Fetch as a stream of events", "A2A", stream)
     yield Row("Get a finished task", "A2A", get, start)
     yield Row("List 50 tasks", "A2A", listing, fill)
 
@@ -253,13 +263,13 @@ def tools(b: Bench) -> Rows:
         "Call an MCP tool": partial(calls, "Hello"),
         "Call it with 200 KB each way": partial(calls, inputs.manual_as_html()[:200_000]),
     }.items():
-        yield from (Row(work, way, partial(act, "mcp.test", d)) for way, d in _WAYS.items())
+        yield from (Row(work, way, partial(act, "mcp.test", d)) for way, d in WAYS.items())
         yield Row(work, "proxy, with rules and pins", partial(act, TOOLS_HOST, False))
-    yield from (Row("Message an A2A peer", way, partial(messages, d)) for way, d in _WAYS.items())
+    yield from (Row("Message an A2A peer", way, partial(messages, d)) for way, d in WAYS.items())
     lists("/mcp", 2, "mcp.test", False, None)
     b.gateway.sync()
     doors, query = [b.rest, b.mcp, b.a2a, b.cli], partial(dict, query="echo")
-    yield from _calls("Find a peer", doors, "find_peers", query, "mcp.test")
+    yield from tool_rows("Find a peer", doors, "find_peers", query, "mcp.test")
 
 
 def _bodies(b: Bench, *kinds: str) -> Iterator[tuple[str, bytes, str, int]]:
@@ -277,7 +287,7 @@ def uploads(b: Bench) -> Rows:
 
     for name, data, media, size in _bodies(b, "large JSON", "wheel", "tar.gz"):
         act = partial(upload, data, media, hashlib.sha256(data).digest())
-        for way, direct in _WAYS.items():
+        for way, direct in WAYS.items():
             yield Row(f"Upload {name}", way, partial(act, direct), size=size)
 
 
@@ -288,7 +298,7 @@ def secrets(b: Bench) -> Rows:
 
     for name, data, media, size in _bodies(b, *inputs.BODIES):
         url = b.origin.page("/download", data, type=media, host=KEYED_HOST)
-        for way, direct in _WAYS.items():
+        for way, direct in WAYS.items():
             work = f"From a host with a secret: {name}"
             yield Row(work, way, partial(download, url, data, direct), size=size)
 
@@ -318,9 +328,3 @@ def grants(b: Bench) -> Rows:
     yield Row("A request with the agent's token", "proxy", partial(use, None))
     yield Row("A request under a grant", "proxy", partial(use, make()))
     yield Row("A request under a grant with a quota", "proxy", partial(use, make(requests=10**6)))
-
-
-GROUPS: dict[str, Callable[[Bench], Rows]] = {
-    group.__name__: group
-    for group in (payments, approvals, reading, tasks, tools, uploads, secrets, grants)
-}

@@ -2,7 +2,8 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -27,6 +28,9 @@ class Row:
         return self.way.startswith("direct")
 
 
+Rows = Iterator[Row]  # each is run before the next is made
+
+
 class Timing(NamedTuple):
     median: float
     cpu: float  # the mean, since the log is written in batches
@@ -36,16 +40,16 @@ class Timing(NamedTuple):
 
 def measure(row: Row, pid: int, rounds: int, seconds: float) -> Timing:
     first = _timed(row, row.prepare and row.prepare())
-    pids = [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]
+    meter = _Meter(pid)
     times: list[float] = []
-    uncounted, deadline = _cpu_at_rest(pids), time.monotonic() + seconds
+    uncounted, deadline = meter.at_rest(), time.monotonic() + seconds
     while len(times) < rounds and (len(times) < _FEWEST or time.monotonic() < deadline):
         given = None
         if row.prepare:
-            before, given = _cpu_at_rest(pids), row.prepare()
-            uncounted += _cpu_at_rest(pids) - before
+            before, given = meter.at_rest(), row.prepare()
+            uncounted += meter.at_rest() - before
         times.append(_timed(row, given))
-    cpu = _cpu_at_rest(pids) - uncounted
+    cpu = meter.at_rest() - uncounted
     return Timing(statistics.median(times), cpu / len(times), first, len(times))
 
 
@@ -55,17 +59,27 @@ def _timed(row: Row, given: object) -> float:
     return time.perf_counter() - began
 
 
-def _cpu_at_rest(pids: list[int]) -> float:
-    """Seconds so far, once the work that follows an answer has ended too."""
-    now = _cpu(pids)
-    for _ in range(100):
-        time.sleep(_QUIET)
-        before, now = now, _cpu(pids)
-        if now - before < _QUIET / 20:
-            break
-    return now
+class _Meter:
+    """The gateway's CPU, with its workers' and browsers'. One that ends counts as last seen."""
 
+    def __init__(self, pid: int) -> None:
+        self._gateway = psutil.Process(pid)
+        self._seconds: dict[int, float] = {}
 
-def _cpu(pids: list[int]) -> float:
-    """By Linux's clock of each process (clock_getcpuclockid), which is finer than a tick."""
-    return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
+    def at_rest(self) -> float:
+        """Seconds so far, once the work that follows an answer has ended too."""
+        pids = [each.pid for each in (self._gateway, *self._gateway.children(recursive=True))]
+        now = self._read(pids)
+        for _ in range(100):
+            time.sleep(_QUIET)
+            before, now = now, self._read(pids)
+            if now - before < _QUIET / 20:
+                break
+        return now
+
+    def _read(self, pids: list[int]) -> float:
+        """By Linux's clock of each process (clock_getcpuclockid), which is finer than a tick."""
+        for pid in pids:
+            with suppress(OSError):
+                self._seconds[pid] = time.clock_gettime(~pid << 3 | 2)
+        return sum(self._seconds.values())
