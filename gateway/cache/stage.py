@@ -263,7 +263,8 @@ class CacheStage(Stage):
 
         def ended(body: bytes | None) -> None:
             self._flights.end(flight, in_vain=body is not None and age >= lifetime)
-            if body is not None and not flight.outdated:
+            # A later stage may find only at the end that the body is in doubt.
+            if body is not None and not flight.outdated and (reply.framed or reply.status == 204):
                 store(body)
 
         if held:

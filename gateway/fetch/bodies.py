@@ -9,6 +9,7 @@ from gateway.model.message import Reply
 from gateway.model.outcome import Outcome, Refusal
 from gateway.net.codings import CodingError, Decoder
 from gateway.policy.schema.fetch import Fetch
+from gateway.secrets.decoded import UNFINISHED, CodingFault
 
 REDIRECTS = {301, 302, 303, 307, 308}
 _MUST_CLOSE = (b"div", b"article", b"main", b"section", b"table")
@@ -69,6 +70,9 @@ async def read_body(
                 raise too_large
     except CodingError as error:
         raise unusable("bad_encoding", str(error), reply.status) from None
+    except CodingFault as fault:  # the mask decoded it first
+        reason = "cut_off" if fault.reason == UNFINISHED else "bad_encoding"
+        raise unusable(reason, fault.detail, reply.status) from None
     if not decoder.complete or reply.status == 206:
         raise unusable("cut_off", "The site sent only a part of the page.", reply.status)
     if sniffing:

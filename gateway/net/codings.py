@@ -195,6 +195,10 @@ class Decoder:
         self._in_thread: asyncio.Future[bytes | None] | None = None
 
     @property
+    def is_identity(self) -> bool:
+        return not self._stack.layers
+
+    @property
     def overflowed(self) -> bool:
         return self._stack.overflowed
 

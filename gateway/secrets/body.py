@@ -3,8 +3,6 @@
 import asyncio
 
 from gateway.model.body import Source
-from gateway.model.outcome import Outcome, Refusal
-from gateway.net.codings import CodingError, Decoder
 from gateway.secrets.messages import message_ends
 from gateway.secrets.packed import MessageGate
 from gateway.util.time_slice import TimeSlice
@@ -13,10 +11,8 @@ from gateway.util.time_slice import TimeSlice
 class MaskedBody:
     """All state changes between awaits, so a cancelled read loses nothing."""
 
-    def __init__(
-        self, source: Source, decoder: Decoder | None, gate: MessageGate, media: str, step: int
-    ) -> None:
-        self._source, self._decoder, self.gate = source, decoder, gate
+    def __init__(self, source: Source, gate: MessageGate, media: str, step: int) -> None:
+        self._source, self.gate = source, gate
         self._ends_a_message, self._ended = message_ends(media), False
         self._piece, self._at, self._step = b"", 0, step
         self._turn = TimeSlice()  # one for all the steps through a piece
@@ -30,7 +26,7 @@ class MaskedBody:
             if not self._piece:
                 if not due and self.patience and self.gate.is_waiting:
                     due = asyncio.get_running_loop().time() + self.patience
-                if (piece := await (self._next_by(due) if due else self._next())) is None:
+                if (piece := await (self._next_by(due) if due else self._source())) is None:
                     self.gate.release()
                     due = None
                     continue
@@ -45,18 +41,6 @@ class MaskedBody:
     async def _next_by(self, due: float) -> bytes | None:
         try:
             async with asyncio.timeout_at(due):
-                return await self._next()
+                return await self._source()
         except TimeoutError:
             return None
-
-    async def _next(self) -> bytes:
-        if not (decoder := self._decoder):
-            return await self._source()
-        try:
-            while not (piece := await decoder.pull()) and (data := await self._source()):
-                decoder.push(data)
-        except CodingError as error:
-            raise Refusal(Outcome.ERROR, "bad_reply", str(error)) from None
-        if not (piece or decoder.complete):
-            raise Refusal(Outcome.ERROR, "body_cut_short", "The reply was cut short.")
-        return piece

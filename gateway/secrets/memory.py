@@ -6,6 +6,7 @@ from gateway.model.outcome import Refusal
 from gateway.model.shares import Lease
 
 _SMALL = 1024 * 1024  # bytes; a search that holds no more never waits
+_FREE_WINDOW = 128 * 1024  # bytes; like a connection's buffers, these are not counted
 
 
 class SearchMemory:
@@ -18,6 +19,7 @@ class SearchMemory:
     def __init__(self, lease: Lease, beyond: asyncio.Lock) -> None:
         self._lease, self._beyond = lease, beyond
         self._size, self._is_beyond, self._closed = 0, False, False
+        self._windows = 0
 
     async def hold(self, size: int) -> None:
         """Raises a Refusal if even that leaves no room. Cancelling it loses nothing."""
@@ -28,9 +30,16 @@ class SearchMemory:
                 self._is_beyond = await self._beyond.acquire()
         return self._resize(size)
 
+    def hold_windows(self, size: int) -> None:
+        """A decoder has taken these already, so waiting would free nothing. Raises a Refusal."""
+        if size > max(_FREE_WINDOW, self._windows) and not self._closed:
+            self._lease.take(size - self._windows)
+            self._windows = size
+
     def close(self) -> None:
         self._closed = True
         self._resize(0)
+        self._lease.release()
 
     def _resize(self, size: int, ratio: int | None = None) -> None:
         size = 0 if self._closed else size  # nothing would give it back

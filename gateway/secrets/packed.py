@@ -78,6 +78,7 @@ class Watch:
     on_unread: Callable[[], None] = lambda: None
     hold: Callable[[int], Awaitable[None]] = _hold_freely
     pause: Callable[[TimeSlice], Awaitable[None]] = TimeSlice.pause
+    hold_windows: Callable[[int], None] = lambda _size: None
 
 
 class MessageGate:

@@ -9,12 +9,13 @@ from dataclasses import replace
 from functools import partial
 
 from gateway.model.body import Trailers
-from gateway.model.call import Call
+from gateway.model.call import Call, Door
 from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Outcome, Refusal
 from gateway.net.codings import ACCEPTED, CodingError, Decoder
 from gateway.secrets import git
 from gateway.secrets.body import MaskedBody
+from gateway.secrets.decoded import DAMAGED, UNFINISHED, DecodedBody
 from gateway.secrets.frames import MaskedSocket
 from gateway.secrets.mask import Mask
 from gateway.secrets.packed import MessageGate, Watch
@@ -22,7 +23,15 @@ from gateway.secrets.scope import cookie_name
 
 _CODINGS = {*ACCEPTED.split(", "), "identity"}
 _FRAMING = {"content-length", "content-encoding"}
-_DIGESTS = ("content-digest", "repr-digest", "digest", "content-md5")
+_S3_SUMS = ("crc32", "crc32c", "crc64nvme", "sha1", "sha256")
+_DIGESTS: tuple[str, ...] = (
+    "content-digest",
+    "repr-digest",
+    "digest",
+    "content-md5",
+    "x-goog-hash",
+)
+_DIGESTS += ("x-amz-crc32", *(f"x-amz-checksum-{name}" for name in _S3_SUMS))
 _OF_CODED_BYTES = (*_FRAMING, *_DIGESTS, "accept-ranges")
 _ARCHIVE = re.compile(r"application/(x-)?(g?zip|tar|gtar|compressed-tar)\b", re.IGNORECASE)
 _BINARY = re.compile(
@@ -111,7 +120,7 @@ async def mask_body(
         coding = ""  # some servers call a .tar.gz a coded tar, and its checksum is of those bytes
     if mask.all_foreign and _is_a_stored_coding(call, coding):
         coding = ""  # the client counts those bytes, and may resume them
-    decoder, obstacle = None, None
+    obstacle = None
     if reply.status == 206 and _is_part(headers):
         obstacle = "part of a body"
     elif headers.get("grpc-encoding", "identity") != "identity":
@@ -122,11 +131,10 @@ async def mask_body(
         except CodingError:
             obstacle = f"a content coding other than {ACCEPTED}"
         else:
-            for name in _OF_CODED_BYTES:
-                headers.popall(name, None)
-            if reply.status == 206 and _BYTE_RANGE.match(headers.get("Content-Range", "")):
-                reply.status, reply.phrase = 200, "OK"  # it is whole, and has another length now
-                headers.popall("Content-Range")
+            if not decoder.is_identity:
+                forgiven = _forgiven(call, reply, mask, coding)
+                reply.source = DecodedBody(reply, decoder, watch.hold_windows, forgiven).read
+                _describe_decoded(reply)
     if obstacle and call.method != "HEAD" and reply.status not in (204, 304):
         if not (paid or mask.all_foreign):  # another host was not asked for less
             raise _unmaskable(call, obstacle)
@@ -138,12 +146,29 @@ async def mask_body(
         loose = git.LOOSE_OBJECT.search(path := call.target.path)
         mask = mask.with_cores if git.PACK_FILE.search(path) else mask
         gate = MessageGate(mask, watch, git.as_a_pack() if loose else None)
-    body = MaskedBody(reply.source, decoder, gate, media, git.STEP if clone else sys.maxsize)
+    body = MaskedBody(reply.source, gate, media, git.STEP if clone else sys.maxsize)
     body.patience = patience
     reply.source = git.telling_refusals(body.read) if clone else body.read
     # A payment is settled by its reply's head, so that is never withheld.
     if _FILE.match(media) and not paid:
         await _read_ahead(call, reply, body)
+
+
+def _describe_decoded(reply: Reply) -> None:
+    for name in _OF_CODED_BYTES:
+        reply.headers.popall(name, None)
+    if reply.status == 206 and _BYTE_RANGE.match(reply.headers.get("Content-Range", "")):
+        reply.status, reply.phrase = 200, "OK"  # it is whole, and has another length now
+        reply.headers.popall("Content-Range")
+
+
+def _forgiven(call: Call, reply: Reply, mask: Mask, coding: str) -> tuple[str, ...]:
+    """Clients skip a redirect's body, and take a whole message whose gzip was never closed."""
+    if call.door is not Door.PROXY or not mask.all_foreign:
+        return ()
+    if 300 <= reply.status < 400 and "Location" in reply.headers:
+        return DAMAGED, UNFINISHED
+    return (UNFINISHED,) if reply.framed and coding.lower() == "gzip" else ()
 
 
 async def _read_ahead(call: Call, reply: Reply, body: MaskedBody) -> None:

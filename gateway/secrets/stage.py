@@ -163,7 +163,8 @@ class MaskStage(Stage):
         reply.closers.append(memory.close)
         share = AgentShare(queue=self._queue(agent))
         on_echo = cache(partial(self._echoed, call))  # once for a reply
-        return Watch(on_echo, partial(_note_unread, call), memory.hold, share.pause)
+        on_unread = partial(_note_unread, call)
+        return Watch(on_echo, on_unread, memory.hold, share.pause, memory.hold_windows)
 
     def _echoed(self, call: Call) -> None:
         call.trace.note("echo", "a secret in the reply was masked")

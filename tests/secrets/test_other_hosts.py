@@ -4,7 +4,10 @@ import asyncio
 import base64
 import gzip
 import threading
+from contextlib import ExitStack
 
+import brotli
+import httpx
 import pytest
 from aiohttp import web
 from hypothesis import given
@@ -52,6 +55,69 @@ def test_with_no_secret_in_the_policy_text_keeps_its_coding(gateway, api):
     url = api.page("/", packed := gzip.compress(ECHO.encode()), 200, {"Content-Encoding": "gzip"})
     with gateway.client().stream("GET", url) as response:
         assert b"".join(response.iter_raw()) == packed
+
+
+GZIP = {"Content-Encoding": "gzip"}
+
+
+def test_a_coding_that_was_never_closed_is_whole_to_a_client_but_not_to_fetch(keeper, api):
+    headers = GZIP | {"Cache-Control": "max-age=600"}
+    url = api.page("/open", gzip.compress(ECHO.encode())[:-8], 200, headers, host="files.test")
+    assert [keeper.client().get(url).text for _ in range(2)] == [ECHO.replace(KEY, STARS)] * 2
+    assert len(api.requests("/open")) == 2
+    assert fetch(keeper, url, render="never").json()["reason"] == "cut_off"
+    url = api.page("/damaged", ECHO, 200, GZIP, host="files.test")
+    assert fetch(keeper, url, render="never").json()["reason"] == "bad_encoding"
+
+
+def test_unless_it_ends_with_its_connection(keeper, raw_origin):
+    head = b"HTTP/1.1 200 OK\r\nContent-Type: text/csv\r\nContent-Encoding: gzip\r\n\r\n"
+    site = raw_origin(lambda sock, _: sock.sendall(head + gzip.compress(b"a,b")[:-8]), tls=False)
+    with pytest.raises(httpx.RemoteProtocolError):
+        keeper.client().get(site.url())
+
+
+def test_a_redirect_whose_body_is_not_coded_as_it_says_is_followed(keeper, api):
+    headers = GZIP | {"Location": api.page("/end", "End", host="files.test")}
+    url = api.page("/moved", "<p>Moved", 302, headers, host="files.test")
+    assert keeper.client(follow_redirects=True).get(url).text == "End"
+
+
+@pytest.mark.parametrize("coding", ["identity", "UTF-8"])
+def test_a_coding_that_is_none_costs_no_length(keeper, api, coding):
+    url = api.page("/", KEY, 200, {"Content-Encoding": coding}, host="files.test")
+    assert keeper.client().head(url).headers["Content-Length"] == str(len(KEY))
+    assert keeper.client().get(url).text == STARS
+
+
+def test_no_checksum_of_the_coded_bytes_stays(keeper, api):
+    sums = dict.fromkeys(["x-goog-hash", "x-amz-crc32", "x-amz-checksum-crc32"], "1")
+    url = api.page("/", gzip.compress(b"Hi"), 200, GZIP | sums, host="files.test")
+    assert not sums.keys() & keeper.client().get(url).headers.keys()
+
+
+def test_the_windows_of_open_replies_count_as_kept_bodies(keeper, api):
+    packed = brotli.compress(b"a line\n" * 100_000, quality=2, lgwin=24)
+
+    @api.route("/wide", host="files.test")
+    async def wide(request):
+        headers = {"Content-Type": "application/json", "Content-Encoding": "br"}
+        await (response := web.StreamResponse(headers=headers)).prepare(request)
+        await response.write(packed)
+        await asyncio.Event().wait()
+
+    def start(stack):
+        client, url = keeper.client(), api.url("/wide", host="files.test")
+        pieces = stack.enter_context(client.stream("POST", url)).iter_raw()
+        stack.callback(pieces.close)
+        return next(pieces)
+
+    keeper.write_policy({"limits": {"kept_bodies": 28 * 2**20}}, "60-small.yaml")
+    with ExitStack() as stack:
+        stack.callback(keeper.write_policy, {}, "60-small.yaml")
+        assert start(stack)
+        with pytest.raises(httpx.RemoteProtocolError):
+            start(stack)
 
 
 def test_a_browsers_download_is_searched(keeper, api):
