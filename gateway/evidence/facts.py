@@ -19,6 +19,9 @@ Entry = tuple[int, float]  # the count, and when it expires
 _MOST = 50_000
 _TRUSTED_FOR = 1.0  # a fact in hand, before asking whether another replica has withdrawn it
 _STORE_WAIT, _QUIET_FOR = 1.0, 2.0
+_LIVE = sa.select(evidence).where(
+    evidence.c.key.in_(sa.bindparam("names")), evidence.c.expires > sa.bindparam("now")
+)
 
 
 class Facts:
@@ -89,8 +92,8 @@ class Facts:
 
 
 def _load(conn: sa.Connection, names: Sequence[str], now: float) -> dict[str, Entry]:
-    live = sa.select(evidence).where(evidence.c.key.in_(names), evidence.c.expires > now)
-    return {name: (count, expires) for name, count, expires in conn.execute(live)}
+    live = conn.execute(_LIVE, {"names": names, "now": now})
+    return {name: (count, expires) for name, count, expires in live}
 
 
 def _save(conn: sa.Connection, news: Mapping[str, Entry]) -> None:

@@ -74,6 +74,9 @@ class Hold:
 
 
 _ALL = sa.select(*(holds.c[field.name] for field in fields(Hold)))
+_BY_KEY = _ALL.where(
+    sa.tuple_(holds.c.scope, holds.c.place, holds.c.credential).in_(sa.bindparam("keys"))
+)
 
 
 def list_holds(conn: sa.Connection, now: float, target: Target | None = None) -> list[Hold]:
@@ -112,8 +115,8 @@ def save_holds(conn: sa.Connection, placed: Iterable[Hold]) -> int:
 
 
 def find_holds(conn: sa.Connection, keys: Iterable[HoldKey]) -> list[Hold]:
-    key = sa.tuple_(holds.c.scope, holds.c.place, holds.c.credential)
-    return [Hold(*row) for row in conn.execute(_ALL.where(key.in_([tuple(k) for k in keys])))]
+    wanted = [tuple(key) for key in keys]
+    return [Hold(*row) for row in conn.execute(_BY_KEY, {"keys": wanted})] if wanted else []
 
 
 def changed_holds(conn: sa.Connection, seen: int) -> tuple[int, list[Hold]]:

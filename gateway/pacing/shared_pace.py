@@ -18,6 +18,8 @@ from gateway.store.tables.pacing import pace
 
 Change = Callable[[Bucket, RateLimit, float], Bucket]
 Now = Callable[[], float]
+_BY_KEY = pace.select().where(pace.c.key.in_(sa.bindparam("keys")))
+_TIME = sa.text("SELECT extract(epoch FROM clock_timestamp())")
 
 
 class Allotment(NamedTuple):
@@ -56,7 +58,11 @@ def take(
 
 
 def report(conn: sa.Connection, ours: shared_places.Holding, waiting: bool, clock: Now) -> None:
-    shared_places.report(conn, ours, waiting, store_time(conn, clock))
+    """Give back the places that are no longer used, and renew the rest."""
+    if ours.held or waiting:
+        shared_places.renew(conn, ours, waiting, store_time(conn, clock))
+    else:
+        shared_places.leave(conn, ours)
 
 
 def adjust(
@@ -92,7 +98,7 @@ def _locked(
     conn: sa.Connection, site: str, limits: Sequence[RateLimit], clock: Now
 ) -> tuple[float, dict[RateLimit, Bucket]]:
     lock(conn, f"pace {site}")
-    rows = conn.execute(pace.select().where(pace.c.key.in_([limit.key for limit in limits])))
+    rows = conn.execute(_BY_KEY, {"keys": [limit.key for limit in limits]})
     stored = {row.key: Bucket(*row[1:]) for row in rows}
     return store_time(conn, clock), {limit: stored.get(limit.key, EMPTY) for limit in limits}
 
@@ -100,4 +106,4 @@ def _locked(
 def store_time(conn: sa.Connection, clock: Now) -> float:
     if conn.dialect.name != "postgresql":
         return clock()
-    return float(conn.execute(sa.text("SELECT extract(epoch FROM clock_timestamp())")).scalar_one())
+    return float(conn.execute(_TIME).scalar_one())

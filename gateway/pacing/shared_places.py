@@ -15,6 +15,9 @@ from gateway.store.tables.pacing import places
 
 LEASE = 8.0
 RENEW_AFTER = 2.0
+_LANE = (places.c.site == sa.bindparam("site")) & (places.c.lane == sa.bindparam("lane"))
+_LIVE = places.select().where(_LANE, places.c.expires > sa.bindparam("now"))
+_LEAVE = places.delete().where(_LANE, places.c.replica == sa.bindparam("replica"))
 
 
 class Holding(NamedTuple):
@@ -43,7 +46,7 @@ def room(cap: int, taken: int, has_one: bool) -> int:
 def take(conn: sa.Connection, wish: Wish, wanted: int, now: float) -> tuple[int, Counter[str]]:
     """Up to `wanted` places and, if there is none, who has them elsewhere. Lock the site first."""
     ours, agent, cap = wish
-    live = conn.execute(sa.select(places).where(_lane(ours), places.c.expires > now)).all()
+    live = conn.execute(_LIVE, {"site": ours.site, "lane": ours.lane, "now": now}).all()
     own = next((row for row in live if row.replica == ours.replica), None)
     since = own.since if own and own.waiter else now
     others = [row for row in live if row is not own]
@@ -61,12 +64,12 @@ def take(conn: sa.Connection, wish: Wish, wanted: int, now: float) -> tuple[int,
     return granted, taken - Counter(ours.held) if waiter else Counter()
 
 
-def report(conn: sa.Connection, ours: Holding, waiting: bool, now: float) -> None:
-    """Give back the places that are no longer used, and renew the rest."""
-    if not (ours.held or waiting):
-        conn.execute(places.delete().where(_lane(ours), places.c.replica == ours.replica))
-    else:
-        _save(conn, ours, now, **({} if waiting else {"waiter": None}))
+def renew(conn: sa.Connection, ours: Holding, waiting: bool, now: float) -> None:
+    _save(conn, ours, now, **({} if waiting else {"waiter": None}))
+
+
+def leave(conn: sa.Connection, ours: Holding) -> None:
+    conn.execute(_LEAVE, {"site": ours.site, "lane": ours.lane, "replica": ours.replica})
 
 
 def give_up(conn: sa.Connection, replica: str) -> None:
@@ -80,7 +83,3 @@ def purge(conn: sa.Connection, now: float) -> None:
 def _save(conn: sa.Connection, ours: Holding, now: float, **waiting: str | float | None) -> None:
     row = ours._asdict() | {"held": dict(ours.held), "expires": now + LEASE}
     upsert(conn, places, row | waiting)
-
-
-def _lane(ours: Holding) -> sa.ColumnElement[bool]:
-    return (places.c.site == ours.site) & (places.c.lane == ours.lane)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
@@ -185,15 +185,23 @@ class Store:
         self.engine.dispose()
 
 
+# Frequent statements are built once: SQLAlchemy takes longer to build one than to run it.
+_LOCK = sa.select(sa.func.pg_advisory_xact_lock(sa.bindparam("number", type_=sa.BigInteger)))
+
+
 def lock(conn: Connection, name: str) -> None:
     """Hold `name` against every other writer until the transaction ends."""
     if conn.dialect.name == "postgresql":  # a SQLite write already holds the whole database
-        conn.execute(sa.select(sa.func.pg_advisory_xact_lock(zlib.crc32(name.encode()))))
+        conn.execute(_LOCK, {"number": zlib.crc32(name.encode())})
 
 
 def insert_into(conn: Connection, table: sa.Table) -> "Insert":
     """An INSERT with the ON CONFLICT clauses that both engines have."""
-    if conn.dialect.name == "postgresql":
+    return _insert(conn.dialect.name, table)
+
+
+def _insert(dialect: str, table: sa.Table) -> "Insert":
+    if dialect == "postgresql":
         from sqlalchemy.dialects.postgresql import insert
     else:
         from sqlalchemy.dialects.sqlite import insert  # type: ignore[assignment]
@@ -202,9 +210,20 @@ def insert_into(conn: Connection, table: sa.Table) -> "Insert":
 
 def upsert(conn: Connection, table: sa.Table, row: dict[str, Any], **changes: Any) -> None:
     """Insert `row`; where its primary key exists, apply `changes`, by default the row itself."""
-    statement = insert_into(conn, table).values(row)
-    key = list(table.primary_key)
-    conn.execute(statement.on_conflict_do_update(index_elements=key, set_=changes or row))
+    if changes:
+        statement = insert_into(conn, table).values(row)
+        conn.execute(
+            statement.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
+        )
+    else:
+        conn.execute(_replacing(conn.dialect.name, table, tuple(row)), row)
+
+
+@cache
+def _replacing(dialect: str, table: sa.Table, names: tuple[str, ...]) -> "Insert":
+    statement = _insert(dialect, table)
+    given = {name: statement.excluded[name] for name in names}
+    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=given)
 
 
 def _is_damage(error: object) -> bool:
