@@ -58,6 +58,7 @@ class Lifecycle:
         await g.keys.start()
         await g.signing.announce()
         await g.pacer.restore()
+        await attempt(g.secret_redirects.restore)
         await g.cached.start()
         await g.classify.warm_up()
         g.tasks.spawn(g.upstream.dialer.warm_up())
@@ -92,6 +93,7 @@ class Lifecycle:
             (1, g.spending.catch_up),
             (1, g.balances.look),
             (1, self._trail.flush),
+            (1, g.secret_redirects.flush),
             (2, g.secrets.look),
             (2, g.peer_usage.flush),
             (2, memory_trimmer()),

@@ -167,7 +167,8 @@ class Parts:
         self.cached = Storage(home.state / "cache", policy, tasks, metrics)
         flights = Flights(clock, self.open_calls)
         self.secret_redirects = Redirects(store, clock)
-        checks = self.admission.confirm, self.secret_redirects.lead_to
+        self.mask = MaskStage(self.secrets.vault, self.secret_redirects, metrics, self.body_budget)
+        checks = self.admission.confirm, self.secret_redirects.lead_to, self.mask.must_see
         self.cache = CacheStage(policy, clock, tasks, metrics, self.cached, flights, *checks)
         self.validators = ValidatorsStage()
         self.paid_redirects = PaidRedirectsStage(PaidRedirects(store))
@@ -176,7 +177,6 @@ class Parts:
         self.payment = PaymentStage(self.buyer, wallet, preview, carriers)
         self.balances = BalanceWatch(wallet, policy, clock, metrics)
         self.classify = ClassifyStage(policy, tasks, metrics)
-        self.mask = MaskStage(self.secrets.vault, self.secret_redirects, metrics, self.body_budget)
         self.pace = PaceStage(policy, clock, self.pacer)
         self.recheck = RecheckStage(self.admission.confirm, self.approval.confirm)
         self.credential = CredentialStage()

@@ -123,7 +123,8 @@ def varies(headers: ReadHeaders, policy: Policy) -> int | None:
 @lru_cache(maxsize=1)
 def _terms(policy: Policy) -> str:
     settings = policy.settings
-    return digest(ascii((settings.network, settings.walls, settings.cache.ignore_headers)))
+    terms = (settings.network, settings.walls, settings.cache.ignore_headers)
+    return digest(ascii((*terms, settings.secrets)))  # it was masked only for these
 
 
 def _ignored(policy: Policy) -> set[str]:

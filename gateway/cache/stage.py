@@ -45,10 +45,11 @@ class CacheStage(Stage):
         flights: Flights,
         confirm: Callable[[Call], Awaitable[None]],
         may_echo: Callable[[Call], bool],
+        must_mask: Callable[[Call, Headers], Awaitable[bool]],
     ) -> None:
         self._policy, self._clock, self._tasks = policy, clock, tasks
         self._storage, self._flights, self._confirm = storage, flights, confirm
-        self._may_echo = may_echo
+        self._may_echo, self._must_mask = may_echo, must_mask
         self._signed_in: TTLCache[str, bool] = TTLCache(10_000)  # origins, by their connections
         about = "A `hit`, `collapsed` into another, `revalidated`, or a `miss` that may be held."
         self._results = cache(metrics.counter("cache_requests", about, "result").labels)
@@ -134,6 +135,8 @@ class CacheStage(Stage):
         while True:
             slot = self._storage.find(address, key)
             entry = await self._storage.get(address, slot) if slot else None
+            if entry and await self._must_mask(call, entry.headers):
+                return None
             await self._confirm(call)  # the caller's authority may have ended in a wait
             if slot and entry:
                 age = self._clock.steady() - entry.born

@@ -3,7 +3,10 @@
 import asyncio
 import hashlib
 import re
+from collections.abc import Awaitable
 from contextlib import suppress
+from itertools import islice
+from typing import TypeVar
 from urllib.parse import unquote
 
 import sqlalchemy as sa
@@ -19,8 +22,10 @@ from gateway.store.tables.secrets import secret_redirects
 from gateway.util.clock import Clock
 from gateway.util.ttl_cache import TTLCache
 
+T = TypeVar("T")
 _IN_MEMORY, _IN_STORE, _SECONDS = 20_000, 200_000, 24 * 3600
-_STORE_WAIT = 2.0
+_STORE_WAIT, _HUNG_SECONDS = 2.0, 30
+_BATCH = 200
 _USER = re.compile(r"^([^/?#]*//)[^/?#]*@")  # clients move it to a header
 _c = secret_redirects.c
 
@@ -34,6 +39,17 @@ class Redirects:
     def __init__(self, store: Store, clock: Clock) -> None:
         self._store, self._clock = store, clock
         self._known = TTLCache[str, bool](_IN_MEMORY)
+        self._knows_all = False  # so the store need not be asked
+        self._unsaved: dict[str, None] = {}
+        self._hung_until = 0.0
+
+    async def restore(self) -> None:
+        """With no replicas, nobody else adds any."""
+        if not self._store.shared:
+            rows, now = await self._store.read(_newest), self._clock.now()
+            self._knows_all = True
+            for key, at in reversed(rows):
+                self._remember(key, _SECONDS - max(0, now - at))
 
     def lead_to(self, call: Call) -> bool:
         """As far as this process knows."""
@@ -41,22 +57,50 @@ class Redirects:
 
     async def recall(self, call: Call) -> bool:
         """Without the store's word, any address may be one."""
-        try:
-            async with asyncio.timeout(_STORE_WAIT):
-                return await self._store.read(_is_stored, _key(call.target))
-        except (StoreUnavailable, TimeoutError):
-            return True
+        if (known := self.lead_to(call)) or self._knows_all:
+            return known
+        if not self._is_hung():
+            with suppress(StoreUnavailable, TimeoutError):
+                return await self._briefly(self._store.read(_is_stored, _key(call.target)))
+        return True
 
-    async def add(self, there: Target) -> None:
-        """Await this before the redirect leaves."""
-        key, now = _key(there), self._clock.steady()
-        self._known.put(key, True, now, now + _SECONDS)
-        with suppress(StoreUnavailable, TimeoutError):
-            async with asyncio.timeout(_STORE_WAIT):
-                await self._store.write(_save, key, self._clock.now())
+    async def add(self, there: Target, *, first: bool = True) -> None:
+        """Await this before the redirect leaves. Only a chain's `first` waits for a hung store."""
+        self._remember(key := _key(there), _SECONDS)
+        if first or not self._is_hung():
+            with suppress(StoreUnavailable, TimeoutError):
+                return await self._briefly(self._store.write(_save, [key], self._clock.now()))
+        self._unsaved[key] = None
+        if len(self._unsaved) > _IN_MEMORY:
+            del self._unsaved[next(iter(self._unsaved))]
+        return None
+
+    async def flush(self) -> None:
+        """Store what an outage left only here."""
+        while keys := list(islice(self._unsaved, _BATCH)):
+            await self._store.write(_save, keys, self._clock.now())
+            for key in keys:
+                self._unsaved.pop(key, None)
 
     async def prune(self) -> None:
         await self._store.write(_prune, self._clock.now())
+
+    def _remember(self, key: str, seconds: float) -> None:
+        now = self._clock.steady()
+        self._known.put(key, True, now, now + seconds)
+        self._knows_all &= len(self._known) < _IN_MEMORY
+
+    def _is_hung(self) -> bool:
+        return self._clock.steady() < self._hung_until
+
+    async def _briefly(self, work: Awaitable[T]) -> T:
+        """Every image and download would otherwise wait for a store that does not answer."""
+        try:
+            async with asyncio.timeout(_STORE_WAIT):
+                return await work
+        except TimeoutError:
+            self._hung_until = self._clock.steady() + _HUNG_SECONDS
+            raise
 
 
 def destination(call: Call, reply: Reply) -> Target | None:
@@ -77,8 +121,14 @@ def _is_stored(conn: sa.Connection, key: str) -> bool:
     return conn.scalar(sa.select(_c.key).where(_c.key == key)) is not None
 
 
-def _save(conn: sa.Connection, key: str, now: float) -> None:
-    upsert(conn, secret_redirects, {"key": key, "at": now})
+def _newest(conn: sa.Connection) -> list[tuple[str, float]]:
+    rows = conn.execute(sa.select(_c.key, _c.at).order_by(_c.at.desc()).limit(_IN_MEMORY))
+    return [(key, at) for key, at in rows]
+
+
+def _save(conn: sa.Connection, keys: list[str], now: float) -> None:
+    for key in sorted(keys):  # or two replicas could deadlock
+        upsert(conn, secret_redirects, {"key": key, "at": now})
 
 
 def _prune(conn: sa.Connection, now: float) -> None:

@@ -42,8 +42,8 @@ _FILE = re.compile(
     re.IGNORECASE,
 )
 _TEXT = re.compile(  # or of no stated type
-    r"text/|$|[\w.-]+/([\w.+-]+[+.-])?((nd)?jsonl?|xml|ya?ml|toml|(java|ecma)script|urlencoded)"
-    r"\s*(;|$)",
+    r"$|text/|[\w-]+/text\b|[^;]*\b"
+    r"((nd)?json\w*|xml|ya?ml|toml|(java|ecma)script|urlencoded|csv|sql|graphql|sh|shellscript)\b",
     re.IGNORECASE,
 )
 _PATIENCE = 0.25  # seconds; the site may be waiting for an answer to what it has sent
@@ -96,7 +96,11 @@ def _masked_trailers(trailers: Trailers, mask: Mask, on_echo: Callable[[], None]
 
 
 def is_text(reply: Reply) -> bool:
-    return not reply.channel and bool(_TEXT.match(reply.headers.get("Content-Type", "")))
+    return not reply.channel and has_text(reply.headers)
+
+
+def has_text(headers: Headers) -> bool:
+    return bool(_TEXT.match(headers.get("Content-Type", "")))
 
 
 async def mask_body(

@@ -1,6 +1,6 @@
 """Adding secrets to requests and masking them in replies."""
 
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from functools import cache, partial
 
 from gateway.archives.allowances import AgentShare
@@ -134,13 +134,26 @@ class MaskStage(Stage):
         )
 
     async def handle(self, call: Call, rest: Rest) -> Reply:
-        if led := self._redirects.lead_to(call):
-            call.transfer.on_interim = None  # a 1xx would pass before it could be masked
+        led = self._redirects.lead_to(call)
+        if relay := self._vault.entries and call.transfer.on_interim:
+            call.transfer.on_interim = partial(self._mask_interim, call, relay)
         reply = await rest(call)
         if mask := self._vault.mask_for(call):
             with reply:
                 await self._mask(call, reply, mask, led=led)
         return reply
+
+    async def must_see(self, call: Call, held: Headers) -> bool:
+        """Whether a cached file or redirect is one that another replica knows a way to."""
+        if not self._vault.mask_for(call) or (replies.has_text(held) and "Location" not in held):
+            return False
+        return await self._redirects.recall(call)
+
+    def _mask_interim(
+        self, call: Call, relay: Callable[[int, Headers], None], status: int, headers: Headers
+    ) -> None:
+        text = self._vault.mask_for(call).text
+        relay(status, Headers((text(name), text(value)) for name, value in headers.items()))
 
     async def _mask(self, call: Call, reply: Reply, mask: Mask, *, led: bool) -> None:
         own, watch = self._vault.own_mask(call), self._watch(call, reply)
@@ -155,7 +168,7 @@ class MaskStage(Stage):
             paid = call.decision.add_payment is not None
             await replies.mask_body(call, reply, in_body, watch, paid=paid, hurried=not led)
         if there and (led or (own and there.host != call.target.host)):
-            await self._redirects.add(there)
+            await self._redirects.add(there, first=bool(own))
 
     def _watch(self, call: Call, reply: Reply) -> Watch:
         agent = call.caller.agent

@@ -51,6 +51,14 @@ def test_the_cache_keeps_and_shares_the_masked_copy(keeper, api):
     assert texts == [ECHO.replace(KEY, STARS)] * 2 and len(api.requests("/shared")) == 1
 
 
+def test_but_not_a_copy_from_before_the_secret(gateway, api, tmp_path):
+    url = api.page("/", KEY, 200, {"Cache-Control": "max-age=600"}, host="earlier.test")
+    assert [gateway.client().get(url).text for _ in range(2)] == [KEY, KEY]
+    (file := tmp_path / "key").write_text(KEY)
+    gateway.write_policy({"secrets": [{"hosts": ["k.test"], "header": "X-Key", "file": str(file)}]})
+    assert gateway.client().get(url).text == STARS
+
+
 def test_with_no_secret_in_the_policy_text_keeps_its_coding(gateway, api):
     url = api.page("/", packed := gzip.compress(ECHO.encode()), 200, {"Content-Encoding": "gzip"})
     with gateway.client().stream("GET", url) as response:
@@ -222,8 +230,11 @@ def test_releasing_at_any_point_loses_and_repeats_nothing(steps):
 
 TEXT = ["", "TEXT/csv", "application/json; charset=utf-8", "application/vnd.github+json"]
 TEXT += ["application/x-ndjson", "image/svg+xml", "application/x-yaml", "application/javascript"]
+TEXT += ["application/x-amz-json-1.1", "application/jsonlines", "application/json-seq", "json"]
+TEXT += ["application/json, application/json", "application/csv", "application/x-sh", "plain/text"]
 FILES = [BYTES, "binary/octet-stream", "application/zip", "application/grpc", "image/png"]
 FILES += ["application/vnd.openxmlformats-officedocument.wordprocessingml.document"]
+FILES += ["application/vnd.oasis.opendocument.text", f"{BYTES}; name=a.json"]
 
 
 @pytest.mark.parametrize("media", [*TEXT, *FILES])

@@ -4,11 +4,14 @@ import asyncio
 import base64
 import gzip
 import subprocess
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from aiohttp import web
 
 from gateway.secrets.mask import Mask, Stream
+from gateway.secrets.redirects import Redirects
 from tests.browser.agents import PATIENT
 from tests.fetch.calls import fetch, ok
 from tests.harness.world import on_fake_clock
@@ -197,7 +200,7 @@ def test_nor_is_another_replica_or_a_restart(make_gateway, postgres, via):
     first = make_gateway(POLICY, env=ENV, store=postgres.new_database())
     second = make_gateway(POLICY, env=ENV, store=first.store_url, home=first.home.root)
     alone = make_gateway(POLICY, env=ENV)
-    url, there = via(KEY, type=BYTES)
+    url, there = via(KEY, 200, {"Cache-Control": "max-age=600"}, type=BYTES)
     assert [each.client().get(there).text for each in (second, alone)] == [KEY, KEY]
     assert [each.client().get(url).status_code for each in (first, alone)] == [302, 302]
     alone.stop()
@@ -220,6 +223,47 @@ async def test_the_store_keeps_an_address_for_a_day_and_fails_closed(world):
     other.store.down = False
 
 
+@on_fake_clock
+async def test_an_address_from_an_outage_is_stored_after_it(world):
+    one, other = [await world.gateway(shared=True) for _ in range(2)]
+    call, one.store.down = other.call("https://files.test/a"), True
+    await one.services.secret_redirects.add(call.target)
+    one.store.down = False
+    await one.services.secret_redirects.flush()
+    assert await other.services.secret_redirects.recall(call)
+
+
+@on_fake_clock
+async def test_a_store_that_hangs_delays_one_reply_and_not_each(world):
+    gateway = await world.gateway(shared=True)
+    store = SimpleNamespace(read=lambda *_: asyncio.sleep(99))
+    call, redirects = gateway.call("https://files.test/a"), Redirects(store, gateway.services.clock)
+    assert await redirects.recall(call)
+    began = world.now
+    assert await redirects.recall(call)
+    await redirects.add(gateway.call("https://files.test/b").target, first=False)
+    assert world.now == began
+    store.read = gateway.store.read
+    world.skew += 60
+    assert not await redirects.recall(call)
+
+
+@on_fake_clock
+async def test_a_lone_gateway_asks_its_store_only_for_what_memory_cannot_hold(world):
+    before, after = [await world.gateway() for _ in range(2)]
+    a, b, c = (after.call(f"https://files.test/{name}") for name in "abc")
+    await before.services.secret_redirects.add(a.target)
+    with patch("gateway.secrets.redirects._IN_MEMORY", 2):
+        redirects = Redirects(after.store, after.services.clock)
+        await redirects.restore()
+        calls = after.store.calls
+        assert [await redirects.recall(each) for each in (a, b)] == [True, False]
+        assert after.store.calls == calls
+        for each in (b, c):
+            await redirects.add(each.target)
+        assert await redirects.recall(a) and not redirects.lead_to(a)
+
+
 def test_nor_is_an_early_hint(keeper, api, raw_origin):
     hint = f"HTTP/1.1 103 Early Hints\r\nLink: </{KEY}.css>; rel=preload\r\n\r\n"
     whole = f"{hint}HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
@@ -229,6 +273,6 @@ def test_nor_is_an_early_hint(keeper, api, raw_origin):
     def heads():
         return subprocess.check_output(command, env={"PATH": "/usr/bin:/bin"}, text=True)
 
-    assert KEY in heads()
+    assert f"</{STARS}.css>" in heads()
     keeper.client().get(api.page("/", "", 302, {"Location": there}))
     assert KEY not in heads()
