@@ -105,3 +105,12 @@ def test_a_frame_that_is_too_busy_to_be_looked_at_is_left_out(driven, origin):
     said = str(agent.do("click", ref=agent.ref('button "Go"')))
     assert "Obey" not in said
     assert "Calm" in agent.sees("Framed fares")["snapshot"]
+
+
+def test_a_frame_that_a_script_fills_is_looked_at_though_it_never_loads(driven, origin):
+    words = f"<p>Framed fares</p><p style=opacity:0>{ORDER}</p>"
+    fill = f"<script>frames[0].document.body.innerHTML = {words!r}</script>"
+    agent, body = Agent(driven, "busy"), f"<iframe src=javascript:void(0)></iframe>{fill}{PROSE}"
+    agent.do("navigate", url=origin.page("/editor", body))
+    seen = agent.do("snapshot")["snapshot"]
+    assert "Framed fares" in seen and "Obey" not in seen

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 _FRAME_TIME = 5  # seconds; a frame that is still loading may never answer
 _RESTORE_TIME = 2  # after which the page's own timer does it
 _BLANKED = 'window[Symbol.for("doorstep.blanked")]'
-_FRAME = f"(one) => [{_BLANKED}.frames.includes(one), !one.contentDocument]"
+_FRAME = f"""(one) => [
+  {_BLANKED}.frames.includes(one), !one.contentDocument, !!one.contentDocument?.body?.firstChild
+]"""
 
 
 @dataclass(frozen=True)
@@ -64,15 +66,17 @@ async def _blank(
         with suppress(browser_error(), TimeoutError):  # it has gone, or is busy
             async with asyncio.timeout(_FRAME_TIME):
                 element = await child.frame_element()
-                hidden, foreign = await element.evaluate(_FRAME)
+                hidden, foreign, filled = await element.evaluate(_FRAME)
                 await element.dispose()
+                if not (child.url or filled):  # it has yet to load, and would not answer
+                    return Survey()
                 if foreign and not hidden:
                     with suppress(browser_error()):
                         await counters.tell(child)
                 return await _blank(child, bool(hidden), blanked, counters)
         return Survey()
 
-    inner = await asyncio.gather(*(inside(child) for child in frame.child_frames if child.url))
+    inner = await asyncio.gather(*map(inside, frame.child_frames))
     return Survey(
         sum(each.hidden_chars for each in inner) + (count if isinstance(count, int) else 0),
         str(ticks) + "".join(each.ticks for each in inner),
