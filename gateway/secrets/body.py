@@ -3,6 +3,7 @@
 import asyncio
 
 from gateway.model.body import Source
+from gateway.model.outcome import Refusal
 from gateway.secrets.messages import message_ends
 from gateway.secrets.packed import MessageGate
 from gateway.util.time_slice import TimeSlice
@@ -17,6 +18,8 @@ class MaskedBody:
         self._piece, self._at, self._step = b"", 0, step
         self._turn = TimeSlice()  # one for all the steps through a piece
         self.patience: float | None = None  # seconds for which an unfinished line waits
+        self.salvages = False  # a cut releases the unfinished line
+        self._cut: Refusal | None = None
 
     async def read(self) -> bytes:
         if not self._piece:
@@ -26,7 +29,7 @@ class MaskedBody:
             if not self._piece:
                 if not due and self.patience and self.gate.is_waiting:
                     due = asyncio.get_running_loop().time() + self.patience
-                if (piece := await (self._next_by(due) if due else self._source())) is None:
+                if (piece := await self._next(due)) is None:
                     self.gate.release()
                     due = None
                     continue
@@ -37,6 +40,18 @@ class MaskedBody:
                 self._piece = b""
             self.gate.push(data, ended=self._ended or self._ends_a_message(data))
         return passed
+
+    async def _next(self, due: float | None) -> bytes | None:
+        """None if what waits is to go on first."""
+        if self._cut:
+            raise self._cut
+        try:
+            return await (self._next_by(due) if due else self._source())
+        except Refusal as cut:
+            if not self.salvages:
+                raise
+            self._cut = cut
+            return None
 
     async def _next_by(self, due: float) -> bytes | None:
         try:

@@ -21,6 +21,7 @@ class DecodedBody:
     ) -> None:
         self._reply, self._source, self._decoder = reply, reply.source, decoder
         self._hold, self._forgiven = hold, forgiven
+        self._gave = False
 
     async def read(self) -> bytes:
         decoder = self._decoder
@@ -31,11 +32,13 @@ class DecodedBody:
             return self._end(DAMAGED, str(error))
         self._hold(decoder.memory)
         if piece or decoder.complete:
+            self._gave = True
             return piece
         return self._end(UNFINISHED, "The reply was cut short.")
 
     def _end(self, reason: str, detail: str) -> bytes:
-        if reason not in self._forgiven:
+        # With no content at all, it may as well be damaged.
+        if (reason if self._gave else DAMAGED) not in self._forgiven:
             raise CodingFault(Outcome.ERROR, reason, detail) from None
         self._reply.framed = False  # so that no copy is taken for whole
         return b""

@@ -151,7 +151,7 @@ async def mask_body(
         mask = mask.with_cores if git.PACK_FILE.search(path) else mask
         gate = MessageGate(mask, watch, git.as_a_pack() if loose else None)
     body = MaskedBody(reply.source, gate, media, git.STEP if clone else sys.maxsize)
-    body.patience = patience
+    body.patience, body.salvages = patience, paid and hurried
     reply.source = git.telling_refusals(body.read) if clone else body.read
     # A payment is settled by its reply's head, so that is never withheld.
     if _FILE.match(media) and not paid:

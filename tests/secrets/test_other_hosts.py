@@ -5,6 +5,7 @@ import base64
 import gzip
 import threading
 from contextlib import ExitStack
+from unittest.mock import AsyncMock
 
 import brotli
 import httpx
@@ -14,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.model.message import Headers, Reply
+from gateway.model.outcome import Outcome, Refusal
 from gateway.secrets.mask import Mask, Stream
 from gateway.secrets.packed import Watch
 from gateway.secrets.replies import is_text, mask_body
@@ -76,6 +78,11 @@ def test_a_coding_that_was_never_closed_is_whole_to_a_client_but_not_to_fetch(ke
     assert fetch(keeper, url, render="never").json()["reason"] == "cut_off"
     url = api.page("/damaged", ECHO, 200, GZIP, host="files.test")
     assert fetch(keeper, url, render="never").json()["reason"] == "bad_encoding"
+
+
+def test_unless_it_gave_nothing(keeper, api):
+    with pytest.raises(httpx.RemoteProtocolError):
+        keeper.client().get(api.page("/", "not gzip", 200, GZIP, host="files.test"))
 
 
 def test_unless_it_ends_with_its_connection(keeper, raw_origin):
@@ -211,6 +218,25 @@ async def test_only_a_stream_of_another_host_stops_waiting_for_a_values_end(worl
     assert await pieces_after_a_pause(foreign, {}) == [f"key {STARS}"]
     sized = {"Content-Length": str(4 + len(KEY))}
     assert await pieces_after_a_pause(foreign, sized, hurried=True) == [f"key {STARS}"]
+
+
+@pytest.mark.parametrize(
+    ("mask", "paid", "kept"),
+    [
+        (Mask((), foreign=[KEY]), True, f"{STARS} and {KEY[:9]}"),
+        (Mask([KEY], foreign=[OTHER]), True, f"{STARS} and "),
+        (Mask((), foreign=[KEY]), False, ""),
+    ],
+)
+async def test_a_purchase_that_is_cut_short_keeps_its_last_line(mask, paid, kept):
+    reply, got = Reply(200, "", Headers(), None), b""
+    cut = Refusal(Outcome.ERROR, "body_cut_short", "")
+    reply.source = AsyncMock(side_effect=[f"{KEY} and {KEY[:9]}".encode(), cut])
+    await mask_body(CALL, reply, mask, Watch(), paid=paid, hurried=True)
+    with pytest.raises(Refusal):
+        while piece := await reply.read():
+            got += piece
+    assert got.decode() == kept
 
 
 @given(st.lists(st.tuples(st.integers(1, 400), st.booleans()), max_size=20))
