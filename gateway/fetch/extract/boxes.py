@@ -3,8 +3,10 @@
 from selectolax.lexbor import LexborNode
 
 from gateway.fetch.extract.declarations import Style
-from gateway.fetch.extract.hiding import hiding
+from gateway.fetch.extract.hiding import hiding, pixels
 from gateway.fetch.extract.ink import undoes
+from gateway.fetch.extract.media import SCREEN
+from gateway.fetch.extract.nodes import beside
 from gateway.fetch.extract.offstage import is_moved
 from gateway.fetch.extract.styles import Styles
 
@@ -24,8 +26,8 @@ _VEILS = {"visibility": {"visibility"}, "text-indent": {"text-indent"}, "positio
 
 
 def applying(node: LexborNode, style: Style, styles: Styles) -> Style:
-    """Without the properties that do nothing to its kind of box."""
-    idle = _idle(node, style, styles)
+    """Without what does nothing to its kind of box, or only takes up room that was left for it."""
+    idle = _idle(node, style, styles) | _given_back(node, style, styles)
     return style if idle.isdisjoint(style) else _without(style, idle)
 
 
@@ -43,6 +45,22 @@ def _idle(node: LexborNode, style: Style, styles: Styles) -> set[str]:
         return set()
     item = styles.of(node.parent or node).get("display", "").endswith(("flex", "grid", "box"))
     return set() if item or style.get("position") in ("absolute", "fixed") else _OF_BLOCKS
+
+
+def _given_back(node: LexborNode, style: Style, styles: Styles) -> set[str]:
+    around, margins = styles.of(node.parent or node), set()
+    for side in ("left", "top"):
+        room = sum(pixels(around.get(f"{gap}-{side}")) or 0 for gap in ("margin", "padding"))
+        if side == "left" and style.get("float") == "left" and _follows_a_float(node, styles):
+            room += SCREEN  # a column that is pulled up beside the one before it
+        if -room <= (pixels(style.get(f"margin-{side}")) or 0) < 0:
+            margins.add(f"margin-{side}")
+    return margins
+
+
+def _follows_a_float(node: LexborNode, styles: Styles) -> bool:
+    before = beside(node, forward=False)
+    return before is not None and styles.of(before).get("float") == "left"
 
 
 def _without(style: Style, names: set[str]) -> Style:

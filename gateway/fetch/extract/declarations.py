@@ -19,14 +19,16 @@ _PROPERTY = re.compile(
     r"|(?:max-|min-)?(?:width|height|block-size|inline-size)"
     r"|overflow(?:-[xy])?|clip|scale|translate|transition|backdrop-filter|border-image"
     r"|text-(?:indent|shadow|decoration(?:-line)?)|vertical-align|float|zoom|content"
-    r"|flex(?:-grow)?|text-overflow|color-scheme|--[\w-]+)\s*:([^;]*)"
+    r"|flex(?:-grow|-basis)?|-webkit-(?:box-)?flex|grid-(?:area|row(?:-start)?)"
+    r"|text-overflow|color-scheme|--[\w-]+)\s*:([^;]*)"
 )
 _SIGN = re.compile(r"""["'] ?([-−+.,%$£€¥₹]) ?["']""")
 PART = re.compile(r"(?:[^\s()]|\((?:[^()]|\([^()]*\))*+\))++")
 _SAME = {
     "background-color": "background",
     "text-decoration-line": "text-decoration",
-    "flex-grow": "flex",
+    **dict.fromkeys(("flex-grow", "-webkit-flex", "-webkit-box-flex"), "flex"),
+    **dict.fromkeys(("grid-row", "grid-row-start"), "grid-area"),
     "animation-name": "animation",
     "font": "font-size",
     "-webkit-animation-name": "animation",

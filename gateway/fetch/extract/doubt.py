@@ -14,7 +14,7 @@ _HIDES = re.compile(
 )
 # These can only save text, and so their absence can hide it.
 _SAVES = re.compile(
-    r"padding-.*|min-.*|flex|animation|.*-shadow|-webkit-text-stroke.*|background-clip"
+    r"padding-.*|min-.*|flex.*|animation|.*-shadow|-webkit-text-stroke.*|background-clip"
     r"|backdrop-filter|border-image|mix-blend-mode"
 )
 _NOTHING = re.compile(r"none|normal|initial|unset|auto|0[a-z%]*|.*-box")

@@ -12,6 +12,10 @@ LENGTH = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e\d)?)([a-z%]*)")
 _PIXELS = {"": 1, "px": 1, "pt": 1.33, "em": 16, "rem": 16, "ch": 8, "ex": 8, "cm": 38, "mm": 3.8}
 _PIXELS |= {"in": 96, "pc": 16, "vw": 12.8, "vh": 10}
 _FUNCTION = re.compile(r"\b([a-z3]+)\(([^()]*)\)")
+_SOME = re.compile(r"[1-9]|content|var\(")  # a size that may be more than none
+_SCALING = frozenset(("scale", "transform", "zoom"))
+_SUBTLER = _SCALING | {"opacity", "filter", "overflow-x", "overflow-y", "clip-path", "translate"}
+_SUBTLER |= {"position", "text-indent", "margin-left", "margin-top"}
 _CLIPPED_AWAY = re.compile(
     r"inset\(\s*(?:[5-9]\d|100)%\s*\)|circle\(\s*0[a-z%]*[\s)]|polygon\([0px%,\s]*\)"
 )
@@ -31,6 +35,8 @@ def hiding(style: Style) -> Hiding | None:
         return Hiding.CLOSED
     if get("visibility") in ("hidden", "collapse"):
         return Hiding.CLOSED
+    if _SUBTLER.isdisjoint(style):  # as most are
+        return None
     if _is_away(style):
         return Hiding.AWAY
     if clips(style):
@@ -41,13 +47,21 @@ def hiding(style: Style) -> Hiding | None:
         flat, thin = flat and _clips_along(style, "y"), thin and _clips_along(style, "x")
         if (flat or thin) and not _is_stretched(style):
             return Hiding.AWAY if flat and thin else Hiding.CLOSED
-    filters = _FUNCTION.findall(get("filter", ""))
-    shares = [get("opacity", ""), *(given for name, given in filters if name == "opacity")]
-    return Hiding.CLEAR if min([*map(_share, shares), *scales(style)]) < FAINTEST else None
+    shares = scales(style)
+    if min(shares) < FAINTEST:  # large type can bear to be shrunk
+        shares = [min(shares) * max((pixels(get("font-size")) or 0) / 16, 1)]
+    if "opacity" in style or "filter" in style:
+        filters = (
+            given for name, given in _FUNCTION.findall(get("filter", "")) if name == "opacity"
+        )
+        shares += map(_share, (get("opacity", ""), *filters))
+    return Hiding.CLEAR if min(shares) < FAINTEST else None
 
 
 def scales(style: Style) -> list[float]:
     """Each factor by which it is drawn larger or smaller."""
+    if _SCALING.isdisjoint(style):
+        return [1]
     shares = style.get("scale", "").split()
     for name, given in _FUNCTION.findall(style.get("transform", "")):
         if name in ("scale", "scalex", "scaley"):
@@ -98,12 +112,14 @@ def translation(style: Style) -> tuple[str, str]:
 def _has_room(style: Style) -> bool:
     """A box of no height can get its shape from its padding."""
     room = ("padding-top", "padding-bottom", "min-height")
-    return any(re.search("[1-9]", style.get(name, "")) for name in room)
+    return any(_SOME.search(style.get(name, "")) for name in room)
 
 
 def _is_stretched(style: Style) -> bool:
     """A box that takes the room that is left is often given no size of its own."""
-    grows = re.match("[1-9]|auto", style.get("flex", ""))
+    grow, *rest = style.get("flex", "0").split() or ["0"]
+    basis = style.get("flex-basis") or "".join(part for part in rest if not part.isdigit())
+    grows = grow == "auto" or _SOME.search(grow + basis)
     least = style.get("min-width", "0")
     wide = (pixels(least) or 0) > 1 or re.match(r"[1-9]\d*%|.*content|calc|var", least)
     return bool(grows or wide) or style.get("text-overflow") == "ellipsis"
@@ -113,7 +129,7 @@ def _is_away(style: Style) -> bool:
     get = style.get
     if _CLIPPED_AWAY.search(get("clip-path", "")):
         return True
-    left, top = (pixels(get(f"margin-{side}")) or 0 for side in ("left", "top"))
+    left, top = pixels(get("margin-left")) or 0, pixels(get("margin-top")) or 0
     if get("position") in ("absolute", "fixed", "relative"):
         left += _offset(style, "left", "right")
         if get("margin-top") != "auto" or not _are_far(style, ("top", "bottom")):
@@ -124,10 +140,13 @@ def _is_away(style: Style) -> bool:
         edges = [pixels(edge) for edge in style["clip"][5:-1].replace(",", " ").split()]
         if len(edges) == 4 and all(edge is not None and edge <= 1 for edge in edges[1:3]):
             return True
-    if min(top, pixels(get("text-indent")) or 0) <= -_FAR:
+    if min(top, (pixels(get("text-indent")) or 0) + (pixels(get("padding-left")) or 0)) <= -_FAR:
         return True
+    left += max(pixels(translation(style)[0]) or 0, 0) if left < 0 else 0
     if (left <= -_FAR or left > 5 * _FAR) and not bleeds(style):
         return True
+    if "transform" not in style and "translate" not in style:
+        return False
     # A carousel moves its slides a long way too, and says so in three dimensions or by easing.
     slides = "transition" in style or "3d" in get("transform", "")
     return not slides and any(abs(pixels(move) or 0) > 5 * _FAR for move in translation(style))

@@ -18,8 +18,9 @@ _SUM = re.compile(r"(?:calc|clamp|min|max)\(")
 # What `background` may hold beside its colour, when it has no picture.
 _LAYOUT = re.compile(r"(?:^| )(?:none|(?:no-)?repeat|scroll|0(?:%|px)?)(?= |$)(?![^()]*\))")
 _PICTURE = re.compile(rf"(?:url|gradient|image|image-set|fade|paint|var)\(|inherit|{UNKNOWN}")
+_EFFECTS = frozenset(("color-scheme", "mix-blend-mode", "filter", "backdrop-filter"))
+_EFFECTS |= {"border-image", "box-shadow"}
 _RECOLOURS = re.compile(r"invert|brightness|contrast|drop-shadow|url")
-_IN_LETTERS = re.compile(r"(?<![\w-])text(?![\w-])")
 # What draws letters beside their colour, and is handed down apart from it.
 _OUTLINES = frozenset(("text-shadow", "-webkit-text-stroke", "-webkit-text-fill-color"))
 _NO_PAINT = ("none", "initial", "currentcolor")
@@ -51,13 +52,14 @@ class Ink(NamedTuple):
         ground = _ground(style, colour, ground)
         if is_animated(style):  # what the element sets may be only where it starts
             size = 16 if size < _SMALLEST <= self.size else size
-            colour = None if given or "background" in style else colour
-        if said := {n: style[n] for n in _OUTLINES & style.keys() if style[n] != "inherit"}:
+            colour = None if given or "background" in style or self.faint else colour
+        if not _OUTLINES.isdisjoint(style):
+            said = {n: style[n] for n in _OUTLINES & style.keys() if style[n] != "inherit"}
             outlines = frozenset((dict(outlines) | said).items())
-        if _IN_LETTERS.search(get("background-clip", "") + " " + get("background", "")):
+        if "text" in get("background-clip", "") or "text" in get("background", "").split():
             outlines |= {("background", UNKNOWN)}
         veil = "" if veil and undoes(style, veil) else veil
-        return Ink(size, colour, ground, veil, outlines, enlarged * max([1, *scales(style)]))
+        return Ink(size, colour, ground, veil, outlines, enlarged * max(1, *scales(style)))
 
     @property
     def tiny(self) -> bool:
@@ -69,7 +71,12 @@ class Ink(NamedTuple):
 
     @property
     def illegible(self) -> bool:
-        return bool(self.veil) or self.tiny or self.faint
+        return _is_illegible(self)
+
+
+@lru_cache(maxsize=1024)
+def _is_illegible(ink: Ink) -> bool:
+    return bool(ink.veil) or ink.tiny or ink.faint
 
 
 def undoes(style: Style, veil: str) -> bool:
@@ -87,9 +94,10 @@ def _ground(style: Style, colour: Rgba | None, ground: Rgba | None) -> Rgba | No
     if (given := get("background", "none")) not in ("none", "inherit", "unset", "0 0"):
         paint = colour if given == "currentcolor" else _colour(_LAYOUT.sub("", given))
         ground = ground if paint and not paint[3] else paint if paint and paint[3] == 1 else None
-    painted = (
-        _PICTURE.search(get("background-image", ""))
-        or "dark" in get("color-scheme", "")
+    if _PICTURE.search(get("background-image", "")):
+        return None
+    painted = not _EFFECTS.isdisjoint(style) and (
+        "dark" in get("color-scheme", "")
         or get("mix-blend-mode", "normal") != "normal"
         or _RECOLOURS.search(get("filter", "") + get("backdrop-filter", ""))
         or "fill" in get("border-image", "")

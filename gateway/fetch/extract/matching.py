@@ -13,11 +13,18 @@ from gateway.fetch.extract.shape import TALL, Shape
 
 _AMONG_SIBLINGS = re.compile(r"~(?!=)|:nth-|-of-type")
 _NEVER = re.compile(
-    r":(?:invalid|visited|fullscreen|modal|(?:popover-)?open|autofill|indeterminate"
+    r":(?:invalid|visited|fullscreen|modal|(?:popover-)?open|(?:-webkit-)?autofill|indeterminate"
+    r"|focus-(?:within|visible)|target|user-(?:in)?valid|out-of-range|default"
     r"|state\([^()]*\)|dir\(rtl\))(?![\w-])"
 )
 _ALWAYS = re.compile(r":(?:defined|valid|dir\(ltr\))(?![\w-])")
 _LANGUAGE = re.compile(r""":lang\(["']?([\w-]+)["']?\)""")
+# The matcher tries only the nearest element for a part that begins with one of these.
+_LEADING = re.compile(
+    r":(?<![^\s>+~(,]:)(?<!\\.:)(?<!\\\w\w :)(?=(?:is|where|not|has|nth-[a-z-]+)\()"
+)
+# It also miscounts among siblings that must match more than one plain selector.
+_MISCOUNTED = re.compile(r":nth-(?:last-)?child\([\w+-]++(?: ?[+-] ?\d++)? of (?![\w.#-]++\))")
 _FEW = 20  # elements, which are quicker to search in turn than the whole page
 _MOST_VISITS = 20_000_000  # of elements by selectors, so that time stays linear in the page
 _PER_MATCH = 50  # visits that cost as much as styling one element
@@ -29,6 +36,7 @@ def approximated(selector: str) -> str:
     """With a guess, for a page as it loads, in place of each test that the matcher lacks."""
     selector = _ALWAYS.sub(":is(*)", _NEVER.sub(":not(*)", selector))
     selector = _LANGUAGE.sub(r":is([lang|=\1 i], [lang|=\1 i] *)", selector)
+    selector = _MISCOUNTED.sub(":is(", selector)
     return selector.replace(":-webkit-any(", ":is(").replace(":scope", ":root")
 
 
@@ -59,10 +67,10 @@ class Matcher:
         found: list[LexborNode] = []
         if (cost := self._cost(selector)) > self._visits or self._time_left < 0:
             self.skipped = True
-        elif selector and "::" not in selector:
+        elif selector and "::" not in selector and not _MISCOUNTED.search(selector):
             began = time.thread_time()
             with suppress(SelectolaxError), within(self._seconds):
-                found = self._search(selector, names, scope)
+                found = self._search(_LEADING.sub("*:", selector), names, scope)
             self._time_left -= time.thread_time() - began
             self._visits -= cost + _PER_MATCH * len(found)
         return found

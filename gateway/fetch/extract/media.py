@@ -78,7 +78,7 @@ def _fails(words: set[str]) -> bool:
 
 def opening(media: str) -> str:
     """What to put before the rules of a sheet for `media`, unless that is `off_screen`."""
-    return "" if on_screen(media) else "@media (unknown){"
+    return "" if not media or on_screen(media) else "@media (unknown){"
 
 
 def imports(css: str, base: str) -> list[str]:

@@ -32,3 +32,10 @@ def outermost(root: LexborNode, nodes: Sequence[LexborNode]) -> list[LexborNode]
         if not covered:
             found[node.mem_id] = node
     return list(found.values())
+
+
+def beside(node: LexborNode, *, forward: bool) -> LexborNode | None:
+    other = node.next if forward else node.prev
+    while other is not None and not other.is_element_node:
+        other = other.next if forward else other.prev
+    return other

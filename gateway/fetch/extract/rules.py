@@ -49,7 +49,9 @@ def rules_of(css: str, layers: list[Layer], known: Container[str] | None = None)
 
     Each layer that the sheet names is added to `layers`.
     """
-    for (selectors, layer, sure), block in _blocks(css, layers):
+    for selectors, block, (_, layer, sure) in _blocks(css, layers):
+        if sure and "," in selectors and may_be_void(selectors):
+            sure = False
         if not _INTRICATE.search(selectors):
             for selector in selectors.split(","):
                 names = NAME.findall(selector)
@@ -61,36 +63,44 @@ def rules_of(css: str, layers: list[Layer], known: Container[str] | None = None)
             yield selector, bare, names_in(bare), block, layer, sure
 
 
-def _blocks(css: str, layers: list[Layer]) -> Iterator[tuple[_Context, str]]:
+def _blocks(css: str, layers: list[Layer]) -> Iterator[tuple[str, str, _Context]]:
     top = _Context()
     around: list[_Context | None] = []  # None for a block that does not hold
     stray = False  # a brace or a semicolon too many, which spoils the rule after it
     for piece in plain(css).split("}"):
         *openings, last = piece.split("{")
+        inside = around[-1] if around else top
+        if len(openings) == 1 and not (stray or "@" in piece or ";" in openings[0]):
+            if not inside:
+                continue
+            if not inside.selectors and len(openings[0]) <= LONGEST:  # as nearly all rules are
+                yield openings[0].strip(), last, inside
+                continue
         for text in openings:
             inside = around[-1] if around else top
             before, ended, head = text.rpartition(";")
             if inside and ended:
                 layers += _listed(before, inside)
                 if inside.selectors:
-                    yield inside, before
+                    yield inside.selectors, before, inside
                 else:
                     stray = "@" not in before.rpartition(";")[2]
             if inside and stray:
                 inside, stray = inside._replace(sure=False), False
             opened = inside and _opened(head.strip(), inside)
-            if opened and inside and opened.layer is not inside.layer:
-                layers.append(opened.layer)
-            if opened and opened.selectors == REGISTERED:
-                yield opened, f"{head.split()[-1]}:"
-                opened = None
+            if opened and inside and "@" in head:
+                if opened.layer is not inside.layer:
+                    layers.append(opened.layer)
+                elif opened.selectors == REGISTERED:
+                    yield REGISTERED, f"{head.split()[-1]}:", opened
+                    opened = None
             around.append(opened)
         stray = not around
         if closed := around.pop() if around else top:
             if "@" in last:
                 layers += _listed(last, closed)
             if closed.selectors:
-                yield closed, last
+                yield closed.selectors, last, closed
 
 
 def _listed(statements: str, inside: _Context) -> list[Layer]:
@@ -109,7 +119,7 @@ def _opened(head: str, inside: _Context) -> _Context | None:
         return None
     if head.startswith("@") and (rule := _AT_RULE.match(head)):
         return _grouped(rule[1].lower(), rule[2], inside)
-    if ":" in head and may_be_void(head):
+    if "," in head and may_be_void(head):
         sure = False
     if parent and head:
         head = nested(head, parent)

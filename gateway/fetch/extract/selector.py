@@ -5,7 +5,7 @@ import re
 from gateway.fetch.extract.syntax import unescaped
 
 LONGEST = 20_000  # characters of a list of selectors
-_IDENTIFIER = r"(?:[\w-]+|\\(?:[0-9a-fA-F]{1,6} ?|.))+"
+_IDENTIFIER = r"(?:[\w-]++|\\(?:[0-9a-fA-F]{1,6} ?|.))+"
 NAME = re.compile(rf"[.#]{_IDENTIFIER}")
 _NESTED = re.compile(r"\((?<!\\.)[^()]*\)|\[(?<!\\.)[^\[\]]*\]")
 _PUNCTUATION = re.compile(r"\\.|[(),]")
@@ -41,8 +41,8 @@ def parts(selectors: str) -> list[str]:
 
 
 def may_be_void(selectors: str) -> bool:
-    """One selector that a browser does not know voids its whole list."""
-    return "," in selectors and bool(_STRANGE.search(selectors))
+    """Of a list, all of which is void if a browser does not know one selector in it."""
+    return bool(_STRANGE.search(selectors))
 
 
 def nested(selectors: str, parent: str) -> str:
@@ -78,6 +78,8 @@ def names_in(bare: str) -> list[str]:
 
 def specificity(selector: str) -> int:
     """As one number. See Selectors Level 4, section 17."""
+    if NAME.fullmatch(selector):
+        return _WEIGHTS[selector[0]]
     best = weight = 0
     around: list[tuple[str, int, int]] = []  # each open bracket, and the two as they were before it
     for token in _TOKEN.findall(_AMONG.sub(r"\1:is(", selector.lower())):

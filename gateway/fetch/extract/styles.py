@@ -10,7 +10,8 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from gateway.fetch.extract.declarations import ALL, Declared, Style, declared_in
 from gateway.fetch.extract.doubt import showing
-from gateway.fetch.extract.matching import Matcher, approximated
+from gateway.fetch.extract.matching import Matcher
+from gateway.fetch.extract.pseudo import as_loaded, opened
 from gateway.fetch.extract.rules import REGISTERED, Layer, Rule, rules_of
 from gateway.fetch.extract.selector import specificity
 from gateway.fetch.extract.shape import Shape
@@ -23,15 +24,6 @@ SCOPED = "data-shadow-style"  # marks a sheet that holds only inside its parent
 _Rank = tuple[tuple[int, ...], int, int, int]
 _Placed = tuple[int, LexborNode | None]  # a sheet's place, and the element that it is kept to
 
-_ACTED_ON = re.compile(r":(?:hover|focus(?:-within|-visible)?|checked|target|active)\b|\[open\]")
-_UNTIL_ACTED_ON = re.compile(rf":not\((?:{_ACTED_ON.pattern})")
-_FOCUSED = re.compile(r":(?:focus(?:-visible)?|active)\s*$")
-_FOCUSABLE = ("a", "button", "input", "select", "textarea")
-_SWITCHED = re.compile(r":(?:checked|target)\b")
-_OPENING = frozenset(("display", "visibility", "opacity", "max-height"))
-_SLIDING = _OPENING | {"left", "right", "transform", "translate"}  # pointing only nudges with these
-_DRAWN = re.compile(r"::?(before|after)$")
-_FIRST_LINE = re.compile(r"::?first-line$")
 _ROOTS = (":root", "html", "body", "*")
 _HASHLESS = re.compile(r"^(?=(?:[0-9a-f]{3}){1,2}$)")  # a colour, as old attributes give it
 _DARK = "meta[name=color-scheme][content*=dark]:not([content*=light])"
@@ -44,9 +36,9 @@ _UNPAINTED_TEXT = (
 _UNLAYERED = 10**8
 _HINTED: _Rank = (-1,), 0, 0, 0
 _INLINE: _Rank = (_UNLAYERED + 1,), 0, 0, 0
+_LAST: _Rank = _INLINE[0], 1, 0, 0
 _INHERITED = ("color", "font-size", "visibility", "text-indent")
 UNSTYLED: Style = {}
-_PICTURED = {"background-image": (False, "url()")}
 
 
 class Styles:
@@ -169,31 +161,19 @@ class Styles:
                 holders = partial(select, selector, names, scope) if sure else list
                 everywhere = sure and not scope and selector in _ROOTS
                 self._variables.note(variables, None if everywhere else holders)
-            if not (given := (declared := declared if sure else showing(declared))):
+            if not (declared := declared if sure else showing(declared)):
                 continue
-            # What is in no further layer beats the layers beside it.
-            rank = (*self._layers[layer], _UNLAYERED), specificity(selector), place, number
-            if _ACTED_ON.search(bare) or "[open]" in selector:
-                if declared.keys() & (_SLIDING if _SWITCHED.search(bare) else _OPENING):
-                    found = select(_ACTED_ON.sub("", selector), names, scope)
-                    if _FOCUSED.search(bare):
-                        found = [node for node in found if node.tag in _FOCUSABLE]
-                    self.opened.update(node.mem_id for node in found)
-                continue
-            if _UNTIL_ACTED_ON.search(selector) and declared.keys() & _OPENING:
-                self.opened.update(node.mem_id for node in select(selector, names, scope))
-            if drawn := _DRAWN.search(selector):
-                if not (given := _drawn_by(drawn[1], declared)):
-                    continue
-                selector = selector[: drawn.start()]
-                self.draws_signs |= given is not _PICTURED
-            elif line := _FIRST_LINE.search(selector):  # which may be all the text or not
-                selector, rank = selector[: line.start()], (_INLINE[0], 1, place, number)
-                given = showing({n: declared[n] for n in ("color", "font-size") if n in declared})
-            elif ":" in selector and (guess := approximated(selector)) != selector:
-                shown = showing(declared)
-                self._add(select(guess, names, scope) if shown else [], shown, rank)
-            self._add(select(selector, names, scope), given, rank)
+            meant = [(selector, declared)]
+            if ":" in selector or "[open]" in selector:
+                found = opened(selector, bare, declared, partial(select, names=names, scope=scope))
+                self.opened.update(node.mem_id for node in found)
+                meant = as_loaded(selector, bare, declared)
+            for target, given in meant:
+                if given and (nodes := select(target, names, scope)):
+                    self.draws_signs |= "before" in given or "after" in given
+                    # What is in no further layer beats the layers beside it.
+                    rank = (*self._layers[layer], _UNLAYERED), specificity(selector), place, number
+                    self._add(nodes, given, _LAST if selector.endswith(":first-line") else rank)
 
     def _switch(self, rules: Iterable[Rule]) -> None:
         on_page, select = self._matcher.named.__contains__, self._matcher.select
@@ -212,8 +192,10 @@ class Styles:
         if declared and nodes:
             rule = len(self._rules)
             self._rules.append((rank, declared))
-            if any("var(" in value for _, value in declared.values()):
-                self._varying.append((rule, nodes))
+            for _, value in declared.values():
+                if "var(" in value:
+                    self._varying.append((rule, nodes))
+                    break
             for node in nodes:
                 self._matched[node.mem_id].append(rule)
 
@@ -242,12 +224,3 @@ def _set(style: Style, name: str, value: str) -> None:
         style.update(dict.fromkeys(_INHERITED if value == "initial" else (), value))
     else:
         style[name] = value
-
-
-def _drawn_by(side: str, declared: Declared) -> Declared:
-    """What a `::before` or `::after` means for its element."""
-    if declared.keys() & {"background", "background-image"}:
-        return _PICTURED
-    if "sign" not in declared or declared.keys() & {"position", "opacity", "visibility"}:
-        return {}
-    return {side: (False, declared["sign"][1][:1])}

@@ -6,11 +6,12 @@ from functools import cache, cached_property, partial
 
 from selectolax.lexbor import LexborNode
 
+from gateway.fetch.extract.backdrops import Backdrops
 from gateway.fetch.extract.boxes import Veils, applying
 from gateway.fetch.extract.declarations import Style
 from gateway.fetch.extract.hiding import Hiding, hiding, is_animated
 from gateway.fetch.extract.ink import Ink
-from gateway.fetch.extract.nodes import drop, length
+from gateway.fetch.extract.nodes import beside, drop, length
 from gateway.fetch.extract.offstage import is_moved, is_offstage
 from gateway.fetch.extract.revealed import is_revealed
 from gateway.fetch.extract.styles import UNSTYLED, Styles
@@ -39,8 +40,6 @@ _LABELLED = {"a", "button", "label", "legend", "caption", "th", "td", "h1", "h2"
 _PLAIN = {"p", "span", "font", "div", "small"}
 _LABEL = 50  # characters, without spaces
 _CONTENT = 300  # characters; less that is hidden is never taken for the page's content
-_LAYER_REACH = 12  # elements between a text and the one that holds its backdrop
-_UNPAINTED = ("none", "transparent", "0 0")
 # What a browser gives these in place of what they would inherit.
 _FIELD = {"font-size": "13px", "color": "#000", "background": "#fff"}
 _NATIVE = dict.fromkeys(("input", "select", "textarea"), _FIELD)
@@ -89,6 +88,7 @@ class _Survey:
         self._folds: dict[int, bool] = {}
         self._closed = {node.mem_id for node in body.css("[hidden]")}
         self._for_readers = styles.classed(_READERS_CLASSES) - styles.classed(_FOR_ALL_CLASSES)
+        self._backdrops = Backdrops(body, styles)
         self._veils = Veils(body, styles)
         self._marked = self._closed.union(self._for_readers, styles.by_element)
         self._looks: dict[int, tuple[Hiding | None, bool]] = {}  # by style
@@ -151,10 +151,10 @@ class _Survey:
             style, how, moved = used, hiding(used), is_moved(used)
         if node.tag == "a" and "color" not in style:
             ink = _linked(ink)
-        if ink.illegible and node.tag in _NATIVE:
-            ink = inherited.under(_NATIVE[node.tag] | style)
         if ink.illegible:
-            if ink.faint and not inherited.faint and self._has_backdrop(node):
+            if node.tag in _NATIVE:
+                ink = inherited.under(_NATIVE[node.tag] | style)
+            if ink.faint and not inherited.faint and self._backdrops.may_be_behind(node):
                 ink = ink._replace(ground=None)
             if self._styles.partial and ink.illegible:
                 ink = self._doubted(node, style, ink, inherited)
@@ -185,29 +185,6 @@ class _Survey:
         else:
             self._waiting.append((node, ink))
         return None
-
-    @cached_property
-    def _layered(self) -> set[int]:
-        """Elements with a picture or a colour laid under their text, as a banner has."""
-        layers = []
-        for node in self._body.css("div, img, video, picture"):
-            style = self._styles.of(node)
-            if style.get("position") == "absolute" and hiding(style) is None:
-                painted = style.keys() & {"background", "background-image"} or node.first_child
-                if (painted or node.tag != "div") and not node.text(strip=True):
-                    layers.append(node.parent)
-        return {node.mem_id for node in layers if node and node.tag != "body"}
-
-    def _has_backdrop(self, node: LexborNode) -> bool:
-        """Whether such a layer, and not the nearest background, may be what lies behind it."""
-        at: LexborNode | None = node
-        for _ in range(_LAYER_REACH):
-            if at is None or at.mem_id in self._layered:
-                return at is not None
-            if self._styles.of(at).get("background", "none") not in _UNPAINTED:
-                break
-            at = at.parent
-        return False
 
     def _doubted(self, node: LexborNode, style: Style, ink: Ink, inherited: Ink) -> Ink:
         """A sheet that was not loaded may give any class or id a size, a colour or a ground."""
@@ -251,7 +228,7 @@ class _Survey:
         self._labels[parent.mem_id] += size  # a message may be cut into many labels
         if self._labels[parent.mem_id] > 2 * _LABEL:
             return False
-        twin = _beside(node, forward=True)
+        twin = beside(node, forward=True)
         if (
             twin
             and twin.attrs.get("aria-hidden") == "true"
@@ -282,11 +259,11 @@ class _Survey:
         parent = node.parent
         if parent and parent.tag != "body" and self._is_named_fold(parent):
             return True
-        before, after = _beside(node, forward=False), _beside(node, forward=True)
+        before, after = beside(node, forward=False), beside(node, forward=True)
         if after and after.mem_id in self._controls:
             return True
         if before is None and parent and parent.tag != "body":  # it may have a wrapper
-            before = _beside(parent, forward=False)
+            before = beside(parent, forward=False)
         if before is None or before.mem_id in self._controls:
             return before is not None
         if length(before) > 200:
@@ -315,10 +292,3 @@ def _names(node: LexborNode) -> str:
 
 def _digits(node: LexborNode) -> str:
     return re.sub(r"\D", "", node.text())
-
-
-def _beside(node: LexborNode, *, forward: bool) -> LexborNode | None:
-    other = node.next if forward else node.prev
-    while other is not None and not other.is_element_node:
-        other = other.next if forward else other.prev
-    return other
