@@ -7,10 +7,9 @@ from functools import cached_property
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from gateway.archives.readers import STARTS
-from gateway.secrets.spellings import DISTINCTIVE, forms_of, secret_part
+from gateway.secrets.spellings import DISTINCTIVE, UNGUESSABLE, forms_of, secret_part
 
 _FEW_FORMS = 100  # for more, the fastest automaton takes too much memory
-_UNGUESSABLE = 16  # characters
 _IN_A_START, _LONGEST_START = frozenset(b"".join(STARTS)), max(map(len, STARTS))
 
 
@@ -23,9 +22,9 @@ class Mask:
 
     def __init__(self, values: Iterable[str], foreign: Iterable[str] = ()) -> None:
         self._values = values = set(values)
-        self._foreign = {each for each in foreign if len(secret_part(each)) >= _UNGUESSABLE}
+        self._foreign = {each for each in foreign if len(secret_part(each)) >= UNGUESSABLE}
         self._forms = forms = [form for value in values for form in forms_of(value)]
-        forms += [form for value in self._foreign for form in forms_of(value, _UNGUESSABLE)]
+        forms += [form for value in self._foreign for form in forms_of(value, foreign=True)]
         # One pass finds the forms that are worth a closer look; nearly always there are none.
         self._anchored = [form for form in forms if form.anchor]
         self._unanchored = {form for form in forms if not form.anchor}
@@ -149,7 +148,7 @@ class Stream:
 def _with_cores(values: set[str]) -> set[str]:
     wholes = values | set(map(secret_part, values))  # Basic has its password in base64
     cores = (whole[len(whole) // 3 : -2] for whole in wholes)
-    return values | {each for each in cores if len(each) >= _UNGUESSABLE}
+    return values | {each for each in cores if len(each) >= UNGUESSABLE}
 
 
 def _overwrite(data: bytes, spans: list[tuple[int, int]]) -> bytes:

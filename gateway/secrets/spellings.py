@@ -12,9 +12,13 @@ from functools import cache, cached_property, lru_cache
 from html.entities import html5
 
 DISTINCTIVE = 8  # a value of this length does not turn up by chance
+UNGUESSABLE = 16  # characters
 Atom = tuple[bytes, ...]  # the spellings of one stretch of a value, longest first
 # A setting, a name or a number, such as Europe/London. Pages are full of these.
-_EVERYDAY = re.compile(r"(?!.{17})(?:[A-Z]?[a-z]{1,12}(?:[-_./,]|$)){1,4}|[0-9]{1,13}")
+_WORDS = r"(?:[A-Z]?[a-z]{1,12}(?:[-_./,]|%2F|$)){1,4}"
+_EVERYDAY = re.compile(rf"(?!.{{17}}){_WORDS}|[0-9]{{1,13}}")
+# Other sites have their own use for a longer one, an address with no query, or a date.
+_COMMON = re.compile(rf"{_WORDS}|https?://[^?]*|https?%3A(?!.*%3F).*|\d{{4}}-\d\d-\d\d[T\d:.+Z-]*")
 _FILLERS = ("api_token", "x-oauth-basic")  # the passwords of APIs that take the key as the user
 _SCHEME = re.compile(r"^[A-Za-z-]{1,16} (?=\S+$)")
 _URL_SAFE = {"+": "+-", "/": "/_"}
@@ -52,16 +56,19 @@ class Form:
 
 
 @lru_cache(maxsize=1024)
-def forms_of(value: str, shortest: int = 0) -> tuple[Form, ...]:
-    parts = (part for part in dict.fromkeys(_parts(value)) if len(part) >= shortest)
+def forms_of(value: str, *, foreign: bool = False) -> tuple[Form, ...]:
+    """On a `foreign` host only the long and uncommon parts of a value count."""
+    shortest = UNGUESSABLE if foreign else 0
+    parts = (part for part in dict.fromkeys(_parts(value, foreign)) if len(part) >= shortest)
     return tuple(form for part in parts for form in _forms(part))
 
 
-def _parts(value: str) -> Iterator[str]:
+def _parts(value: str, foreign: bool) -> Iterator[str]:
     """The value, and what a site would take out of it: a token, a cookie, a password."""
     yield value
     cookies = (pair.partition("=")[2].strip(' "') for pair in value.split(";") if ";" in value)
     inner = [each for each in cookies if not _EVERYDAY.fullmatch(each)]
+    inner = [each for each in inner if not (foreign and _COMMON.fullmatch(each))]
     inner.append(value.rstrip("="))  # a site may drop the padding
     if after_scheme := re.fullmatch(r"[\w-]+[ =:](\S+)", value):
         inner.append(after_scheme[1])

@@ -135,6 +135,19 @@ def test_the_windows_of_open_replies_count_as_kept_bodies(keeper, api):
             start(stack)
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [
+        *("America/Los_Angeles", "America%2FLos_Angeles", "2027-01-04T10:00:00.000Z"),
+        *("https://www.example.com/", "https%3A%2F%2Fwww.example.com%2F"),
+    ],
+)
+def test_a_cookies_settings_are_left_in_their_pages(setting):
+    link = f"https://example.com/in?code={OTHER}"
+    mask = Mask((), foreign=[f"tz={setting}; id={KEY}; next={link}"])
+    assert mask.text(f"{setting} {KEY} {link}") == f"{setting} {STARS} {'*' * len(link)}"
+
+
 def test_a_browsers_download_is_searched(keeper, api):
     url = api.page("/logs.zip", zipped({"log": LOG + KEY}), type=BYTES, host="files.test")
     assert "secret_in_archive" in keeper.client().get(url, headers=NAVIGATION).text
