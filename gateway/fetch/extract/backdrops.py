@@ -4,7 +4,7 @@ from functools import cached_property
 
 from selectolax.lexbor import LexborNode
 
-from gateway.fetch.extract.hiding import hiding, pixels
+from gateway.fetch.extract.hiding import hiding, pixels, translation
 from gateway.fetch.extract.nodes import beside
 from gateway.fetch.extract.styles import Styles
 
@@ -34,18 +34,27 @@ class Backdrops:
     @cached_property
     def _layered(self) -> set[int]:
         """Elements with a picture or a colour laid under their text, as a banner has."""
-        layers = []
+        layers = set()
         for node in self._body.css(f"div, {_PICTURES}"):
             style = self._styles.of(node)
-            if (style.get("position") == "absolute" or "grid-area" in style) and not hiding(style):
+            under = style.get("z-index", "").startswith("-")  # even a whole page's text
+            laid = under or style.get("position") == "absolute" or "grid-area" in style
+            if (
+                laid
+                and not hiding(style)
+                and (parent := node.parent)
+                and (under or parent.tag != "body")
+            ):
                 painted = style.keys() & {"background", "background-image"} or node.first_child
                 if (painted or node.tag != "div") and not node.text(strip=True):
-                    layers.append(node.parent)
-        return {node.mem_id for node in layers if node and node.tag != "body"}
+                    layers.add(parent.mem_id)
+        return layers
 
     def _overlaps(self, node: LexborNode) -> bool:
         """Whether it is pulled up over a picture or a colour."""
-        if (pixels(self._styles.of(node).get("margin-top")) or 0) > -_LINE:
+        style = self._styles.of(node)
+        moves = style.get("margin-top"), style.get("top"), translation(style)[1]
+        if sum(pixels(move) or 0 for move in moves) > -_LINE:
             return False
         if node.mem_id not in self._overlapping:
             before = beside(node, forward=False)

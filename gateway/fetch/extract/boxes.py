@@ -1,15 +1,18 @@
 """What an element's kind of box makes of its style, and what inside it can escape its hiding."""
 
+from itertools import islice
+
 from selectolax.lexbor import LexborNode
 
 from gateway.fetch.extract.declarations import Style
 from gateway.fetch.extract.hiding import hiding, pixels
 from gateway.fetch.extract.ink import undoes
 from gateway.fetch.extract.media import SCREEN
-from gateway.fetch.extract.nodes import beside
+from gateway.fetch.extract.nodes import ancestors, beside
 from gateway.fetch.extract.offstage import is_moved
 from gateway.fetch.extract.styles import Styles
 
+_NEAR = 4  # ancestors
 _INLINE = {"span", "a", "b", "i", "em", "strong", "small", "font", "label", "time", "bdi", "sup"}
 _INLINE |= {"sub", "s", "del", "ins", "strike", "u", "mark", "abbr", "data", "var", "code", "q"}
 _INLINE |= {"cite", "kbd", "samp", "dfn", "big", "tt", "bdo", "output"}
@@ -48,9 +51,12 @@ def _idle(node: LexborNode, style: Style, styles: Styles) -> set[str]:
 
 
 def _given_back(node: LexborNode, style: Style, styles: Styles) -> set[str]:
-    around, margins = styles.of(node.parent or node), set()
+    if not any(style.get(f"margin-{side}", "").startswith("-") for side in ("left", "top")):
+        return set()
+    around, margins = [styles.of(each) for each in islice(ancestors(node), _NEAR)], set()
     for side in ("left", "top"):
-        room = sum(pixels(around.get(f"{gap}-{side}")) or 0 for gap in ("margin", "padding"))
+        gaps = (each.get(f"{gap}-{side}") for each in around for gap in ("margin", "padding"))
+        room = sum(pixels(gap) or 0 for gap in gaps)
         if side == "left" and style.get("float") == "left" and _follows_a_float(node, styles):
             room += SCREEN  # a column that is pulled up beside the one before it
         if -room <= (pixels(style.get(f"margin-{side}")) or 0) < 0:

@@ -1,6 +1,6 @@
 """Measuring, choosing and removing elements."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from selectolax.lexbor import LexborNode
 
@@ -39,3 +39,9 @@ def beside(node: LexborNode, *, forward: bool) -> LexborNode | None:
     while other is not None and not other.is_element_node:
         other = other.next if forward else other.prev
     return other
+
+
+def ancestors(node: LexborNode) -> Iterator[LexborNode]:
+    """From its parent, as far as the body and without it."""
+    while (parent := node.parent) and parent.tag not in ("body", "html"):
+        yield (node := parent)

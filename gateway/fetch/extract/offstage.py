@@ -4,7 +4,6 @@ There is no layout here, so its width is estimated from its text, on a desktop's
 """
 
 import re
-from collections.abc import Iterator
 from itertools import islice
 
 from selectolax.lexbor import LexborNode
@@ -12,6 +11,7 @@ from selectolax.lexbor import LexborNode
 from gateway.fetch.extract.declarations import Style
 from gateway.fetch.extract.hiding import bleeds, clips, pixels, translation
 from gateway.fetch.extract.media import SCREEN
+from gateway.fetch.extract.nodes import ancestors
 from gateway.fetch.extract.styles import Styles
 
 _WIDEST = 2000  # pixels of a screen
@@ -41,7 +41,7 @@ def is_moved(style: Style) -> bool:
 
 def is_offstage(node: LexborNode, style: Style, size: float, styles: Styles) -> bool:
     """`size` is that of its type. A slide or a drawer is only waiting for its turn."""
-    around = list(islice(_ancestors(node), _REACH))
+    around = list(islice(ancestors(node), _REACH))
     if "transition" in style or _is_slide(node, around, styles):
         return False
     position = style.get("position")
@@ -104,11 +104,6 @@ def _across(value: str | None, whole: float = SCREEN) -> float:
 
 def _comes_back(child: Style, across: float) -> bool:
     return child.get("position") == "fixed" or _shift(child, 0)[0] * across < -(across**2) / 2
-
-
-def _ancestors(node: LexborNode) -> Iterator[LexborNode]:
-    while (parent := node.parent) and parent.tag not in ("body", "html"):
-        yield (node := parent)
 
 
 def _is_positioned(node: LexborNode, styles: Styles) -> bool:
