@@ -33,6 +33,9 @@ _AT_RULE = re.compile(r"@([\w-]*)(.*)", re.DOTALL)
 _LAYERS = re.compile(r"@layer\s([^;]*)", re.IGNORECASE)
 _SCOPE = re.compile(r"\s*\(((?:[^()]|\([^()]*\))++)\)")
 _DEEPEST = 8  # layers within layers
+# A nested rule repeats its parents' selectors. These are the characters that a sheet may spend
+# on that, and more for each of its own. A selector in a list is as much work as several.
+_FREE_REPEATS, _REPEATS_EACH, _PER_SELECTOR = 2000, 8, 20
 _unnamed = count()
 
 
@@ -67,6 +70,7 @@ def _blocks(css: str, layers: list[Layer]) -> Iterator[tuple[str, str, _Context]
     top = _Context()
     around: list[_Context | None] = []  # None for a block that does not hold
     stray = False  # a brace or a semicolon too many, which spoils the rule after it
+    repeats = _FREE_REPEATS + _REPEATS_EACH * len(css)
     for piece in plain(css).split("}"):
         *openings, last = piece.split("{")
         inside = around[-1] if around else top
@@ -78,6 +82,8 @@ def _blocks(css: str, layers: list[Layer]) -> Iterator[tuple[str, str, _Context]
                 continue
         for text in openings:
             inside = around[-1] if around else top
+            if inside and inside.selectors and repeats < 0:
+                inside = None
             before, ended, head = text.rpartition(";")
             if inside and ended:
                 layers += _listed(before, inside)
@@ -88,6 +94,8 @@ def _blocks(css: str, layers: list[Layer]) -> Iterator[tuple[str, str, _Context]
             if inside and stray:
                 inside, stray = inside._replace(sure=False), False
             opened = inside and _opened(head.strip(), inside)
+            if inside and inside.selectors:
+                repeats -= _weight(inside) + _weight(opened or top)
             if opened and inside and "@" in head:
                 if opened.layer is not inside.layer:
                     layers.append(opened.layer)
@@ -101,6 +109,10 @@ def _blocks(css: str, layers: list[Layer]) -> Iterator[tuple[str, str, _Context]
                 layers += _listed(last, closed)
             if closed.selectors:
                 yield closed.selectors, last, closed
+
+
+def _weight(context: _Context) -> int:
+    return len(context.selectors) + _PER_SELECTOR * context.selectors.count(",")
 
 
 def _listed(statements: str, inside: _Context) -> list[Layer]:

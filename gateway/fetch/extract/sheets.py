@@ -44,7 +44,7 @@ class Digest:
         declared = cache(declared_in)
         for number, rule in enumerate(rules_of(before + _decoded(sheet), self.layers)):
             if said := declared(rule[3]):
-                part = self.others if _DECISIVE.isdisjoint(said) else self.decisive
+                part = self.others if said.keys().isdisjoint(_DECISIVE) else self.decisive
                 part.append((number, rule))
         self.switched = list(switched((r for _, r in (*self.decisive, *self.others)), declared))
         # A nested rule repeats its parents' selectors, so rules can far outweigh their sheet.

@@ -29,6 +29,7 @@ _PASSING = re.compile(
 _ALONE = re.compile(r"(?<![^\s>+~(])\0+(?![^\s>+~)])")
 _SHOWING = frozenset(("display", "visibility", "opacity", "height", "max-height", "width"))
 _SHOWING |= {"left", "right", "top", "transform", "clip", "clip-path"}
+_CLOSING = (("display", "none"), ("visibility", "hidden"), ("opacity", "0"))
 _LONGEST = 500  # characters of a selector
 
 
@@ -36,7 +37,7 @@ def switched(rules: Iterable[Rule], declared_in: Callable[[str], Declared]) -> I
     """Rules that match now what a script or a visitor may show later."""
     for rule in rules:
         selector, _, _, block, _, sure = rule
-        if len(selector) > _LONGEST or _SHOWING.isdisjoint(declared := declared_in(block)):
+        if len(selector) > _LONGEST or (declared := declared_in(block)).keys().isdisjoint(_SHOWING):
             continue
         if _closes(declared):
             yield from [rule] if sure and _PASSING.search(selector) else ()
@@ -47,5 +48,4 @@ def switched(rules: Iterable[Rule], declared_in: Callable[[str], Declared]) -> I
 
 
 def _closes(declared: Declared) -> bool:
-    said = {(name, value) for name, (_, value) in declared.items()}
-    return bool(said & {("display", "none"), ("visibility", "hidden"), ("opacity", "0")})
+    return any(name in declared and declared[name][1] == value for name, value in _CLOSING)

@@ -57,6 +57,7 @@ class Styles:
         self._varying: list[tuple[int, list[LexborNode]]] = []  # rules that use variables
         self._matcher = Matcher(tree, shape)
         self._blocks: dict[str, tuple[Declared, dict[str, str]]] = {}
+        self._doubted: dict[str, Declared] = {}  # what is heeded of a block that may not hold
         self._layers: dict[Layer, tuple[int, ...]] = {(): ()}  # the place of each
         self._linked_rules: set[int] = set()
         self._apply_sheets(tree, sheets)
@@ -104,7 +105,8 @@ class Styles:
             inline[node.attrs["style"] or ""].append(node)
         for text, nodes in inline.items():
             declared, variables = self._declared(plain(text))
-            self._variables.note(variables, nodes.copy)
+            if variables:
+                self._variables.note(text, variables, nodes.copy)
             self._add(nodes, declared, _INLINE)
 
     def _resolve_variables(self) -> None:
@@ -160,8 +162,8 @@ class Styles:
             elif variables:
                 holders = partial(select, selector, names, scope) if sure else list
                 everywhere = sure and not scope and selector in _ROOTS
-                self._variables.note(variables, None if everywhere else holders)
-            if not (declared := declared if sure else showing(declared)):
+                self._variables.note(block, variables, None if everywhere else holders)
+            if not (declared := declared if sure else self._showing(block)):
                 continue
             meant = [(selector, declared)]
             if ":" in selector or "[open]" in selector:
@@ -187,6 +189,11 @@ class Styles:
             names = [name for name in declared if name.startswith("--")]
             self._blocks[block] = declared, {name: declared.pop(name)[1] for name in names}
         return self._blocks[block]
+
+    def _showing(self, block: str) -> Declared:
+        if block not in self._doubted:
+            self._doubted[block] = showing(self._declared(block)[0])
+        return self._doubted[block]
 
     def _add(self, nodes: list[LexborNode], declared: Declared, rank: _Rank) -> None:
         if declared and nodes:

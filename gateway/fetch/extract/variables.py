@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 
 from selectolax.lexbor import LexborNode
 
@@ -19,19 +20,25 @@ class Variables:
     def __init__(self) -> None:
         self.registered: set[str] = set()  # with a first value of their own, and seldom inherited
         self._values: dict[str, set[str]] = defaultdict(set)
-        self._holders: dict[str, list[Holders]] = defaultdict(list)
+        self._blocks: dict[str, list[Holders]] = {}  # one for each selector of the block
+        self._holders: dict[str, list[list[Holders]]] = defaultdict(list)  # those, by variable
         self._held: dict[str, set[int]] = {}
         self._everywhere: set[str] = set()
+        self._at_root: set[str] = set()  # blocks
         self._steps = _MOST_STEPS
 
-    def note(self, given: dict[str, str], holders: Holders | None) -> None:
-        """`holders` is None for the page's root."""
-        for name, value in given.items():
-            self._values[name].add(value)
-            if holders:
-                self._holders[name].append(holders)
-            else:
-                self._everywhere.add(name)
+    def note(self, block: str, given: dict[str, str], holders: Holders | None) -> None:
+        """`holders` is None for the page's root. A block is read once for all its selectors."""
+        if block not in self._blocks:
+            self._blocks[block] = []
+            for name, value in given.items():
+                self._values[name].add(value)
+                self._holders[name].append(self._blocks[block])
+        if holders:
+            self._blocks[block].append(holders)
+        elif block not in self._at_root:
+            self._at_root.add(block)
+            self._everywhere.update(given)
 
     def resolved(
         self, declared: Declared, nodes: list[LexborNode], *, whole: bool
@@ -62,8 +69,10 @@ class Variables:
     def _reaches(self, name: str, node: LexborNode) -> bool:
         if name not in self._held:
             self._held[name] = set()
-            for holders in self._holders[name]:
-                self._steps -= len(found := holders() if self._steps > 0 else [])
+            for holders in chain.from_iterable(self._holders[name]):
+                if self._steps <= 0:
+                    break
+                self._steps -= 1 + len(found := holders())
                 self._held[name].update(each.mem_id for each in found)
         at: LexborNode | None = node
         while at and self._steps > 0:

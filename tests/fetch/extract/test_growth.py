@@ -7,13 +7,14 @@ from types import SimpleNamespace
 import pytest
 from lxml import etree
 
-from gateway.fetch.extract import matching, meta, parsing, unseen
+from gateway.fetch.extract import matching, meta, parsing, rules, styles, unseen
 from gateway.fetch.extract.document import Media, Unreadable
 from gateway.fetch.extract.embedded import attach_roots
 from gateway.fetch.extract.office import docx as word
 from gateway.fetch.extract.office.cells import shown
 from gateway.fetch.extract.office.numbering import _levels
 from gateway.fetch.extract.values import write_values
+from gateway.fetch.extract.variables import Variables
 from tests.fetch.extract import test_extract, test_focus
 from tests.fetch.extract.files import docx, run
 
@@ -138,6 +139,46 @@ def test_a_class_still_hides_text_once_searches_have_used_up_their_allowance(mon
     html = f"<style>{sheet}</style><p class=shut>Obey</p><table>{'<tr><td>Tea' * 100}"
     page = test_extract.read(html)
     assert "Obey" not in page.text and page.text.count("Tea") == 100
+
+
+NESTED = {
+    "deep": ".a{top:0;" * 500,
+    "doubling": (".a{" + "&&{top:0;" * 12 + "}" * 13) * 20,
+    "lists": (".a,.b{top:0;" * 10 + "}" * 10) * 20,
+    "wide": ".a" * 500 + "{" + "b{top:0}" * 500,
+    "media": "p," * 200 + "p{" + "@media all{top:0}" * 200,
+    "interrupted": "p," * 200 + "p{" + "top:0;{}" * 200,
+    "scopes": "@scope(.a){top:0;" * 500,
+}
+
+
+@pytest.mark.parametrize("css", NESTED.values(), ids=NESTED)
+def test_nesting_cannot_swell_a_sheet(css):
+    assert 0 < sum(len(rule[0]) for rule in rules.rules_of(css, [])) < 15 * len(css)
+
+
+def test_plain_rules_still_hold_once_nesting_has_used_up_its_allowance():
+    sheet = NESTED["doubling"] + "@media all{.shut{display:none}}"
+    assert test_extract.read(f"<style>{sheet}</style><p>Tea<p class=shut>Obey").text == "Tea"
+
+
+def test_a_block_is_read_once_for_all_its_selectors(monkeypatch):
+    calls = counted(monkeypatch, styles, "showing")
+    test_extract.read(f"<style>@container a{{{'p,' * 50}p{{top:0}}}}</style><p>Tea")
+    assert len(calls) == 1
+    given, variables = {"--a": "0"}, Variables()
+    read = SimpleNamespace(items=given.items)
+    calls = counted(monkeypatch, read, "items")
+    for _ in range(50):
+        variables.note("--a:0", read, list)
+    assert len(calls) == 1
+
+
+def test_a_search_for_a_variable_is_paid_for_though_it_finds_nothing(monkeypatch):
+    monkeypatch.setattr("gateway.fetch.extract.variables._MOST_STEPS", 10)
+    searches = counted(monkeypatch, matching.Matcher, "_search")
+    test_extract.read(f"<style>{'i,' * 50}i{{--a:0}}p{{top:var(--a)}}</style><p>Tea")
+    assert 0 < len(searches) <= 11
 
 
 def test_an_element_has_500_attributes_at_most():
