@@ -14,7 +14,9 @@ _PROPERTY = re.compile(
     r";\s*+(display|(?:content-)?visibility|opacity|color|font(?:-size)?|position|all"
     r"|background(?:-color|-image)?|left|right|top|bottom|z-index|mix-blend-mode"
     r"|(?:-webkit-)?(?:background-clip|text-fill-color|text-stroke(?:-color)?|transform|clip-path"
-    r"|filter|animation(?:-name)?|box-shadow(?=[^;]{0,200}(?:inset|var\()))"
+    r"|filter|animation(?:-name)?"
+    r"|box-shadow(?=[^;]{0,200}(?:inset|var\()|:\s*(?:[^\s;]+ ){2}0(?:px)? ))"
+    r"|border(?:-top|-left)?(?=:\s*\d(?:\d|r?em))"  # only a thick one
     r"|(?:margin|padding|inset)(?:-(?:top|right|bottom|left|(?:block|inline)(?:-start|-end)?))?"
     r"|(?:max-|min-)?(?:width|height|block-size|inline-size)"
     r"|overflow(?:-[xy])?|clip|scale|translate|transition|backdrop-filter|border-image"

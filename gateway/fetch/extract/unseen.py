@@ -154,7 +154,7 @@ class _Survey:
         if ink.illegible:
             if node.tag in _NATIVE:
                 ink = inherited.under(_NATIVE[node.tag] | style)
-            if ink.faint and not inherited.faint and self._backdrops.may_be_behind(node):
+            if ink.faint and not inherited.faint and self._backdrops.may_be_behind(node, ink):
                 ink = ink._replace(ground=None)
             if self._styles.partial and ink.illegible:
                 ink = self._doubted(node, style, ink, inherited)
