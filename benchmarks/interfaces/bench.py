@@ -30,7 +30,7 @@ POLICY = {
     "peers": {"max_messages": 0},
     "defaults": {"access": "deny"},  # `--documents` may name real sites
     "sites": [
-        {"match": ["*.test", "127.0.0.1"], "access": "allow"},
+        {"match": "*.test", "access": "allow"},
         # Each request takes a turn and a place, as by default, but none has to wait for them.
         {"match": PACED_HOST, "rate": "100000/s", "program_rate": "100000/s", "burst": 1000},
         {"match": TUNNEL_HOST, "kind": "tunnel"},

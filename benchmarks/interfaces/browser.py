@@ -32,7 +32,7 @@ const say = (word) => (said.textContent = `${word}-${++count}`);
 document.modelContext.registerTool(
   {name: "greet", description: "Greets", execute: () => say("called")});
 said.textContent = "drawn-" + location.search.slice(3)</script>"""
-_HOST = "browsed.test"
+_HOST, _DRIVEN = "browsed.test", "driven"
 _FILE = FILE[:150_000]  # A2A takes no large message
 
 
@@ -65,7 +65,7 @@ class _Tab:
 
     @property
     def id(self) -> str:
-        self._id = self._id or _open(self._b.rest, "driven")
+        self._id = self._id or _open(self._b.rest, _DRIVEN)
         return self._id
 
     def do(self, verb: str, **arguments: Any) -> Said:
@@ -167,6 +167,7 @@ def actions(b: Bench) -> Rows:
         for door in (b.rest, b.mcp, b.a2a):
             for work, act, prepare in _steps(b, _Tab(b, door, page)):
                 yield Row(f"{work}, on {name}", door.name, act, prepare)
+    b.rest.call("browser_close", session=_DRIVEN)  # if any row has opened it
 
 
 def sessions(b: Bench) -> Rows:

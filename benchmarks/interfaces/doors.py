@@ -177,7 +177,8 @@ class A2a(Door):
 
     @staticmethod
     def said(task: dict) -> Said:
-        return Said(task["status"]["state"] == "TASK_STATE_COMPLETED", json.dumps(task))
+        answer = json.dumps(task | {"history": []})  # which only repeats what was asked
+        return Said(task["status"]["state"] == "TASK_STATE_COMPLETED", answer)
 
 
 def _asking_for(skill: str, arguments: dict) -> dict:

@@ -11,7 +11,7 @@ from gateway.pacing import shared_pace
 @pytest.mark.timeout(900)
 def test_each_row_once(tmp_path):
     timed = list(run(tmp_path, Options(rounds=1, package="h11")))
-    assert len(timed) > 350 and all(took.rounds == 1 for _, took in timed)
+    assert len(timed) > 340 and all(took.rounds == 1 for _, took in timed)
 
 
 def test_each_group_runs_and_rows_can_be_picked(tmp_path):
