@@ -14,6 +14,7 @@ from benchmarks.interfaces.doors import A2a, Command, Mcp, Proxy, Rest, Stdio
 from benchmarks.soak.services import KEY
 from benchmarks.soak.sites import Sites
 from benchmarks.soak.world import ANSWER_SECONDS, KEYED_HOST, TOOLS_HOST, Answer, Client
+from tests.credentials.mandates import BANK
 from tests.harness.gateway import Gateway
 from tests.harness.origin import SiteCA
 from tests.harness.postgres import Postgres
@@ -38,6 +39,7 @@ POLICY = {
         {"match": DENIED_HOST, "access": "deny"},
         {"match": TOOLS_HOST, "pin": True, "tools": [{"name": "delete_*", "access": "deny"}]},
     ],
+    "grants": {"mandate_issuers": [{"name": "Bank", "key": BANK.export_public(as_dict=True)}]},
     "secrets": [{"hosts": [KEYED_HOST], "header": "X-Key", "env": "BENCH_KEY"}],
     **policy(budget="USD 1000/day", mpp={"networks": ["tempo-moderato"]}),
 }

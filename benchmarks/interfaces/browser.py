@@ -32,16 +32,16 @@ const say = (word) => (said.textContent = `${word}-${++count}`);
 document.modelContext.registerTool(
   {name: "greet", description: "Greets", execute: () => say("called")});
 said.textContent = "drawn-" + location.search.slice(3)</script>"""
-_HOST, _DRIVEN = "browsed.test", "driven"
+HOST, _DRIVEN = "browsed.test", "driven"
 _FILE = FILE[:150_000]  # A2A takes no large message
 
 
-def _pages(b: Bench) -> Iterator[tuple[str, str]]:
+def pages(b: Bench) -> Iterator[tuple[str, str]]:
     saved = ((f.name, f.read_text(errors="replace")) for f in b.documents if f.suffix == ".html")
     made = [("a small page", ARTICLE), ("a long manual", inputs.manual_as_html())]
     for number, (name, html) in enumerate([*made, *saved]):
         tall = f"{_CONTROLS}{html}<p style='height: 99em'>"  # so that each can be scrolled
-        yield name, b.origin.page(f"/form/{number}", tall, host=_HOST)
+        yield name, b.origin.page(f"/form/{number}", tall, host=HOST)
 
 
 def _drawn(url: str) -> str:
@@ -55,7 +55,7 @@ def _open(door: Door, name: str) -> str:
     return re.findall(r'"id": ?"(\w+)"', said.text.partition('"artifacts"')[2] or said.text)[0]
 
 
-class _Tab:
+class Tab:
     """A session that one door drives. It starts when it is first used."""
 
     def __init__(self, b: Bench, door: Door, page: str) -> None:
@@ -100,7 +100,7 @@ class _Tab:
         return first
 
 
-def _steps(b: Bench, tab: _Tab) -> Iterator[tuple[str, Callable[[Any], object], Callable]]:
+def _steps(b: Bench, tab: Tab) -> Iterator[tuple[str, Callable[[Any], object], Callable]]:
     """Each action's name, what is timed, and what comes before."""
     load, ref, causes = tab.load, tab.ref, tab.causes
 
@@ -163,20 +163,20 @@ def _steps(b: Bench, tab: _Tab) -> Iterator[tuple[str, Callable[[Any], object], 
 
 
 def actions(b: Bench) -> Rows:
-    for name, page in _pages(b):
+    for name, page in pages(b):
         for door in (b.rest, b.mcp, b.a2a):
-            for work, act, prepare in _steps(b, _Tab(b, door, page)):
+            for work, act, prepare in _steps(b, Tab(b, door, page)):
                 yield Row(f"{work}, on {name}", door.name, act, prepare)
     b.rest.call("browser_close", session=_DRIVEN)  # if any row has opened it
 
 
 def sessions(b: Bench) -> Rows:
     doors, made = [b.rest, b.mcp, b.a2a], []
-    pages = dict(_pages(b))
+    served = dict(pages(b))
 
     def start(door: Door, _: object = None) -> str:
         made.append(session := _open(door, uuid.uuid4().hex))
-        url = b.fresh(pages["a small page"])
+        url = b.fresh(served["a small page"])
         door.call("browser_navigate", session=session, url=url).has(_drawn(url))
         return session
 
@@ -204,10 +204,18 @@ def sessions(b: Bench) -> Rows:
             said = door.call("browser_files", session=session, name=name, base64=encoded)
         said.has(str(len(_FILE)))
 
+    def with_a_manual() -> str:
+        path = f"/v1/sessions/{one()}/files/manual.docx"
+        b.rest.ask("PUT", path, manual).has(str(len(manual)))
+        return one()
+
+    def read_file(door: Door, session: str) -> None:
+        door.call("browser_read", session=session, file="manual.docx").has("assert")
+
     def by_cdp(session: str) -> None:
         url = json.loads(b.rest.ask("GET", f"/v1/sessions/{session}").text)["cdp_url"]
         with Cdp(url) as cdp:
-            page = cdp.page(address := b.fresh(pages["a small page"]))
+            page = cdp.page(address := b.fresh(served["a small page"]))
             assert cdp.run(page, "said.textContent") == _drawn(address)
             cdp.call("Page.close", page)
 
@@ -218,18 +226,20 @@ def sessions(b: Bench) -> Rows:
         clear()
         return one()
 
-    encoded = base64.b64encode(_FILE).decode()
+    encoded, manual = base64.b64encode(_FILE).decode(), inputs.manual_as_docx()
     for door in doors:
         yield Row("A new session, to its first page", door.name, partial(start, door), clear)
     for door in (*doors, b.cli):
         yield Row("Delete a session", door.name, partial(delete, door), one)
-    for name, page in pages.items():
+    for name, page in served.items():
         for door in (*doors, b.cli):
             yield Row(f"Fetch {name}, rendered", door.name, partial(render, door, page))
         for door in (*doors, b.cli):
             yield Row(f"Fetch {name} in a session", door.name, partial(render, door, page), one)
     for door in doors:
         yield Row("Store a file of 150 KB", door.name, partial(store, door), one)
+    for door in doors:
+        yield Row("Read a session's Word file", door.name, partial(read_file, door), with_a_manual)
     yield Row("Connect, and load a page in a new tab", "CDP", by_cdp, one)
     yield Row("List sessions", "REST", lambda id: b.rest.ask("GET", "/v1/sessions").has(id), one)
     yield Row("List sessions", "CLI", lambda id: b.cli.run("sessions", "list").has(id), one)

@@ -172,6 +172,11 @@ class A2a(Door):
         message = _asking_for(skill, arguments)
         return self.ask("SendMessage", message=message, configuration=configuration)["task"]
 
+    def post(self, skill: str, arguments: dict) -> dict:
+        """By the HTTP+JSON binding."""
+        body = {"message": _asking_for(skill, arguments)}
+        return json.loads(self.send("POST", "/a2a/message:send", body, A2A_HEADERS).ok())["task"]
+
     def ask(self, method: str, **params: Any) -> dict:
         return result_of(self.send("POST", "/a2a", rpc(method, params), A2A_HEADERS))
 
@@ -204,8 +209,8 @@ class Command(Door):
             words = [*words, f"--{option}" if value is True else f"--{option}={value}"]
         return self.run(name, *words, "--json")
 
-    def run(self, *words: str) -> Said:
-        done = self._gateway.cli(*words, check=False)
+    def run(self, *words: str, **options: Any) -> Said:
+        done = self._gateway.cli(*words, check=False, **options)
         return Said(done.returncode == 0, done.stdout + done.stderr)
 
 

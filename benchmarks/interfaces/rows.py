@@ -1,5 +1,6 @@
 """Rows for payments, approvals, fetch, tasks, tools, uploads, secrets and grants."""
 
+import gzip
 import hashlib
 import json
 import mimetypes
@@ -21,6 +22,7 @@ from benchmarks.interfaces.timing import Row, Rows
 from benchmarks.soak.features import A2A_HEADERS, MCP_HEADERS, result_of, rpc
 from benchmarks.soak.services import KEY
 from benchmarks.soak.world import KEYED_HOST, TOOLS_HOST
+from tests.credentials import mandates
 from tests.fetch.extract.files import DOCX
 from tests.harness import TOOLS
 from tests.harness.gateway import clean_environment
@@ -229,6 +231,10 @@ def tasks(b: Bench) -> Rows:
     def listing(_: None) -> None:
         assert len(a2a.ask("ListTasks", pageSize=50)["tasks"]) == 50
 
+    def by_rest(_: None) -> None:
+        a2a.said(a2a.post("fetch", {"url": b.fresh(page)})).has(PAGE_WORDS)
+
+    yield Row("Fetch as a task, by HTTP+JSON", "A2A", by_rest)
     yield Row("Fetch as a task, polled every 5 ms", "A2A", poll)
     yield Row("Fetch as a stream of events", "A2A", stream)
     yield Row("Get a finished task", "A2A", get, start)
@@ -296,11 +302,23 @@ def secrets(b: Bench) -> Rows:
         assert b.send(url, direct=direct).ok() == data
         assert direct or b.origin.seen[-1].headers["X-Key"] == KEY
 
+    def decoded(url: str, data: bytes, _: None) -> None:
+        assert b.send(url, "GET", None, {"Accept-Encoding": "gzip"}).ok() == data
+
     for name, data, media, size in _bodies(b, *inputs.BODIES):
         url = b.origin.page("/download", data, type=media, host=KEYED_HOST)
         for way, direct in WAYS.items():
             work = f"From a host with a secret: {name}"
             yield Row(work, way, partial(download, url, data, direct), size=size)
+    for name, data, media, size in _bodies(b, "large JSON"):
+        coded = (gzip.compress(data, 6), 200, {"Content-Encoding": "gzip"})
+        url = b.origin.page("/elsewhere", *coded, type=media, host="pages.test")
+        work = f"From a host with no secret, gzipped: {name}"
+        yield Row(work, "proxy", partial(decoded, url, data), size=size)
+
+
+def _signed_mandate() -> str:
+    return mandates.mandate(mandates.up_to(100), mandates.payees(mandates.merchant("shop.test")))
 
 
 def grants(b: Bench) -> Rows:
@@ -322,8 +340,16 @@ def grants(b: Bench) -> Rows:
     def command(_: None) -> None:
         b.cli.run("grants", "create", "--allow", "pages.test", "--json").has("token")
 
+    def accept(mandate: str) -> None:
+        b.cli.run("grants", "create", "--mandate", "-", "--json", input=mandate).has("token")
+
+    def export(_: str) -> None:
+        b.cli.run("grants", "export", made[-1]["id"]).has("~")
+
     yield Row("Make a grant", "REST", lambda _: make(), revoke_all)
     yield Row("Make a grant", "CLI", command)
+    yield Row("Make a grant from an AP2 mandate", "CLI", accept, _signed_mandate)
+    yield Row("Export a grant as a credential", "CLI", export, make)
     yield Row("Revoke a grant", "REST", lambda _: revoke_all(), make)
     yield Row("A request with the agent's token", "proxy", partial(use, None))
     yield Row("A request under a grant", "proxy", partial(use, make()))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.interfaces import browser, operators, rows, traffic
+from benchmarks.interfaces import browser, operators, rows, traffic, watching
 from benchmarks.interfaces.bench import Bench, open_bench
 from benchmarks.interfaces.timing import Row, Rows, Timing, measure
 
@@ -15,7 +15,7 @@ GROUPS: dict[str, Callable[[Bench], Rows]] = {
         *(traffic.requests, traffic.streams, rows.payments, rows.approvals, rows.reading),
         *(rows.tasks, rows.tools, rows.uploads, rows.secrets, rows.grants),
         # These come last, since they leave a spare browser and a long log.
-        *(browser.sessions, browser.actions, operators.operating),
+        *(browser.sessions, browser.actions, watching.watching, operators.operating),
     )
 }
 

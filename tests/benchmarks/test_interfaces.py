@@ -22,6 +22,7 @@ def test_each_group_runs_and_rows_can_be_picked(tmp_path):
             "Revoke",
             "List sessions: REST",
             "Click, on a small page: A2A",
+            "Download a recording",
             "Usage.* 1,000 .*console",
         ),
     ]
