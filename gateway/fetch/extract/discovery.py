@@ -109,29 +109,35 @@ def _xml_entries(body: bytes) -> Iterator[list[str]]:
     tags = [f"{{*}}{name}" for name in ("url", "sitemap", "item", "entry")]
     try:
         for _, node in etree.iterparse(io.BytesIO(body), tag=tags, resolve_entities=False):
-            # An entry's own elements come before those of extensions, such as `image:loc`.
-            own = etree.QName(node).namespace
-            given: dict[str, str] = {}
-            inner = node.iterdescendants("{*}*")
-            for child in sorted(inner, key=lambda each: etree.QName(each).namespace != own):
-                if child.get("rel", "alternate") == "alternate" and child.getparent() is node:
-                    value = child.get("href") or "".join(child.itertext())
-                    given.setdefault(etree.QName(child).localname, value.strip())
+            given = _fields(node)
             guid = given.get("guid", "")
             address = given.get("loc") or given.get("link") or (guid if "://" in guid else "")
             dates = (given.get(name) for name in ("lastmod", "updated", "published", "pubDate"))
-            title = given.get("title") or node.findtext("{*}news/{*}title") or ""
-            file = node.find("enclosure")  # all that an episode of a podcast may have
+            title = given.get("title") or ("news" in given and node.findtext("{*}news/{*}title"))
+            file = None if address else node.find("enclosure")  # all that a podcast may give
             if address := address or ("" if file is None else file.get("url", "")):
                 address = absolute(node.base, address) or "" if node.base else address
                 yield [
                     address.replace(" ", "%20"),
-                    unescape(title),
+                    unescape(title or ""),
                     next(filter(None, dates), given.get("date", "")),
                 ]
                 node.clear()
     except etree.XMLSyntaxError:
         raise Unreadable("unreadable", "The XML is not well formed, or is cut short.") from None
+
+
+def _fields(node: Any) -> dict[str, str]:
+    """An entry's own elements count before those of extensions, such as `image:loc`."""
+    home = node.tag.rpartition("}")[0]
+    own: dict[str, str] = {}
+    others: dict[str, str] = {}
+    for child in node:
+        if isinstance(child.tag, str) and child.get("rel", "alternate") == "alternate":
+            space, _, name = child.tag.rpartition("}")
+            text = "".join(child.itertext()) if len(child) else child.text or ""
+            (own if space == home else others).setdefault(name, (child.get("href") or text).strip())
+    return others | own
 
 
 def _page_of(kind: str, entries: Iterable[list[str]], job: Job, query: Query) -> Found:
