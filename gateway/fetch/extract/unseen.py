@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from functools import cache, cached_property, partial
+from itertools import islice
 
 from selectolax.lexbor import LexborNode
 
@@ -11,7 +12,7 @@ from gateway.fetch.extract.boxes import Veils, applying
 from gateway.fetch.extract.declarations import Style
 from gateway.fetch.extract.hiding import Hiding, hiding, is_animated
 from gateway.fetch.extract.ink import Ink
-from gateway.fetch.extract.nodes import beside, drop, length
+from gateway.fetch.extract.nodes import ancestors, beside, drop, length
 from gateway.fetch.extract.offstage import is_moved, is_offstage
 from gateway.fetch.extract.revealed import is_revealed
 from gateway.fetch.extract.styles import UNSTYLED, Styles
@@ -22,6 +23,8 @@ _FOLDED = re.compile(
     r"|until-found|slide|carousel|swiper|dropdown|menu|(?<![a-z])nav|tooltip|popover|footnote|comments"
     r"|paginat"
 )
+_ACCORDION = re.compile(r"accordion|toggle")
+_NEAR = 3  # ancestors
 _CONTROL = "button, summary, [onclick], [aria-expanded], [role=button], [role=tab], label[for]"
 _CONTROL += ', a[href="#"], a[href^="javascript:"], input[type=checkbox]'
 _CONTROL += r", [\@click], [x-on\:click], [ng-click], [data-toggle], [data-bs-toggle]"
@@ -37,6 +40,7 @@ _READERS_CLASSES = {"sr-only", "visually-hidden", "visuallyhidden", "screen-read
 _READERS_CLASSES |= {"a-offscreen"}
 _FOR_ALL_CLASSES = [f"{width}not-sr-only" for width in ("", "sm:", "md:", "lg:", "xl:")]
 _LABELLED = {"a", "button", "label", "legend", "caption", "th", "td", "h1", "h2", "h3", "h4"}
+_HEADINGS = {"h2", "h3", "h4", "h5", "h6"}
 _PLAIN = {"p", "span", "font", "div", "small"}
 _LABEL = 50  # characters, without spaces
 _CONTENT = 300  # characters; less that is hidden is never taken for the page's content
@@ -97,6 +101,10 @@ class _Survey:
     @cached_property
     def _controls(self) -> set[int]:
         return {node.mem_id for node in self._body.css(_CONTROL)}
+
+    @cached_property
+    def _accordions(self) -> set[int]:
+        return self._styles.classed_like(_ACCORDION)
 
     @cached_property
     def _targets(self) -> set[str]:
@@ -254,7 +262,7 @@ class _Survey:
             return True
         if how is Hiding.CLEAR:
             return False
-        if node.tag in ("dd", "nav", "option") or node.css_first("pre"):
+        if node.tag in ("dd", "nav", "option") or node.css_first("pre, [role=search]"):
             return True
         parent = node.parent
         if parent and parent.tag != "body" and self._is_named_fold(parent):
@@ -268,6 +276,9 @@ class _Survey:
             return before is not None
         if length(before) > 200:
             return False
+        near = (each.mem_id for each in islice(ancestors(node), _NEAR))
+        if before.tag in _HEADINGS and not self._accordions.isdisjoint(near):
+            return True
         asks = before.text().strip().endswith(("?", "\uff1f"))
         return asks or self._is_named_fold(before) or bool(before.css_first(_CONTROL))
 
