@@ -45,15 +45,11 @@ class Backdrops:
             style = self._styles.of(node)
             under = style.get("z-index", "").startswith("-")  # even a whole page's text
             laid = under or style.get("position") == "absolute" or "grid-area" in style
-            if (
-                laid
-                and not hiding(style)
-                and (parent := node.parent)
-                and (under or parent.tag != "body")
-            ):
-                painted = style.keys() & _BACKGROUNDS or node.first_child
-                if (painted or node.tag != "div") and not node.text(strip=True):
-                    layers.add(parent.mem_id)
+            if not laid or hiding(style) or not (parent := node.parent):
+                continue
+            painted = node.tag != "div" or style.keys() & _BACKGROUNDS or node.first_child
+            if painted and (under or parent.tag != "body") and not node.text(strip=True):
+                layers.add(parent.mem_id)
         return layers
 
     def _paints_under(self, node: LexborNode) -> Iterator[str]:

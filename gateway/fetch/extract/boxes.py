@@ -5,7 +5,7 @@ from itertools import islice
 from selectolax.lexbor import LexborNode
 
 from gateway.fetch.extract.declarations import Style
-from gateway.fetch.extract.hiding import hiding, pixels
+from gateway.fetch.extract.hiding import LIFTED, hiding, pixels
 from gateway.fetch.extract.ink import undoes
 from gateway.fetch.extract.media import SCREEN
 from gateway.fetch.extract.nodes import ancestors, beside
@@ -47,19 +47,20 @@ def _idle(node: LexborNode, style: Style, styles: Styles) -> set[str]:
     if not inline or tag in _REPLACED or style.get("float", "none") != "none":
         return set()
     item = styles.of(node.parent or node).get("display", "").endswith(("flex", "grid", "box"))
-    return set() if item or style.get("position") in ("absolute", "fixed") else _OF_BLOCKS
+    return set() if item or style.get("position") in LIFTED else _OF_BLOCKS
 
 
 def _given_back(node: LexborNode, style: Style, styles: Styles) -> set[str]:
-    if not any(style.get(f"margin-{side}", "").startswith("-") for side in ("left", "top")):
-        return set()
-    around, margins = [styles.of(each) for each in islice(ancestors(node), _NEAR)], set()
+    margins = set()
     for side in ("left", "top"):
+        if (margin := pixels(style.get(f"margin-{side}")) or 0) >= 0:
+            continue
+        around = map(styles.of, islice(ancestors(node), _NEAR))
         gaps = (each.get(f"{gap}-{side}") for each in around for gap in ("margin", "padding"))
         room = sum(pixels(gap) or 0 for gap in gaps)
         if side == "left" and style.get("float") == "left" and _follows_a_float(node, styles):
             room += SCREEN  # a column that is pulled up beside the one before it
-        if -room <= (pixels(style.get(f"margin-{side}")) or 0) < 0:
+        if -margin <= room:
             margins.add(f"margin-{side}")
     return margins
 

@@ -8,6 +8,7 @@ from gateway.fetch.extract.declarations import Style
 
 FAINTEST = 0.06  # of opacity, or of the difference between two colours
 _FAR = 999  # pixels
+LIFTED = ("absolute", "fixed")  # positions out of the flow
 LENGTH = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e\d)?)([a-z%]*)")
 _PIXELS = {"": 1, "px": 1, "pt": 1.33, "em": 16, "rem": 16, "ch": 8, "ex": 8, "cm": 38, "mm": 3.8}
 _PIXELS |= {"in": 96, "pc": 16, "vw": 12.8, "vh": 10}
@@ -130,13 +131,13 @@ def _is_away(style: Style) -> bool:
     if _CLIPPED_AWAY.search(get("clip-path", "")):
         return True
     left, top = pixels(get("margin-left")) or 0, pixels(get("margin-top")) or 0
-    if get("position") in ("absolute", "fixed", "relative"):
+    if get("position") in (*LIFTED, "relative"):
         left += _offset(style, "left", "right")
         if get("margin-top") != "auto" or not _are_far(style, ("top", "bottom")):
             top += _offset(style, "top", "bottom")
     if get("position") == "fixed" and (pixels(get("top")) or 0) > 2 * _FAR:
         return True
-    if get("position") in ("absolute", "fixed") and get("clip", "").startswith("rect("):
+    if get("position") in LIFTED and get("clip", "").startswith("rect("):
         edges = [pixels(edge) for edge in style["clip"][5:-1].replace(",", " ").split()]
         if len(edges) == 4 and all(edge is not None and edge <= 1 for edge in edges[1:3]):
             return True
@@ -162,14 +163,10 @@ def _offset(style: Style, start: str, end: str) -> float:
 
 @lru_cache(maxsize=1024)
 def pixels(value: str | None) -> float | None:
-    match = LENGTH.fullmatch(_plain(value)) if value else None
+    match = LENGTH.fullmatch((value or "").strip().removeprefix("calc(").removesuffix(")"))
     if match and (match[2] in _PIXELS or not float(match[1])):
         return float(match[1]) * _PIXELS.get(match[2], 1)
     return None
-
-
-def _plain(value: str) -> str:
-    return value.strip().removeprefix("calc(").removesuffix(")")
 
 
 def _at_most(style: Style, names: tuple[str, ...], most: float) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tinycss2.color4 import Color, parse_color
 
 from gateway.fetch.extract.declarations import PART, UNKNOWN, Style
-from gateway.fetch.extract.hiding import FAINTEST, LENGTH, is_animated, pixels, scales
+from gateway.fetch.extract.hiding import FAINTEST, LENGTH, LIFTED, is_animated, pixels, scales
 
 Rgba = tuple[float, float, float, float]
 WHITE: Rgba = (1, 1, 1, 1)
@@ -83,13 +83,13 @@ def undoes(style: Style, veil: str) -> bool:
     if veil == "text-indent":
         indent = pixels(style.get(veil))
         return style.get(veil) == "initial" or (indent is not None and abs(indent) < 200)
-    return style.get(veil) in ("visible", "initial", "absolute", "fixed")
+    return style.get(veil) in ("visible", "initial", *LIFTED)
 
 
 def _ground(style: Style, colour: Rgba | None, ground: Rgba | None) -> Rgba | None:
     get = style.get
     # What is lifted out of the flow may lie over a picture.
-    if get("position") in ("absolute", "fixed") or "z-index" in style:
+    if get("position") in LIFTED or "z-index" in style:
         ground = None
     if (given := get("background", "none")) not in ("none", "inherit", "unset", "0 0"):
         paint = colour if given == "currentcolor" else _colour(_LAYOUT.sub("", given))

@@ -9,7 +9,7 @@ from itertools import islice
 from selectolax.lexbor import LexborNode
 
 from gateway.fetch.extract.declarations import Style
-from gateway.fetch.extract.hiding import bleeds, clips, pixels, translation
+from gateway.fetch.extract.hiding import LIFTED, bleeds, clips, pixels, translation
 from gateway.fetch.extract.media import SCREEN
 from gateway.fetch.extract.nodes import ancestors
 from gateway.fetch.extract.styles import Styles
@@ -20,7 +20,6 @@ _MARGIN = 300  # pixels between the page's edge and a block whose place is not k
 _LETTER, _LINE = 0.36, 1.5  # of the type's size. At that width, a few last letters may show.
 _FAR_UP = 999  # pixels, for a block whose place down the page is not known
 _REACH, _SAMPLE = 30, 100  # ancestors and descendants, so that nesting costs no more
-_LIFTED = ("absolute", "fixed")
 _BLOCKS = frozenset(("p", "div", "ul", "ol", "li", "h1", "h2", "h3", "h4", "section"))
 _MOVING = frozenset(("left", "right", "top", "margin-left", "transform", "translate"))
 _PLACING = _MOVING | {"float", "width", "max-width", "padding-left"}
@@ -56,12 +55,12 @@ def is_offstage(node: LexborNode, style: Style, size: float, styles: Styles) -> 
     letters, lines = _extent(node)
     text = letters * size * _LETTER
     stated = _across(style.get("width"))
-    width = stated or (text if position in _LIFTED else min(text, SCREEN))
+    width = stated or (text if position in LIFTED else min(text, SCREEN))
     width = min(width, _across(style.get("max-width")) or width)
-    in_flow = position not in _LIFTED and node.tag in _BLOCKS and "display" not in style
+    in_flow = position not in LIFTED and node.tag in _BLOCKS and "display" not in style
     across, down = _shift(style, stated or (SCREEN if in_flow else width))
     edge = min(across + width, _right_edge(style))
-    if shifted or not (in_flow or position in _LIFTED):
+    if shifted or not (in_flow or position in LIFTED):
         edge += SCREEN / 2  # it may start anywhere, and a share may be of a narrow column
         edge += SCREEN if "%" in "".join(style.get(name, "") for name in _MOVING) else 0
     elif doubted and position != "fixed" and across > -SCREEN and _right_edge(style) > 0:
@@ -72,7 +71,7 @@ def is_offstage(node: LexborNode, style: Style, size: float, styles: Styles) -> 
         return not any(_comes_back(styles.of(child), across) for child in node.iter())
     height = pixels(style.get("height")) or lines * (text / max(width, 1) + 1) * size * _LINE
     at_top = (
-        position in _LIFTED and "top" in style and (position == "fixed" or not (holders or doubted))
+        position in LIFTED and "top" in style and (position == "fixed" or not (holders or doubted))
     )
     return down + height <= (0 if at_top else -_FAR_UP)
 
@@ -82,7 +81,7 @@ def _shift(style: Style, width: float) -> tuple[float, float]:
     across, down = translation(style)
     left = _across(across, width) + _across(style.get("margin-left"))
     top = pixels(down) or 0
-    if (position := style.get("position")) in (*_LIFTED, "relative"):
+    if (position := style.get("position")) in (*LIFTED, "relative"):
         left += _across(style.get("left"))
         top += pixels(style.get("top")) or 0
         if style.get("left", "auto") == "auto" and "right" in style:
@@ -91,7 +90,7 @@ def _shift(style: Style, width: float) -> tuple[float, float]:
 
 
 def _right_edge(style: Style) -> float:
-    if style.get("position") in _LIFTED and style.get("left", "auto") == "auto":
+    if style.get("position") in LIFTED and style.get("left", "auto") == "auto":
         return SCREEN - _across(style.get("right"))
     return float("inf")
 

@@ -46,9 +46,10 @@ class Digest:
             if said := declared(rule[3]):
                 part = self.others if said.keys().isdisjoint(_DECISIVE) else self.decisive
                 part.append((number, rule))
-        self.switched = list(switched((r for _, r in (*self.decisive, *self.others)), declared))
+        rules = [rule for _, rule in (*self.decisive, *self.others)]
+        self.switched = list(switched(rules, declared))
+        rules += self.switched
         # A nested rule repeats its parents' selectors, so rules can far outweigh their sheet.
-        rules = (*(rule for _, rule in (*self.decisive, *self.others)), *self.switched)
         sizes = (2 * len(rule[0]) + 60 * len(rule[2]) for rule in rules)
         size = len(before) + len(sheet.body)
         self.weight = len(rules) + len(self.layers) + (size + sum(sizes)) // 400 + 1

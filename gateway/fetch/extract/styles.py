@@ -56,8 +56,8 @@ class Styles:
         self._variables = Variables()
         self._varying: list[tuple[int, list[LexborNode]]] = []  # rules that use variables
         self._matcher = Matcher(tree, shape)
-        self._blocks: dict[str, tuple[Declared, dict[str, str]]] = {}
-        self._doubted: dict[str, Declared] = {}  # what is heeded of a block that may not hold
+        self._declared = declared = cache(_split)
+        self._showing = cache(lambda block: showing(declared(block)[0]))
         self._layers: dict[Layer, tuple[int, ...]] = {(): ()}  # the place of each
         self._linked_rules: set[int] = set()
         self._apply_sheets(tree, sheets)
@@ -182,19 +182,6 @@ class Styles:
         wanted = {each.strip(): names for each, _, names, *_ in rules if all(map(on_page, names))}
         self.switched = {node.mem_id for each in wanted.items() for node in select(*each, None)}
 
-    def _declared(self, block: str) -> tuple[Declared, dict[str, str]]:
-        """Its declarations, and apart from them its variables."""
-        if block not in self._blocks:
-            declared = declared_in(block)
-            names = [name for name in declared if name.startswith("--")]
-            self._blocks[block] = declared, {name: declared.pop(name)[1] for name in names}
-        return self._blocks[block]
-
-    def _showing(self, block: str) -> Declared:
-        if block not in self._doubted:
-            self._doubted[block] = showing(self._declared(block)[0])
-        return self._doubted[block]
-
     def _add(self, nodes: list[LexborNode], declared: Declared, rank: _Rank) -> None:
         if declared and nodes:
             rule = len(self._rules)
@@ -218,6 +205,13 @@ class Styles:
         for _, name, value in sorted(forced, key=itemgetter(0)):
             _set(style, name, value)
         return style
+
+
+def _split(block: str) -> tuple[Declared, dict[str, str]]:
+    """Its declarations, and apart from them its variables."""
+    declared = declared_in(block)
+    names = [name for name in declared if name.startswith("--")]
+    return declared, {name: declared.pop(name)[1] for name in names}
 
 
 def _forced(rank: _Rank) -> _Rank:
