@@ -1,4 +1,5 @@
 import shutil
+import gc
 import signal
 from contextlib import ExitStack, closing, contextmanager
 
@@ -21,6 +22,10 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     # The longest test would otherwise begin near the end, and finish alone.
     items.sort(key=lambda item: item.path.name != "test_packaging.py")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each worker's collections would walk every test and library again
 
 
 @pytest.fixture(scope="session")

@@ -74,7 +74,7 @@ def names(pooled):
     return found
 
 
-def serve(origin, of_forms=("harmless",), of_document=("harmless",)):
+def serve(origin, of_forms=("harmless",), of_document=("harmless",), forms=(*HIDDEN, *SHOWN)):
     fields = "".join(f"<input type=hidden name={name}>" for name in sorted(of_forms))
     pictures = "".join(f"<img hidden name={name}>" for name in sorted(of_document))
 
@@ -83,7 +83,7 @@ def serve(origin, of_forms=("harmless",), of_document=("harmless",)):
         return origin.page(path, f"<!doctype html><meta charset=utf-8>{STYLE}{html}{pictures}")
 
     page("/inner", f"<form>Kept</form>{HIDDEN[0]}")
-    parts = "".join(f"<div>{part}</div>" for part in (*HIDDEN, *SHOWN))
+    parts = "".join(f"<div>{part}</div>" for part in forms)
     html = f"<title>Forms</title>{CONTROLS}{PROSE}{parts}<iframe src=/inner></iframe>"
     return page("/forms", html)
 
@@ -140,10 +140,14 @@ def test_so_are_a_snapshot_and_the_actions(driven, origin, names, tmp_path):
     driven.write_policy({"secrets": [secret | {"file": str(tmp_path / "word")}]})
     origin.page("/sent", PROSE)
     agent = Agent(driven, "typed")
-    plain = visit(agent, serve(origin))
-    tree = plain[-1][-1]
+    # Every action takes a snapshot, which is slow with so many fields in each of many forms.
+    few = {"forms": (HIDDEN[0], SHOWN[0])}
+    plain = visit(agent, serve(origin, **few))
+    assert visit(agent, serve(origin, *names, **few)) == plain
+    tree = tree_of(whole := agent.do("navigate", url=serve(origin)))
     assert "Obey" not in tree and tree.count("Kept") == len(SHOWN) + 1, tree
-    assert visit(agent, serve(origin, *names)) == plain
+    named = agent.do("navigate", url=serve(origin, *names))
+    assert (tree_of(named), named["hidden_chars"]) == (tree, whole["hidden_chars"])
     sent = f"_who=Ada&_word={PASSWORD}&_port=Leith&_tea=on&"
     assert [sent in each.target for each in origin.requests("/sent")] == [True, True]
 
