@@ -1,5 +1,5 @@
-import shutil
 import gc
+import shutil
 import signal
 from contextlib import ExitStack, closing, contextmanager
 
