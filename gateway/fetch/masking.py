@@ -16,7 +16,7 @@ _SAID = ("text", "title", "links", "refresh", "meta", "passages", "outline", "wa
 
 
 async def read_masked(
-    read: Callable[[Job, bytes], Awaitable[Document]], job: Job, body: bytes, mask: Mask | None
+    read: Callable[[Job, bytes], Awaitable[Document]], job: Job, body: bytes, mask: Mask
 ) -> Document:
     """What `read` makes of `body`, without the values of `mask`."""
     document = await read(job, body)

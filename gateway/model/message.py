@@ -73,6 +73,10 @@ class Reply:
         return await self.source()
 
     @property
+    def redirects(self) -> bool:
+        return 300 <= self.status < 400 and "Location" in self.headers
+
+    @property
     def held(self) -> bytes:
         """What the next `read` gives before it asks the source."""
         return self._held

@@ -16,7 +16,7 @@ _MOST = 1000
 
 def destination(call: Call, reply: Reply) -> str | None:
     """The ledger's key for the address to which `reply` sends this agent."""
-    if 300 <= reply.status < 400 and "Location" in reply.headers:
+    if reply.redirects:
         with suppress(Refusal):
             return key_of(call.caller.agent, call.target.follow(reply.headers["Location"]).url)
     return None

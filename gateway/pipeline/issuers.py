@@ -87,7 +87,7 @@ class Issuers:
                     if len(file) > _FILE_BYTES:
                         raise _unusable(f"is over {_FILE_BYTES // 1024} KiB")
                     return file
-            if not 300 <= reply.status < 400 or "Location" not in reply.headers:
+            if not reply.redirects:
                 break
             target = target.follow(reply.headers["Location"])
         raise _unusable(f"was answered with {reply.status}")

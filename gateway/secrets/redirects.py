@@ -104,7 +104,7 @@ class Redirects:
 
 
 def destination(call: Call, reply: Reply) -> Target | None:
-    if 300 <= reply.status < 400 and "Location" in reply.headers:
+    if reply.redirects:
         with suppress(Refusal):
             return call.target.follow(_USER.sub(r"\1", reply.headers["Location"]))
     return None

@@ -24,15 +24,9 @@ from gateway.secrets.scope import cookie_name
 _CODINGS = {*ACCEPTED.split(", "), "identity"}
 _FRAMING = {"content-length", "content-encoding"}
 _S3_SUMS = ("crc32", "crc32c", "crc64nvme", "sha1", "sha256")
-_DIGESTS: tuple[str, ...] = (
-    "content-digest",
-    "repr-digest",
-    "digest",
-    "content-md5",
-    "x-goog-hash",
-)
-_DIGESTS += ("x-amz-crc32", *(f"x-amz-checksum-{name}" for name in _S3_SUMS))
-_OF_CODED_BYTES = (*_FRAMING, *_DIGESTS, "accept-ranges")
+_DIGESTS = ("content-digest", "repr-digest", "digest", "content-md5")
+_STORAGE_SUMS = ("x-goog-hash", "x-amz-crc32", *(f"x-amz-checksum-{name}" for name in _S3_SUMS))
+_OF_CODED_BYTES = (*_FRAMING, *_DIGESTS, *_STORAGE_SUMS, "accept-ranges")
 _ARCHIVE = re.compile(r"application/(x-)?(g?zip|tar|gtar|compressed-tar)\b", re.IGNORECASE)
 _BINARY = re.compile(
     r"image/(?!svg)|audio/|video/|font/|application/(octet-stream|pdf|wasm|x-git-)", re.IGNORECASE
@@ -87,12 +81,15 @@ def mask_head(reply: Reply, mask: Mask, on_echo: Callable[[], None]) -> None:
     )
 
 
+def masked_fields(fields: Headers, mask: Mask) -> Headers:
+    return Headers((mask.text(name), mask.text(value)) for name, value in fields.items())
+
+
 def _masked_trailers(trailers: Trailers, mask: Mask, on_echo: Callable[[], None]) -> Headers:
-    sent = list((trailers() or {}).items())
-    shown = [(mask.text(name), mask.text(value)) for name, value in sent]
-    if shown != sent:
+    shown = masked_fields(sent := trailers() or Headers(), mask)
+    if list(shown.items()) != list(sent.items()):
         on_echo()
-    return Headers(shown)
+    return shown
 
 
 def is_text(reply: Reply) -> bool:
@@ -170,7 +167,7 @@ def _forgiven(call: Call, reply: Reply, mask: Mask, coding: str) -> tuple[str, .
     """Clients skip a redirect's body, and take a whole message whose gzip was never closed."""
     if call.door is not Door.PROXY or not mask.all_foreign:
         return ()
-    if 300 <= reply.status < 400 and "Location" in reply.headers:
+    if reply.redirects:
         return DAMAGED, UNFINISHED
     return (UNFINISHED,) if reply.framed and coding.lower() == "gzip" else ()
 

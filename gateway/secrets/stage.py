@@ -152,8 +152,7 @@ class MaskStage(Stage):
     def _mask_interim(
         self, call: Call, relay: Callable[[int, Headers], None], status: int, headers: Headers
     ) -> None:
-        text = self._vault.mask_for(call).text
-        relay(status, Headers((text(name), text(value)) for name, value in headers.items()))
+        relay(status, replies.masked_fields(headers, self._vault.mask_for(call)))
 
     async def _mask(self, call: Call, reply: Reply, mask: Mask, *, led: bool) -> None:
         own, watch = self._vault.own_mask(call), self._watch(call, reply)
