@@ -58,7 +58,6 @@ class Lifecycle:
         await g.keys.start()
         await g.signing.announce()
         await g.pacer.restore()
-        await attempt(g.secret_redirects.restore)
         await g.cached.start()
         await g.classify.warm_up()
         g.tasks.spawn(g.upstream.dialer.warm_up())
@@ -93,7 +92,6 @@ class Lifecycle:
             (1, g.spending.catch_up),
             (1, g.balances.look),
             (1, self._trail.flush),
-            (1, g.secret_redirects.flush),
             (2, g.secrets.look),
             (2, g.peer_usage.flush),
             (2, memory_trimmer()),
@@ -110,7 +108,6 @@ class Lifecycle:
             (60, g.shared_robots.prune),
             (60, g.facts.prune),
             (600, g.pacer.purge),
-            (600, g.secret_redirects.prune),
             (600, g.peer_usage.prune),
             (600, lambda: g.store.write(forget_old_tasks, g.clock.now())),
         ):

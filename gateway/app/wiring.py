@@ -76,7 +76,6 @@ from gateway.robots.files import RobotsFiles
 from gateway.robots.shared_files import SharedFiles
 from gateway.robots.stage import RobotsStage
 from gateway.secrets.forms import FormSecrets
-from gateway.secrets.redirects import Redirects
 from gateway.secrets.stage import MaskStage, SecretsStage
 from gateway.signing.keys import Keys
 from gateway.signing.stage import SigningStage
@@ -166,10 +165,9 @@ class Parts:
         self.quota = QuotaStage(self.grants)
         self.cached = Storage(home.state / "cache", policy, tasks, metrics)
         flights = Flights(clock, self.open_calls)
-        self.secret_redirects = Redirects(store, clock)
-        self.mask = MaskStage(self.secrets.vault, self.secret_redirects, metrics, self.body_budget)
-        checks = self.admission.confirm, self.secret_redirects.lead_to, self.mask.must_see
-        self.cache = CacheStage(policy, clock, tasks, metrics, self.cached, flights, *checks)
+        confirm = self.admission.confirm
+        self.cache = CacheStage(policy, clock, tasks, metrics, self.cached, flights, confirm)
+        self.mask = MaskStage(self.secrets.vault, metrics, self.body_budget)
         self.validators = ValidatorsStage()
         self.paid_redirects = PaidRedirectsStage(PaidRedirects(store))
         wallet = Wallet(home)

@@ -44,12 +44,9 @@ class CacheStage(Stage):
         storage: Storage,
         flights: Flights,
         confirm: Callable[[Call], Awaitable[None]],
-        may_echo: Callable[[Call], bool],
-        must_mask: Callable[[Call, Headers], Awaitable[bool]],
     ) -> None:
         self._policy, self._clock, self._tasks = policy, clock, tasks
         self._storage, self._flights, self._confirm = storage, flights, confirm
-        self._may_echo, self._must_mask = may_echo, must_mask
         self._signed_in: TTLCache[str, bool] = TTLCache(10_000)  # origins, by their connections
         about = "A `hit`, `collapsed` into another, `revalidated`, or a `miss` that may be held."
         self._results = cache(metrics.counter("cache_requests", about, "result").labels)
@@ -100,8 +97,6 @@ class CacheStage(Stage):
     def _why_not_shared(self, call: Call) -> str | None:
         if self._signed_in.get(call.target.origin, 0):
             return "The site was sent NTLM or Negotiate, which sign a connection in."
-        if self._may_echo(call):
-            return "A host with a secret redirected here, so the reply is masked."
         return keys.why_not_shared(call, self._policy.current)
 
     async def _write_through(self, call: Call, rest: Rest) -> Reply:
@@ -135,8 +130,6 @@ class CacheStage(Stage):
         while True:
             slot = self._storage.find(address, key)
             entry = await self._storage.get(address, slot) if slot else None
-            if entry and await self._must_mask(call, entry.headers):
-                return None
             await self._confirm(call)  # the caller's authority may have ended in a wait
             if slot and entry:
                 age = self._clock.steady() - entry.born

@@ -9,7 +9,6 @@ from gateway.model.outcome import Refusal
 CLONE = "application/x-git-upload-pack-result"
 LOOSE_OBJECT = re.compile(r"/objects/[0-9a-f]{2}/[0-9a-f]{38,62}$")
 PACK_FILE = re.compile(r"/objects/pack/[\w-]+\.pack$")
-ASKS_FOR_OBJECTS = re.compile(f"/git-upload-pack$|{LOOSE_OBJECT.pattern}|{PACK_FILE.pattern}")
 STEP = 64 * 1024  # bytes read between two looks at the clock, since a packet may have only four
 _PACK_OF_ONE = b"PACK\0\0\0\2\0\0\0\1\x30"
 _LENGTH = re.compile(rb"[0-9a-fA-F]{4}")

@@ -79,6 +79,7 @@ class Watch:
     hold: Callable[[int], Awaitable[None]] = _hold_freely
     pause: Callable[[TimeSlice], Awaitable[None]] = TimeSlice.pause
     hold_windows: Callable[[int], None] = lambda _size: None
+    on_withheld: Callable[[], None] = lambda: None
 
 
 class MessageGate:
@@ -135,6 +136,7 @@ class MessageGate:
             if not search.step():
                 break
         if search.found:
+            self._watch.on_withheld()
             raise Refusal(
                 Outcome.ERROR,
                 "secret_in_archive",

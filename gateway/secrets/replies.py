@@ -35,11 +35,6 @@ _FILE = re.compile(
     r"\w+/(x-)?(g?zip|g?tar|compressed|bzip|xz|zstd|pdf|octet-stream|java-arc|vnd\.(openxml|oasis))",
     re.IGNORECASE,
 )
-_TEXT = re.compile(  # or of no stated type
-    r"$|text/|[\w-]+/text\b|[^;]*\b"
-    r"((nd)?json\w*|xml|ya?ml|toml|(java|ecma)script|urlencoded|csv|sql|graphql|sh|shellscript)\b",
-    re.IGNORECASE,
-)
 _PATIENCE = 0.25  # seconds; the site may be waiting for an answer to what it has sent
 _UNSIGNED_CODING = re.compile(r"\b(br|deflate)\b", re.IGNORECASE)  # no signature shows these
 _AHEAD, _AHEAD_SECONDS = 1024 * 1024, 2  # of a file, searched before its head is sent
@@ -48,16 +43,19 @@ _BYTE_RANGE = re.compile(r"bytes[ =]*(?:0-([0-9]{1,18})/([0-9]{1,18})$)?", re.IG
 
 def ask_for_maskable(headers: Headers) -> None:
     """Ranges could fetch an echo a few bytes at a time, and an unknown coding would hide it."""
-    if any("bytes" in value.lower() for value in headers.getall("Range", ())):
-        headers.popall("Range")
-        headers.popall("If-Range", None)
-    headers.popall("Sec-WebSocket-Extensions", None)
+    ask_for_whole(headers)
     if "grpc-accept-encoding" in headers:
         headers["grpc-accept-encoding"] = "identity"
     offered = [part for line in headers.getall("Accept-Encoding", ()) for part in line.split(",")]
     known = [part.strip() for part in offered if part.split(";")[0].strip().lower() in _CODINGS]
     if len(known) < len(offered):
         headers["Accept-Encoding"] = ", ".join(known) or "identity"
+
+
+def ask_for_whole(headers: Headers) -> None:
+    if any("bytes" in value.lower() for value in headers.getall("Range", ())):
+        headers.popall("Range")
+        headers.popall("If-Range", None)
 
 
 def strip_head(reply: Reply, cookies: Collection[str]) -> None:
@@ -92,25 +90,14 @@ def _masked_trailers(trailers: Trailers, mask: Mask, on_echo: Callable[[], None]
     return shown
 
 
-def is_text(reply: Reply) -> bool:
-    return not reply.channel and has_text(reply.headers)
-
-
-def has_text(headers: Headers) -> bool:
-    return bool(_TEXT.match(headers.get("Content-Type", "")))
-
-
-async def mask_body(
-    call: Call, reply: Reply, mask: Mask, watch: Watch, *, paid: bool, hurried: bool = False
-) -> None:
-    """If `hurried`, a stream's unfinished line waits only briefly for a foreign value's end."""
+async def mask_body(call: Call, reply: Reply, mask: Mask, watch: Watch, *, paid: bool) -> None:
+    """A stream's unfinished line waits only briefly for a foreign value's end."""
     headers = reply.headers
-    patience = _PATIENCE if hurried and "Content-Length" not in headers else None
+    patience = None if "Content-Length" in headers else _PATIENCE
     if reply.channel:
-        if "Sec-WebSocket-Extensions" not in headers:
-            reply.channel = MaskedSocket(reply.channel, mask, watch)
-        elif not mask.all_foreign:
+        if "Sec-WebSocket-Extensions" in headers:
             raise _unmaskable(call, "a WebSocket extension that was not offered")
+        reply.channel = MaskedSocket(reply.channel, mask, watch)
         return
     media = headers.get("Content-Type", "")
     archive = _ARCHIVE.match(media)
@@ -148,7 +135,7 @@ async def mask_body(
         mask = mask.with_cores if git.PACK_FILE.search(path) else mask
         gate = MessageGate(mask, watch, git.as_a_pack() if loose else None)
     body = MaskedBody(reply.source, gate, media, git.STEP if clone else sys.maxsize)
-    body.patience, body.salvages = patience, paid and hurried
+    body.patience, body.salvages = patience, paid
     reply.source = git.telling_refusals(body.read) if clone else body.read
     # A payment is settled by its reply's head, so that is never withheld.
     if _FILE.match(media) and not paid:
@@ -208,6 +195,6 @@ def _unmaskable(call: Call, what: str) -> Refusal:
     return Refusal(
         Outcome.ERROR,
         "unmaskable_reply",
-        f"{call.target.host} has a secret, and answered with {what}, so an echo cannot be masked.",
+        f"{call.target.host} answered with {what}, so an echo of a secret cannot be masked.",
         upstream_status=call.transfer.status,
     )

@@ -1,5 +1,6 @@
 """Adding secrets to requests and masking them in replies."""
 
+import math
 from collections.abc import Awaitable, Callable, Iterator
 from functools import cache, partial
 
@@ -18,11 +19,13 @@ from gateway.secrets.memory import SearchMemory
 from gateway.secrets.oauth.refresher import TokenRefresher
 from gateway.secrets.oauth.tokens import Tokens
 from gateway.secrets.packed import Watch
-from gateway.secrets.redirects import Redirects, destination
 from gateway.secrets.vault import Vault, VaultEntry
 from gateway.util.clock import Clock
 from gateway.util.metrics import Metrics
 from gateway.util.tasks import KeyedLocks, Tasks
+from gateway.util.ttl_cache import TTLCache
+
+_MOST_WITHHELD = 10_000  # addresses
 
 
 class SecretsStage(Stage):
@@ -119,64 +122,60 @@ class SecretsStage(Stage):
 class MaskStage(Stage):
     """Hides any secret that a site echoes, and refuses an unpaid reply that cannot be searched.
 
-    Any host's text is searched for every long value. Searching files is slow, so another host's
-    are searched only where a secret's host redirects, or a browser goes.
+    Any host's reply is searched for every long value, since a site may pass one on.
     """
 
-    def __init__(
-        self, vault: Vault, redirects: Redirects, metrics: Metrics, memory: Shares
-    ) -> None:
-        self._vault, self._redirects = vault, redirects
-        self._metrics, self._memory = metrics, memory
+    def __init__(self, vault: Vault, metrics: Metrics, memory: Shares) -> None:
+        self._vault, self._metrics, self._memory = vault, metrics, memory
         self._queue, self._beyond = KeyedLocks(), KeyedLocks()  # by agent
+        self._withheld = TTLCache[int, bool](_MOST_WITHHELD)
         self._echoes = metrics.counter(
             "secret_echoes_total", "Replies in which a secret was masked.", "site"
         )
 
     async def handle(self, call: Call, rest: Rest) -> Reply:
-        led = self._redirects.lead_to(call)
         if relay := self._vault.entries and call.transfer.on_interim:
             call.transfer.on_interim = partial(self._mask_interim, call, relay)
-        reply = await rest(call)
+        reply = await rest(self._searchable(call) if self._vault.entries else call)
         if mask := self._vault.mask_for(call):
             with reply:
-                await self._mask(call, reply, mask, led=led)
+                await self._mask(call, reply, mask)
         return reply
 
-    async def must_see(self, call: Call, held: Headers) -> bool:
-        """Whether a cached file or redirect is one that another replica knows a way to."""
-        if not self._vault.mask_for(call) or (replies.has_text(held) and "Location" not in held):
-            return False
-        return await self._redirects.recall(call)
+    def _searchable(self, call: Call) -> Call:
+        """Clients resume a download that was cut, and the rest of an archive cannot be searched."""
+        resumes = "Range" in call.headers and self._withheld.get(_file_of(call), 0)
+        if not (resumes or call.request.upgrade):
+            return call
+        replies.ask_for_whole(headers := Headers(call.headers))
+        headers.popall("Sec-WebSocket-Extensions", None)
+        return call.with_headers(headers)
 
     def _mask_interim(
         self, call: Call, relay: Callable[[int, Headers], None], status: int, headers: Headers
     ) -> None:
         relay(status, replies.masked_fields(headers, self._vault.mask_for(call)))
 
-    async def _mask(self, call: Call, reply: Reply, mask: Mask, *, led: bool) -> None:
-        own, watch = self._vault.own_mask(call), self._watch(call, reply)
-        if own:
+    async def _mask(self, call: Call, reply: Reply, mask: Mask) -> None:
+        watch, paid = self._watch(call, reply), call.decision.add_payment is not None
+        if self._vault.own_mask(call):
             entries = self._vault.of_host.get(call.target.host, {}).values()
             replies.strip_head(reply, {name for entry in entries for name in entry.cookies})
         replies.mask_head(reply, mask, watch.on_echo)
-        there, text = destination(call, reply), replies.is_text(reply)
-        if not led and mask is not own and (there or not text):
-            led = await self._redirects.recall(call)
-        if in_body := mask if led or text or call.decision.navigation else own:
-            paid = call.decision.add_payment is not None
-            await replies.mask_body(call, reply, in_body, watch, paid=paid, hurried=not led)
-        if there and (led or (own and there.host != call.target.host)):
-            await self._redirects.add(there, first=bool(own))
+        await replies.mask_body(call, reply, mask, watch, paid=paid)
 
     def _watch(self, call: Call, reply: Reply) -> Watch:
         agent = call.caller.agent
         memory = SearchMemory(self._memory.lease(agent), self._beyond(agent))
         reply.closers.append(memory.close)
-        share = AgentShare(queue=self._queue(agent))
-        on_echo = cache(partial(self._echoed, call))  # once for a reply
-        on_unread = partial(_note_unread, call)
-        return Watch(on_echo, on_unread, memory.hold, share.pause, memory.hold_windows)
+        return Watch(
+            on_echo=cache(partial(self._echoed, call)),  # once for a reply
+            on_unread=partial(_note_unread, call),
+            on_withheld=lambda: self._withheld.put(_file_of(call), True, 0, math.inf),
+            hold=memory.hold,
+            hold_windows=memory.hold_windows,
+            pause=AgentShare(queue=self._queue(agent)).pause,
+        )
 
     def _echoed(self, call: Call) -> None:
         call.trace.note("echo", "a secret in the reply was masked")
@@ -185,3 +184,8 @@ class MaskStage(Stage):
 
 def _note_unread(call: Call) -> None:
     call.trace.note("masking", "incomplete: part of an archive was not searched")
+
+
+def _file_of(call: Call) -> int:
+    """Without the query, since a signed link may be renewed. A path can be long."""
+    return hash((call.target.host, call.target.path))

@@ -156,9 +156,9 @@ def test_what_cannot_be_masked_is_refused_unless_it_was_bought(keeper, api, stat
     assert keeper.client().get(api.url("/paid")).text == f"bought with {STARS}"
 
 
-def test_an_archive_and_another_hosts_file_are_relayed_as_they_came(keeper, api):
-    packed = gzip.compress(b"files")
-    for host, media in (("api.test", "application/x-tar"), ("b.test", "application/wasm")):
+def test_an_archive_is_relayed_as_it_came(keeper, api):
+    packed, media = gzip.compress(b"files"), "application/x-tar"
+    for host in ("api.test", "b.test"):
         url = api.page("/", packed, headers={"Content-Encoding": "gzip"}, type=media, host=host)
         with keeper.client().stream("GET", url) as response:
             assert b"".join(response.iter_raw()) == packed

@@ -18,14 +18,14 @@ from gateway.model.message import Headers, Reply
 from gateway.model.outcome import Outcome, Refusal
 from gateway.secrets.mask import Mask, Stream
 from gateway.secrets.packed import Watch
-from gateway.secrets.replies import is_text, mask_body
+from gateway.secrets.replies import mask_body
 from tests.browser.agents import Agent
 from tests.fetch.calls import fetch, ok
 from tests.harness.world import NAVIGATION, on_fake_clock
 from tests.leaks.test_archives import zipped
 from tests.secrets.test_mask import CALL
+from tests.secrets.test_other_files import ENV, OTHER, POLICY
 from tests.secrets.test_packed import BYTES, KEY, LOG, STARS
-from tests.secrets.test_redirects import ENV, OTHER, POLICY
 
 ECHO = f"<h1>Report</h1><p>{LOG}<p>It was sent {KEY} today."
 
@@ -209,7 +209,7 @@ def test_a_site_that_awaits_an_answer_to_an_unfinished_line_gets_one(keeper, api
         assert b"".join(pieces).decode() == f" {STARS}"
 
 
-async def pieces_after_a_pause(mask, headers, **options):
+async def pieces_after_a_pause(mask, headers):
     """What a client gets of a key whose two parts are a second apart."""
     left = [b"", KEY[9:].encode(), b"key " + KEY[:9].encode()]
     due = asyncio.get_running_loop().time() + 1
@@ -219,18 +219,17 @@ async def pieces_after_a_pause(mask, headers, **options):
         return left.pop()
 
     reply = Reply(200, "", Headers(headers), source)
-    await mask_body(CALL, reply, mask, Watch(), paid=False, **options)
+    await mask_body(CALL, reply, mask, Watch(), paid=False)
     return [piece.decode() for piece in [await reply.read() for _ in range(3)] if piece]
 
 
 @on_fake_clock
 async def test_only_a_stream_of_another_host_stops_waiting_for_a_values_end(world):
     foreign, own = Mask((), foreign=[KEY]), Mask([KEY], foreign=[OTHER])
-    assert await pieces_after_a_pause(foreign, {}, hurried=True) == [f"key {KEY[:9]}", STARS[9:]]
-    assert await pieces_after_a_pause(own, {}, hurried=True) == ["key ", STARS]
-    assert await pieces_after_a_pause(foreign, {}) == [f"key {STARS}"]
+    assert await pieces_after_a_pause(foreign, {}) == [f"key {KEY[:9]}", STARS[9:]]
+    assert await pieces_after_a_pause(own, {}) == ["key ", STARS]
     sized = {"Content-Length": str(4 + len(KEY))}
-    assert await pieces_after_a_pause(foreign, sized, hurried=True) == [f"key {STARS}"]
+    assert await pieces_after_a_pause(foreign, sized) == [f"key {STARS}"]
 
 
 @pytest.mark.parametrize(
@@ -245,7 +244,7 @@ async def test_a_purchase_that_is_cut_short_keeps_its_last_line(mask, paid, kept
     reply, got = Reply(200, "", Headers(), None), b""
     cut = Refusal(Outcome.ERROR, "body_cut_short", "")
     reply.source = AsyncMock(side_effect=[f"{KEY} and {KEY[:9]}".encode(), cut])
-    await mask_body(CALL, reply, mask, Watch(), paid=paid, hurried=True)
+    await mask_body(CALL, reply, mask, Watch(), paid=paid)
     with pytest.raises(Refusal):
         while piece := await reply.read():
             got += piece
@@ -265,18 +264,3 @@ def test_releasing_at_any_point_loses_and_repeats_nothing(steps):
     assert OTHER.startswith(shown)
     hidden = shown.ljust(len(OTHER), "*")
     assert got.decode() == data.decode().replace(KEY, STARS).replace(OTHER, hidden)
-
-
-TEXT = ["", "TEXT/csv", "application/json; charset=utf-8", "application/vnd.github+json"]
-TEXT += ["application/x-ndjson", "image/svg+xml", "application/x-yaml", "application/javascript"]
-TEXT += ["application/x-amz-json-1.1", "application/jsonlines", "application/json-seq", "json"]
-TEXT += ["application/json, application/json", "application/csv", "application/x-sh", "plain/text"]
-FILES = [BYTES, "binary/octet-stream", "application/zip", "application/grpc", "image/png"]
-FILES += ["application/vnd.openxmlformats-officedocument.wordprocessingml.document"]
-FILES += ["application/vnd.oasis.opendocument.text", f"{BYTES}; name=a.json"]
-
-
-@pytest.mark.parametrize("media", [*TEXT, *FILES])
-def test_what_counts_as_text(media):
-    reply = Reply(200, "", Headers({"Content-Type": media} if media else {}), None)
-    assert is_text(reply) == (media in TEXT)

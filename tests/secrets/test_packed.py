@@ -136,10 +136,10 @@ def until_cut(client, url):
 def test_a_file_with_the_secret_is_refused_and_any_other_comes_whole(keeper, api, form):
     (media, pack), client = FILES[form], keeper.client()
     clean, telling = pack(f"{LOG} sk_other {LOG}"), pack(f"{LOG} {KEY} {LOG}")
-    assert client.get(api.page("/clean", clean, type=media)).content == clean
-    response = client.get(api.page("/telling", telling, type=media))
-    assert (response.status_code, response.json()["reason"]) == (502, "secret_in_archive")
-    assert client.get(api.page("/", telling, type=media, host="b.test")).content == telling
+    for host in ("api.test", "b.test"):
+        assert client.get(api.page("/clean", clean, type=media, host=host)).content == clean
+        response = client.get(api.page("/telling", telling, type=media, host=host))
+        assert (response.status_code, response.json()["reason"]) == (502, "secret_in_archive")
 
 
 def test_the_end_of_a_download_ends_the_files_in_it(keeper, api):
@@ -289,13 +289,13 @@ def replaced_in_history(work):
     shell("git gc -q; git update-server-info", work)
 
 
-def test_and_one_whose_plain_pack_has_it_in_a_delta(keeper, api, tmp_path):
+def test_and_one_whose_plain_pack_has_it_in_a_delta(keeper, gateway, api, tmp_path):
     api.route("*", lambda request: web.FileResponse(tmp_path / request.path[1:]))
     replaced_in_history(tmp_path / "work")
-    for host in ("api.test", "b.test"):
+    for host, proxy in (("api.test", keeper), ("b.test", keeper), ("keyless.test", gateway)):
         script = f"git clone -q {api.url('/work/.git', host, 'http')} {host}"
-        shell(script, tmp_path, http_proxy=keeper.proxy_url())
-    assert [file.parent.name for file in tmp_path.glob("*.test/env")] == ["b.test"]
+        shell(script, tmp_path, http_proxy=proxy.proxy_url())
+    assert [file.parent.name for file in tmp_path.glob("*.test/env")] == ["keyless.test"]
 
 
 def test_a_delta_hides_no_password_of_basic_authentication(make_gateway, api, tmp_path):

@@ -18,16 +18,6 @@ def upgrade() -> None:
     op.add_column("payments", sa.Column("fee_micros", sa.BigInteger(), nullable=True))
     op.add_column("payments", sa.Column("fee_known", sa.Boolean(), nullable=True))
     _people()
-    _secrets()
-
-
-def _secrets() -> None:
-    op.create_table(
-        "secret_redirects",
-        sa.Column("key", sa.Text(), primary_key=True),
-        sa.Column("at", sa.Double(), nullable=False),
-    )
-    op.create_index("ix_secret_redirects_at", "secret_redirects", ["at"])
 
 
 def _credentials() -> None:

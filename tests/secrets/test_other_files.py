@@ -1,20 +1,18 @@
-"""A secret in a file that a host with one sends its clients elsewhere for."""
+"""A secret in a file or a WebSocket of a host that it is not for."""
 
 import asyncio
 import base64
 import gzip
 import subprocess
-from types import SimpleNamespace
-from unittest.mock import patch
+import zlib
 
 import pytest
 from aiohttp import web
+from websockets.sync.client import connect
 
 from gateway.secrets.mask import Mask, Stream
-from gateway.secrets.redirects import Redirects
 from tests.browser.agents import PATIENT
 from tests.fetch.calls import fetch, ok
-from tests.harness.world import on_fake_clock
 from tests.leaks.test_archives import widely, zipped
 from tests.secrets.test_packed import BYTES, KEY, LOG, STARS, noise, plain_clones, slides
 
@@ -45,14 +43,34 @@ def via(api, request):
     return serve
 
 
-def test_it_is_masked_after_a_redirect_and_only_there(keeper, api, via):
-    text, client = f"{LOG}{KEY} sunflower", keeper.client(follow_redirects=True)
+def test_it_is_masked_after_a_redirect(keeper, via):
     headers = {"Content-Encoding": "gzip", "X-Meta": KEY}
-    url, there = via(gzip.compress(text.encode()), 200, headers, type=BYTES)
-    response = client.get(url)
+    url, _ = via(gzip.compress(f"{LOG}{KEY} sunflower".encode()), 200, headers, type=BYTES)
+    response = keeper.client(follow_redirects=True).get(url)
     assert (response.text, response.headers["X-Meta"]) == (f"{LOG}{STARS} sunflower", STARS)
-    assert KEY not in keeper.client("another").get(f"{there}?sig=1&more").text
-    assert client.get(api.page("/apart", text, type=BYTES, host="files.test")).text == text
+
+
+@pytest.mark.parametrize("host", ["files.test", "other.test"])
+def test_and_with_none_whatever_its_type(keeper, api, host):
+    client = keeper.client()
+    for media in (BYTES, "multipart/mixed; boundary=a", "image/png", "application/x-tar", "a/b"):
+        url = api.page("/apart", f"{LOG}{KEY} sunflower", type=media, host=host)
+        assert client.get(url).text == f"{LOG}{STARS} sunflower"
+    url = api.page("/apart.zip", zipped({"log": LOG + KEY}), type="application/zip", host=host)
+    assert client.get(url).json()["reason"] == "secret_in_archive"
+
+
+def test_a_client_that_resumes_a_withheld_archive_does_not_get_the_rest(keeper, api, tmp_path):
+    data = gzip.compress(noise(2 * 2**20) + f"{LOG}{KEY}".encode(), 1)
+    (file := tmp_path / "logs").write_bytes(data)
+    api.route("/logs", lambda _: web.FileResponse(file), host="files.test")
+    copy = tmp_path / "copy"
+    command = ["curl", "-q", "-s", "--cacert", keeper.ca_file, "-x", keeper.proxy_url(), "-C", "-"]
+    for link in ("/logs?sig=1", "/logs?sig=2"):
+        url = api.url(link, host="files.test")
+        assert subprocess.run([*command, "-o", copy, url], env={"PATH": "/usr/bin:/bin"}).returncode
+    got = zlib.decompressobj(31).decompress(copy.read_bytes())
+    assert len(got) > 2**20 and KEY.encode() not in got
 
 
 def test_an_archive_is_withheld_at_the_end_of_several(keeper, api, via):
@@ -79,20 +97,6 @@ def test_a_host_with_its_own_secret_is_masked_for_both(keeper, via, media):
 def test_and_its_downloads_come_whole(keeper, via):
     url, _ = via(data := zipped({"a": noise(3 * 2**20)}), host="other.test", type=BYTES)
     assert keeper.client(follow_redirects=True).get(url).content == data
-
-
-@pytest.mark.parametrize(
-    ("user", "path", "asked"),
-    [
-        ("ann:pw@", "/a", "/a"),
-        ("", "/{a}|b", "/%7Ba%7D%7Cb"),
-        ("", "/a.git/info/refs", "/a.git/git-upload-pack"),
-    ],
-)
-def test_however_a_client_reads_the_address(keeper, api, user, path, asked):
-    url, client = api.page(asked, KEY, type=BYTES, host="files.test"), keeper.client()
-    client.get(api.page("/", "", 302, {"Location": api.url(path, host=f"{user}files.test")}))
-    assert client.get(url).text == STARS
 
 
 def test_a_file_that_is_stored_with_a_coding_keeps_it_unless_the_client_offered_it(keeper, via):
@@ -186,93 +190,33 @@ def test_the_delay_still_covers_every_spelling(step):
     assert got + stream.end() == f"{LOG}{STARS * 2}{LOG}".encode()
 
 
-def test_no_copy_in_the_cache_is_a_way_round(keeper, api, via):
-    lasting, client = {"Cache-Control": "max-age=600"}, keeper.client(follow_redirects=True)
-    _, there = via(f"{LOG}{KEY}", 200, lasting, type=BYTES)
-    middle = api.page("/kept", "", 301, {"Location": there} | lasting, host="cdn.test")
-    for _ in range(2):
-        assert KEY in client.get(middle).text
+def test_the_cache_shares_only_the_masked_copy(keeper, api):
+    lasting = {"Cache-Control": "max-age=600"}
+    url = api.page("/kept", f"{LOG}{KEY}", 200, lasting, type=BYTES, host="files.test")
+    assert [keeper.client().get(url).text for _ in range(2)] == [LOG + STARS] * 2
     assert len(api.requests("/kept")) == 1
-    assert client.get(api.page("/first", "", 302, {"Location": middle})).text == LOG + STARS
 
 
-def test_nor_is_another_replica_or_a_restart(make_gateway, postgres, via):
-    first = make_gateway(POLICY, env=ENV, store=postgres.new_database())
-    second = make_gateway(POLICY, env=ENV, store=first.store_url, home=first.home.root)
-    alone = make_gateway(POLICY, env=ENV)
-    url, there = via(KEY, 200, {"Cache-Control": "max-age=600"}, type=BYTES)
-    assert [each.client().get(there).text for each in (second, alone)] == [KEY, KEY]
-    assert [each.client().get(url).status_code for each in (first, alone)] == [302, 302]
-    alone.stop()
-    alone.start()
-    assert [each.client().get(there).text for each in (second, alone)] == [STARS, STARS]
-
-
-@on_fake_clock
-async def test_the_store_keeps_an_address_for_a_day_and_fails_closed(world):
-    one, other = [await world.gateway(shared=True) for _ in range(2)]
-    call, redirects = other.call("https://files.test/a"), other.services.secret_redirects
-    await one.services.secret_redirects.add(call.target)
-    kept = []
-    for _ in range(2):
-        world.skew += 13 * 3600
-        await redirects.prune()
-        kept.append(await redirects.recall(call))
-    other.store.down = True
-    assert (kept, await redirects.recall(call)) == ([True, False], True)
-    other.store.down = False
-
-
-@on_fake_clock
-async def test_an_address_from_an_outage_is_stored_after_it(world):
-    one, other = [await world.gateway(shared=True) for _ in range(2)]
-    call, one.store.down = other.call("https://files.test/a"), True
-    await one.services.secret_redirects.add(call.target)
-    one.store.down = False
-    await one.services.secret_redirects.flush()
-    assert await other.services.secret_redirects.recall(call)
-
-
-@on_fake_clock
-async def test_a_store_that_hangs_delays_one_reply_and_not_each(world):
-    gateway = await world.gateway(shared=True)
-    store = SimpleNamespace(read=lambda *_: asyncio.sleep(99))
-    call, redirects = gateway.call("https://files.test/a"), Redirects(store, gateway.services.clock)
-    assert await redirects.recall(call)
-    began = world.now
-    assert await redirects.recall(call)
-    await redirects.add(gateway.call("https://files.test/b").target, first=False)
-    assert world.now == began
-    store.read = gateway.store.read
-    world.skew += 60
-    assert not await redirects.recall(call)
-
-
-@on_fake_clock
-async def test_a_lone_gateway_asks_its_store_only_for_what_memory_cannot_hold(world):
-    before, after = [await world.gateway() for _ in range(2)]
-    a, b, c = (after.call(f"https://files.test/{name}") for name in "abc")
-    await before.services.secret_redirects.add(a.target)
-    with patch("gateway.secrets.redirects._IN_MEMORY", 2):
-        redirects = Redirects(after.store, after.services.clock)
-        await redirects.restore()
-        calls = after.store.calls
-        assert [await redirects.recall(each) for each in (a, b)] == [True, False]
-        assert after.store.calls == calls
-        for each in (b, c):
-            await redirects.add(each.target)
-        assert await redirects.recall(a) and not redirects.lead_to(a)
-
-
-def test_nor_is_an_early_hint(keeper, api, raw_origin):
+def test_an_early_hint_is_masked(keeper, raw_origin):
     hint = f"HTTP/1.1 103 Early Hints\r\nLink: </{KEY}.css>; rel=preload\r\n\r\n"
     whole = f"{hint}HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
     there = raw_origin(lambda sock, _: sock.sendall(whole.encode())).url()
     command = ["curl", "-q", "-si", "--cacert", keeper.ca_file, "-x", keeper.proxy_url(), there]
+    heads = subprocess.check_output(command, env={"PATH": "/usr/bin:/bin"}, text=True)
+    assert f"</{STARS}.css>" in heads and KEY not in heads
 
-    def heads():
-        return subprocess.check_output(command, env={"PATH": "/usr/bin:/bin"}, text=True)
 
-    assert f"</{STARS}.css>" in heads()
-    keeper.client().get(api.page("/", "", 302, {"Location": there}))
-    assert KEY not in heads()
+def test_so_is_a_websocket_whose_client_offers_to_compress(keeper, api):
+    @api.route("/feed", host="files.test", read_body=False)
+    async def feed(request):
+        await (socket := web.WebSocketResponse()).prepare(request)
+        async for message in socket:
+            await socket.send_str(message.data.format(KEY))
+        return socket
+
+    url = api.url("/feed", host="files.test").replace("https", "wss")
+    with connect(url, proxy=keeper.proxy_url(), ssl=keeper.tls, open_timeout=30) as socket:
+        assert "deflate" in socket.request.headers["Sec-WebSocket-Extensions"]
+        for text in ("sk_", "sunflower {} sk_"):
+            socket.send(text)
+            assert socket.recv(30) == text.format(STARS)
