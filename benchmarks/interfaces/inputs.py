@@ -5,7 +5,9 @@ import html
 import io
 import json
 import lzma
+import subprocess
 import tarfile
+import tempfile
 from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
@@ -51,6 +53,14 @@ def _gzipped_files(package: str) -> bytes:
     return files.zipped({f"{n}.gz": gzip.compress(d, 6) for n, d in _files(package).items()})
 
 
+def _pack(package: str) -> bytes:
+    with tempfile.TemporaryDirectory() as work:
+        for n, data in enumerate(_files(package).values()):
+            Path(work, str(n)).write_bytes(data)
+        script = "git init -q; git add .; git write-tree | git pack-objects -q --revs --stdout"
+        return subprocess.check_output(["sh", "-ec", script], cwd=work)
+
+
 # Each kind's media type, and how it is made of a package.
 BODIES: dict[str, tuple[str, Callable[[str], bytes]]] = {
     "large JSON": ("application/json", _chat),
@@ -60,6 +70,7 @@ BODIES: dict[str, tuple[str, Callable[[str], bytes]]] = {
     "tar.gz": ("application/gzip", lambda name: gzip.compress(_tar(name), 6)),
     "tar.zst": ("application/zstd", lambda name: zstd.compress(_tar(name))),
     "tar.xz": ("application/x-xz", lambda name: lzma.compress(_tar(name), preset=1)),
+    "git pack": ("application/x-git-packed-objects", _pack),
 }
 
 

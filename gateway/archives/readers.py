@@ -119,7 +119,10 @@ def _unpack(data: _Buffer, pdfs: bool) -> _Steps[None]:
     readers, find = list(_WITH_PDFS.values()), _signatures(pdfs).find_matches_as_indexes
     while True:
         # The search lists every match, so a body that is all signatures gets short looks first.
-        if found := find(bytes(data[:64])) or find(bytes(data[:2048])) or find(bytes(data[:_LOOK])):
+        for look in (64, 2048, _LOOK):
+            if (found := find(bytes(data[:look]))) or len(data) <= look:
+                break
+        if found:
             which, start, _ = found[0]
             del data[:start]
             yield (yield from _read(readers[which], data))

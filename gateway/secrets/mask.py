@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from gateway.archives.readers import STARTS
 from gateway.secrets.spellings import DISTINCTIVE, UNGUESSABLE, forms_of, secret_part
 
-_FEW_FORMS = 100  # for more, the fastest automaton takes too much memory
+# The library uses SIMD for leftmost matches of so many strings, and is then ten times as fast.
+_IN_A_SIEVE, _MOST_SIEVES = 64, 8
+_sieve = partial(BytesAhoCorasick, matchkind=MatchKind.LeftmostFirst)
+_archives_in = _sieve(STARTS).find_matches_as_indexes
 _IN_A_START, _LONGEST_START = frozenset(b"".join(STARTS)), max(map(len, STARTS))
 
 
@@ -25,13 +28,12 @@ class Mask:
         self._foreign = {each for each in foreign if len(secret_part(each)) >= UNGUESSABLE}
         self._forms = forms = [form for value in values for form in forms_of(value)]
         forms += [form for value in self._foreign for form in forms_of(value, foreign=True)]
-        # One pass finds the forms that are worth a closer look; nearly always there are none.
+        # Only a form whose anchor is there is worth a closer look; nearly always there is none.
         self._anchored = [form for form in forms if form.anchor]
         self._unanchored = {form for form in forms if not form.anchor}
-        # The same pass finds where an archive starts, so that a reply with none pays nothing.
-        anchors = [*(form.anchor[:32] for form in self._anchored), *STARTS]
-        fastest = Implementation.DFA if len(self._anchored) <= _FEW_FORMS else None
-        self._anchors = BytesAhoCorasick(anchors, implementation=fastest)
+        self._anchors = anchors = [form.anchor[:32] for form in self._anchored]
+        size = _IN_A_SIEVE if len(anchors) <= _IN_A_SIEVE * _MOST_SIEVES else len(anchors)
+        self._sieves = [_sieve(anchors[n : n + size]) for n in range(0, len(anchors), size)]
         self._longest = max((form.longest for form in forms), default=0)
         self._alphabet = bytes({byte for form in forms for byte in form.alphabet})
         first = bytes({byte for form in forms for byte in form.first_bytes})
@@ -64,16 +66,16 @@ class Mask:
         """For git's deltas, which leave out the ends that a value shares with what it replaced."""
         return Mask(_with_cores(self._values), _with_cores(self._foreign))
 
-    def spans(
-        self, data: bytes, on_archive: Callable[[], None] | None = None
-    ) -> list[tuple[int, int]]:
-        hits = self._anchors.find_matches_as_indexes(data, overlapping=True)
-        if not hits and not self._unanchored:
-            return []
-        found, anchored = {hit[0] for hit in hits}, len(self._anchored)
-        if on_archive and max(found, default=-1) >= anchored:
-            on_archive()
-        forms = self._unanchored | {self._anchored[n] for n in found if n < anchored}
+    @cached_property
+    def _every_anchor(self) -> BytesAhoCorasick:
+        """A sieve misses an anchor that overlaps another."""
+        return BytesAhoCorasick(self._anchors)
+
+    def spans(self, data: bytes) -> list[tuple[int, int]]:
+        forms = self._unanchored
+        if any(sieve.find_matches_as_indexes(data) for sieve in self._sieves):
+            hits = self._every_anchor.find_matches_as_indexes(data, overlapping=True)
+            forms = forms | {self._anchored[n] for n, _, _ in hits}
         return [match.span() for form in forms for match in form.pattern.finditer(data)]
 
     def text(self, text: str) -> str:
@@ -110,12 +112,15 @@ class Stream:
         """Once a piece has an archive's start: the bytes just before that piece."""
 
     def feed(self, piece: bytes) -> bytes:
-        data, shown = self.held + piece, self._held_masked + piece
-        if spans := self._mask.spans(data, self._on_archive):
+        data = self.held + piece
+        shown = data if self._held_masked == self.held else self._held_masked + piece
+        if spans := self._mask.spans(data):
             shown = _overwrite(shown, spans)
             self._on_echo()
-        if self._tail:
-            self._mask.spans(self._tail + piece[:_LONGEST_START], self._on_archive)
+        if self.before_archive is None and (
+            _archives_in(data) or _archives_in(self._tail + piece[:_LONGEST_START])
+        ):
+            self.before_archive = self._tail
         if piece and piece[-1] in _IN_A_START:
             self._tail = (self._tail + piece[-_LONGEST_START:])[-_LONGEST_START:]
         elif piece:
@@ -139,10 +144,6 @@ class Stream:
         rest, self.held, self._held_masked = self._held_masked[self._released :], b"", b""
         self._tail, self.before_archive, self._released = b"", None, 0
         return rest
-
-    def _on_archive(self) -> None:
-        if self.before_archive is None:
-            self.before_archive = self._tail
 
 
 def _with_cores(values: set[str]) -> set[str]:

@@ -1,6 +1,7 @@
 import asyncio
 import base64
 import gzip
+import hashlib
 import tracemalloc
 
 import pytest
@@ -115,6 +116,14 @@ def test_the_everyday_words_in_a_value_are_left_in_pages(value):
 def test_values_that_overlap():
     mask = Mask(["abcdefgh", "efghijkl"])
     assert streamed(mask, [b"abcdefghij", b"kl abcdefghij"]) == b"************ ********ij"
+
+
+@pytest.mark.parametrize("count", [1, 20, 100])
+def test_each_of_many_values_is_found_alone_and_within_another(count):
+    values = [hashlib.md5(bytes([n])).hexdigest() for n in range(count)]
+    mask = Mask([*values, f"{values[0][:20]}-x"])
+    assert {mask.text(f"({value})") for value in values} == {f"({'*' * 32})"}
+    assert mask.text(f"{values[0][:20]}-x") == "*" * 22
 
 
 def test_text_that_is_not_unicode_is_kept():
