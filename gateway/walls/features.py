@@ -24,7 +24,7 @@ from gateway.walls.thresholds import Chars
 
 _LONGEST_SEARCHED = 1500  # a longer block is not searched for phrases
 _MOST_SEARCHED = 60_000  # characters of one page
-_MOST_PROSE = 7000  # past this much, no phrase can change a rule's verdict
+_MOST_PROSE = 7000  # past this much, or past that, only a demand can change a rule's verdict
 _MOST_HEADLINES = 30
 _EARLY_PROSE = 500
 # How far into its block a statement may start: to open it, to open a short one, to lead the page.
@@ -37,6 +37,7 @@ _WAITING_WORDS = 4  # "Loading your jobs…"
 _ADDRESSED = ("challenge", "queue", "rate", "blocked", "region")
 _IN_BANNERS = ("consent", "accept", "challenge", "blocked")
 _ASKS_FOR_ACCOUNT = ("sign_in", "paywall", "pay_to_read", "join_to_read", "the_rest")
+_ENDS_TEASER = {*_ASKS_FOR_ACCOUNT, "meter", "sign_up", "offer"} - {"sign_in"}
 # In any language, a short <noscript> that names it asks for it.
 _PLEA = (Phrase("scripts", "says", "javascript"), 0, 0)
 _WORD = re.compile(r"\w")
@@ -183,11 +184,17 @@ class PageFeatures:
 
     def _search(self, block: Block) -> list[Found]:
         self._room -= min(len(block.spoken), _LONGEST_SEARCHED) + 10
-        if self._room < 0:
+        if self._room >= 0:
+            self._spoken.append(block.spoken[:_MOST_SEARCHED])
+        if block.place & HIDDEN:
             return []
-        self._spoken.append(block.spoken[:_MOST_SEARCHED])
-        if block.place & HIDDEN or self.prose > _MOST_PROSE:
+        if self._room >= 0 and self.prose <= _MOST_PROSE:
+            return self._phrases(block)
+        if block.size > Chars.NOTICE or (block.place & CHROME and not block.gated):
             return []
+        return [one for one in self._phrases(block) if one[0].topic in _ENDS_TEASER]
+
+    def _phrases(self, block: Block) -> list[Found]:
         # A link is the page's own word only where it may stand for the rest of an article.
         ends_text = not block.place & CHROME and self.lines and self.lines[-1].narrates
         if not (block.size or block.gated or ends_text) or len(block.spoken) > _LONGEST_SEARCHED:

@@ -6,11 +6,12 @@ After any change here, train the model again with benchmarks/train_walls.py.
 import re
 from typing import NamedTuple
 
+from gateway.walls.cuts import trails_off
 from gateway.walls.features import Line, PageFeatures
 from gateway.walls.notices import NOTICES, describes, is_dated, points
 from gateway.walls.page import CONTROL, H1, H2
 from gateway.walls.phrases import UNSPACED, normal
-from gateway.walls.teasers import DEMANDS, declared_access, first_heading, trails_off
+from gateway.walls.teasers import DEMANDS, declared_access, first_heading
 from gateway.walls.thresholds import Chars
 
 _OF_TEXT = (

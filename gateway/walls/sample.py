@@ -1,10 +1,10 @@
-"""Judging a body with no more reading than it needs: its bounded start, or all of it."""
+"""Judging a body with no more reading than it needs: a quick look, or all of it."""
 
 from gateway.model.outcome import Outcome, Verdict
 from gateway.net.codings import CodingError, Decoder, decode_html
 from gateway.walls.classifier import Classifier, is_html
 from gateway.walls.envelopes import block_in
-from gateway.walls.prescan import Prescan
+from gateway.walls.prescan import Prescan, is_quick_to_skim
 from gateway.walls.signatures import Head
 
 _STEP, _SMALL = 16384, 8192
@@ -12,14 +12,19 @@ _BLANK = b"\xef\xbb\xbf \t\r\n"
 
 
 class Sample:
-    """Decodes and holds the start of one body until it can be judged."""
+    """Decodes and holds one body until it can be judged.
 
-    def __init__(self, classifier: Classifier, head: Head, limit: int) -> None:
+    With `to_end` it wants the rest of a page that is plainly content, which may end at a paywall.
+    """
+
+    def __init__(self, classifier: Classifier, head: Head, limit: int, to_end: bool = True) -> None:
         self._classifier = classifier
         self._head = head
         self._room = limit  # for encoded bytes too, since they can decode to nothing
         self._type = head.headers.get("content-type")
         self._prescan = Prescan(self._type, classifier.max_text)
+        self._to_end = to_end
+        self._rest = bytearray()  # what follows a start that is plainly content, until it is read
         self.whole = False
         self._clear: bool | None = None
         # With neither a type nor a length it may be a stream, and is held only if it is markup.
@@ -32,7 +37,7 @@ class Sample:
             self.wants_more = False
 
     def __len__(self) -> int:
-        return len(self._prescan.body)
+        return len(self._prescan.body) + len(self._rest)
 
     async def add(self, data: bytes) -> None:
         """Take the next bytes as the site sent them, or b"" at the end."""
@@ -42,13 +47,20 @@ class Sample:
         self._room -= len(data)
         self._decoder.push(data)
         try:
-            while not self.plainly_content and (piece := await self._decoder.pull()):
-                self.plainly_content = self._prescan.add(piece)
+            while not self._has_enough and (piece := await self._decoder.pull()):
+                if self.plainly_content:
+                    self._rest += piece
+                else:
+                    self.plainly_content = self._prescan.add(piece)
         except CodingError:
             self._room = -1
         if self._may_stream and self._prescan.body[:1024].lstrip(_BLANK)[:1] not in b"<":
             self._room = -1
-        self.wants_more = not (self.plainly_content or self._decoder.overflowed or self._room < 0)
+        self.wants_more = not (self._has_enough or self._decoder.overflowed or self._room < 0)
+
+    @property
+    def _has_enough(self) -> bool:
+        return self.plainly_content and not self._to_end
 
     def has_a_message(self) -> bool:
         """Whether a client could use what has come: more than part of an object, or a block."""
@@ -60,14 +72,39 @@ class Sample:
 
     def quick_verdict(self) -> Verdict | None:
         """The verdict, if it takes less time than handing the page to a thread would."""
-        quick = self.plainly_content or len(self) <= _SMALL
-        return self.verdict() if quick or (self._prescan.is_light and self.is_clear()) else None
+        if len(self) <= _SMALL or (self.plainly_content and not self.whole):
+            return self.verdict()
+        if not is_quick_to_skim(self._rest):
+            return None
+        self._read_on()
+        return self.verdict() if self._prescan.is_light and self.is_clear() else None
 
     def is_clear(self) -> bool:
         """Whether it needs no full reading."""
         if self._clear is None:
-            self._clear = self.plainly_content or not len(self) or self._prescan.has_no_notice()
+            self._clear = self._looks_clear()
         return self._clear
+
+    def _looks_clear(self) -> bool:
+        if not self.plainly_content:
+            return not len(self) or self._prescan.has_no_notice()
+        if not self.whole:
+            return True
+        self._read_on()
+        return self._prescan.ends_as_content()
+
+    def _read_on(self) -> None:
+        self._prescan.read_on(self._rest)
+        self._rest.clear()
+
+    def is_final(self) -> bool:
+        """Whether `verdict_on_whole` would only repeat the work."""
+        if not self.whole:
+            return False
+        if not self.is_clear():
+            return True
+        spared = self.plainly_content and _may_be_spared(self._classifier, self._head)
+        return spared and self._prescan.is_long_article
 
     def verdict(self) -> Verdict:
         if self.is_clear():
@@ -76,11 +113,14 @@ class Sample:
         return self._classifier.of_page(self._head, text, self.whole)
 
 
+def _may_be_spared(classifier: Classifier, head: Head) -> bool:
+    return is_html(head) and classifier.of_head(head).outcome is Outcome.OK
+
+
 def verdict_on_whole(classifier: Classifier, head: Head, text: str) -> Verdict:
     """An article with no notice or demand in it is spared the full reading."""
-    by_head = classifier.of_head(head)
-    if by_head.outcome is Outcome.OK and is_html(head):
+    if _may_be_spared(classifier, head):
         glance = Prescan("text/html; charset=utf-8", classifier.max_text)
         if glance.is_whole_article(text.encode(errors="replace")):
-            return by_head
+            return classifier.of_head(head)
     return classifier.of_page(head, text)

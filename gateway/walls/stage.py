@@ -26,6 +26,7 @@ _UNTYPED = 65536
 _MAY_BE_A_NOTICE = ("application/json", "text/plain")
 # With no stated length those may be streams, whose messages must not wait. A notice ends at once.
 _TO_END = 0.01  # seconds
+_PAUSE = 0.3  # seconds; content with no stated length that stops for so long is taken to be live
 
 
 class ClassifyStage(Stage):
@@ -49,7 +50,7 @@ class ClassifyStage(Stage):
         return reply
 
     async def inspect(self, call: Call, reply: Reply) -> Verdict:
-        """Judge from the head and a bounded start of the body, which is put back unchanged."""
+        """Judge from the head and a bounded amount of the body, which is put back unchanged."""
         head, target = Head(reply.status, reply.headers, call.target.host), call.target
         if not _is_held(call, head):
             verdict = self.of_head(call.rules, head)
@@ -59,12 +60,15 @@ class ClassifyStage(Stage):
             await asyncio.shield(self._loading)
         settings = self._policy.settings.walls
         may_stream = "content-length" not in head.headers and media_type(head) in _MAY_BE_A_NOTICE
-        sample = Sample(classifier, head, LONGEST_NOTICE if may_stream else settings.hold_size)
+        limit = LONGEST_NOTICE if may_stream else settings.hold_size
+        # A browser draws a page as it comes, and the end of a longer one is out of reach.
+        fits = _is_within(head.headers.get("content-length", "0"), limit)
+        sample = Sample(classifier, head, limit, fits and not call.decision.navigation)
         await _hold(reply, sample, settings.hold_time, may_stream)
         if may_stream and not sample.whole:
             return self._counted(target, classifier.of_head(head))
         verdict = sample.quick_verdict() or await self._in_thread(sample.verdict)
-        reply.judged_whole = sample.whole and not sample.is_clear()
+        reply.judged_whole = sample.is_final()
         return self._counted(target, verdict)
 
     def of_head(self, rules: Rules, head: Head) -> Verdict:
@@ -145,12 +149,16 @@ def _is_within(length: str, most: int) -> bool:
 
 
 async def _hold(reply: Reply, sample: Sample, seconds: float, may_stream: bool) -> None:
-    held = []
+    held, may_be_live = [], "content-length" not in reply.headers
     try:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds) as limit:
                 while sample.wants_more:
-                    held.append(await reply.read())
+                    if may_be_live and sample.plainly_content:
+                        async with asyncio.timeout(_PAUSE):
+                            held.append(await reply.read())
+                    else:
+                        held.append(await reply.read())
                     await sample.add(held[-1])
                     if may_stream and sample.wants_more and sample.has_a_message():
                         may_stream = False

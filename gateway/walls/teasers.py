@@ -2,6 +2,7 @@
 
 Many sites send the whole article along with the demand, or keep the demand ready on every page.
 So each sign that the text is withheld lets the teaser be longer, and none is enough alone.
+A text that is plainly cut at a firm demand may be of any length.
 """
 
 import re
@@ -9,6 +10,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from gateway.model.outcome import Outcome
+from gateway.walls.cuts import counts_unread, is_summary, stops_mid_sentence, trails_off
 from gateway.walls.features import Line, PageFeatures
 from gateway.walls.headlines import read_headline
 from gateway.walls.notices import describes, explains, is_dated
@@ -29,18 +31,18 @@ _BUTTONS = 2
 _BY_HEADLINE = 4  # lines
 _AFTER = 900  # prose after the demand that may be offers and other stories; more is the article
 _LETTERS_A_WORD, _SHOWN_SHARE = 6, 0.4
-_FREE = re.compile(r"""isaccessibleforfree\\?"\s*+:\s*+\\?"?(true|false)""")
-_TIER = re.compile(r"""content_tier["']\s++content=["'](locked|free)""")
+FREE = r"""isaccessibleforfree\\?"\s*+:\s*+\\?"?(true|false)"""
+TIER = r"""_tier(?<=content_tier)["']\s++content=["'](locked|free)"""  # a rarer start
+_FREE, _TIER = re.compile(FREE), re.compile(TIER)
 _GATE = re.compile(rf"""(?:class|id|data-testid)=(?:["'][^"'<>]{{0,99}}?)?(?:{GATE})""")
 _WORD_COUNT = re.compile(r""""wordcount"\s*+:\s*+"?([0-9]{1,6})""")
 _NOT_TEXT = re.compile("videoobject|audioobject|imagegallery|<video|<audio")
 _DECLARED, _NAMED = "the page declares that it is not free", "an element is named as a paywall"
 _BREAKS_OFF, _SHORTENED = "the text breaks off", "it declares many more words than it shows"
-_FEW_LINES = "it shows only a few lines"
+_FEW_LINES, _COUNTED = "it shows only a few lines", "it says how much is left to read"
 _FIRM, _LOOSE = ("paywall", "meter", "sign_up"), ("pay_to_read", "join_to_read")
 DEMANDS = (*_FIRM, *_LOOSE)
 _BADGES = 3  # a phrase that a page repeats so often marks other stories
-_TRAILS_OFF = ("...", "…", "[…]", "[...]", "(…)", "(...)")
 
 
 class Withheld(NamedTuple):
@@ -55,15 +57,20 @@ class Lead(NamedTuple):
 
     size: int = 0
     cut: bool = False  # it trails off
+    last: int = 0  # its last line of any length
 
 
 def withheld_in(features: PageFeatures) -> Withheld | None:
     long = features.prose > LONGEST_TEASER + _AFTER
-    if (long and not features.topics["paywall"].says) or not _may_withhold(features):
+    firm = _first_said(features.lines, *_FIRM)
+    if (long and not firm) or not _may_withhold(features):
         return None
-    if _is_delivered(features):
+    delivered = _is_delivered(features)
+    if delivered and not firm:
         return None
     free, locked = declared_access(features.page.markup)
+    if delivered:  # or that element holds the teaser too
+        return _by_ending(features, locked, free, delivered=True)
     return (
         _by_notice(features, locked)
         or _by_ending(features, locked, free)
@@ -134,13 +141,15 @@ def _hints_after_heading(features: PageFeatures) -> bool:
     return not any(line.hints("paywall") for line in above)
 
 
-def _by_ending(features: PageFeatures, locked: bool, free: bool) -> Withheld | None:
+def _by_ending(
+    features: PageFeatures, locked: bool, free: bool, *, delivered: bool = False
+) -> Withheld | None:
     """The text under the main heading stops at a demand, whatever else is on the page."""
     lines = features.lines
     start = first_heading(lines)
     if explains(features):
         return None
-    lead, last, left = Lead(), start, sum(line.block.size * line.narrates for line in lines[start:])
+    lead, left = Lead(last=start), sum(line.block.size * line.narrates for line in lines[start:])
     for n, line in enumerate(lines[start + 1 :], start + 1):
         left -= line.block.size * line.narrates
         if _heads_buttons(line):
@@ -148,15 +157,37 @@ def _by_ending(features: PageFeatures, locked: bool, free: bool) -> Withheld | N
         if not _is_demand(line, locked or _invites(features, lead)):
             if line.block.size >= Chars.LINE or trails_off(line):
                 cut = trails_off(line) or (lead.cut and not line.narrates)  # small print
-                lead, last = Lead(lead.size + line.block.size, cut), n
-        elif lead.size >= Chars.LINE and n - last <= _NEAR:
+                lead = Lead(lead.size + line.block.size, cut, n)
+        elif lead.size >= Chars.LINE and n - lead.last <= _NEAR:
             demand = [line, *lines[n + 1 : n + _NEAR]]
-            if left > _AFTER and not _is_final(demand, lead):
+            if left > _AFTER and (delivered or not _is_final(demand, lead)):
                 continue
             if free and not (line.block.gated and line.says(*DEMANDS)):
                 return None
-            return _weigh(features, demand, lead, locked)
+            cuts = _plain_cuts(features, lead, n)
+            return _weigh(features, demand, lead, locked, cuts) if cuts or not delivered else None
     return None
+
+
+def _plain_cuts(features: PageFeatures, lead: Lead, demand_at: int) -> list[str]:
+    """The signs of a cut that no whole article shows, however long it is."""
+    lines, last = features.lines, lead.last
+    ended = next((n for n in range(last, 0, -1) if trails_off(lines[n])), 0) if lead.cut else 0
+    own = lead.cut and (lead.size <= LONGEST_TEASER or not is_summary(lines, ended))
+    signs = {
+        _BREAKS_OFF: own or (demand_at == last + 1 and stops_mid_sentence(lines, last)),
+        _SHORTENED: _is_shortened(features),
+        _COUNTED: any(map(counts_unread, lines[last : demand_at + _NEAR])),
+    }
+    return [sign for sign, holds in signs.items() if holds]
+
+
+def _stands_for_the_rest(features: PageFeatures, demand: Line, lead: Lead) -> bool:
+    """Whether a demand that names the article stands where its next paragraph would."""
+    last, following = features.lines[lead.last : lead.last + 2]
+    names_it = demand.hints("the_rest") or demand.says("pay_to_read")
+    adjoins = last.narrates and following.block is demand.block
+    return bool(adjoins and names_it and demand.says("paywall", "sign_up"))
 
 
 def _invites(features: PageFeatures, lead: Lead) -> bool:
@@ -194,39 +225,32 @@ def _is_demand(line: Line, expected: bool) -> bool:
     return bool(offers or line.hints("paywall") or line.says(*DEMANDS))
 
 
-def trails_off(line: Line) -> bool:
-    return line.block.size >= Chars.BUTTON and line.block.text.endswith(_TRAILS_OFF)
-
-
 def _first_said(lines: list[Line], *topics: str) -> Found | None:
     return next(filter(None, (line.says(*topics) for line in lines)), None)
 
 
-def _weigh(features: PageFeatures, demand: list[Line], lead: Lead, locked: bool) -> Withheld | None:
+def _weigh(
+    features: PageFeatures, demand: list[Line], lead: Lead, locked: bool, cuts: list[str]
+) -> Withheld | None:
     firm = _first_said(demand, *_FIRM)
     said = firm or _first_said(demand, "pay_to_read") or _first_said(demand, "join_to_read")
     gated = any(line.block.gated for line in demand)
     if said and not (locked or gated) and _is_badge(features, said[0].text):
         return None
-    signs = {
-        _DECLARED: locked,
-        _NAMED: gated,
-        _BREAKS_OFF: lead.cut,
-        _SHORTENED: _is_shortened(features),
-    }
-    evidence = [sign for sign, holds in signs.items() if holds]
+    evidence = [_DECLARED] * locked + [_NAMED] * gated + cuts
     # A bare offer to subscribe follows whole articles too. "Already a subscriber?" seldom does.
     pointed = gated or any(line.hints("paywall") for line in demand)
     pointed = pointed or _invites(features, lead)
     points = len(evidence) + (2 if said else pointed)
     room = _LEAD_ROOM[min(points, len(_LEAD_ROOM) - 1)]
-    cut = signs[_BREAKS_OFF] or signs[_SHORTENED]
+    any_length = bool(firm and cuts)
     # A metered site sends whole articles that are declared not free, each with its paywall ready.
-    if not cut and said and not (locked or gated):  # so it is not kept ready, but was put here
+    if not cuts and said and not (locked or gated):  # so it is not kept ready, but was put here
         room = _LEAD_ROOM[-1] if firm else _LOOSE_LEAD
-    elif not (cut or firm):
+        any_length = _stands_for_the_rest(features, demand[0], lead)
+    elif not (cuts or firm):
         room = min(room, _UNCUT_LEAD if evidence else Chars.TEASER)
-    if lead.size > room and not (firm and cut):
+    if lead.size > room and not any_length:
         return None
     phrase = said[0].text if said else demand[0].hints("paywall") or demand[0].hints("offer")
     free = said and (said[0].topic == "sign_up" or (said[0].topic == "join_to_read" and not gated))

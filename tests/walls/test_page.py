@@ -57,8 +57,8 @@ def test_a_lone_surrogate_in_a_tag():
 @pytest.mark.parametrize("unit", [b"<", b">", b"<a>", b"<script></"])
 def test_the_quick_look_gives_up_on_a_flood_of_tags(unit, monkeypatch):
     glance, scanned = Prescan(None), []
-    scan = glance._scan
-    monkeypatch.setattr(glance, "_scan", lambda: (scanned.append(len(glance.body)), scan()))
+    scan = glance._skim.scan
+    monkeypatch.setattr(glance._skim, "scan", lambda: (scanned.append(len(glance.body)), scan()))
     for _ in range(128):
         assert not glance.add(unit * (8192 // len(unit)))
     assert max(scanned) < 300_000

@@ -138,6 +138,8 @@ PAGES = {
     "google-sign-in": '<h1>Ingia</h1><input type="email" id="identifierId">',
     "substack-paywall": PARAGRAPH * 10
     + '<h2 class="paywall-title">This post is for paid subscribers</h2>',
+    "ghost-paywall": PARAGRAPH * 60
+    + '<aside class="gh-post-upgrade-cta"><h2>This post is for subscribers only</h2></aside>',
     "blox-paywall": PARAGRAPH
     + f'<div class="encrypted-content" style="display:none">kAm{"%96 C:G6C C@D6] " * 40}</div>'
     * 40,

@@ -136,6 +136,47 @@ def test_the_start_arrives_before_the_site_sends_the_end(gateway, origin, kind, 
     assert label(response) == (200, "ok")
 
 
+LONG_TEASER = ARTICLE[:20_000] + "…</p><p>This article is for subscribers.</p>"
+
+
+def inspected(world, monkeypatch, pause, headers=None, navigation=False, stops=False):
+    """The outcome of a long teaser that comes in two pieces, and how many of them were held."""
+    monkeypatch.setattr("gateway.walls.stage._PAUSE", pause)
+    call = Call(Caller("default"), Door.PROXY, Request.of("GET", Target.parse("https://a.test/")))
+    call.decision.navigation = navigation
+    pieces = [LONG_TEASER[:9000].encode(), LONG_TEASER[9000:].encode()]
+
+    async def source():
+        await asyncio.sleep(3600 if stops and len(pieces) == 1 else 0.001)
+        return pieces.pop(0) if pieces else b""
+
+    async def inspect():
+        policy = FixedPolicy("walls: {hold_time: 1h}")
+        return await Parts(world.home, policy, world.store).classify.inspect(call, reply)
+
+    reply = Reply(200, "", Headers({"Content-Type": "text/html", **(headers or {})}), source)
+    outcome = asyncio.run(inspect()).outcome
+    assert reply.held + b"".join(pieces) == LONG_TEASER.encode()
+    return outcome, 2 - len(pieces)
+
+
+@pytest.mark.parametrize(
+    ("pause", "case", "result"),
+    [
+        (3600, {}, ("paywall", 2)),
+        (0, {"stops": True}, ("ok", 1)),
+        (0, {"headers": {"Content-Length": str(len(LONG_TEASER.encode()))}}, ("paywall", 2)),
+        (3600, {"headers": {"Content-Length": "9000000"}}, ("ok", 1)),
+        (3600, {"navigation": True}, ("ok", 1)),
+    ],
+    ids=["no length", "live", "a length and a pause", "too long to hold", "a browser"],
+)
+def test_content_is_held_to_its_end_unless_its_reader_would_wait(
+    world, monkeypatch, pause, case, result
+):
+    assert inspected(world, monkeypatch, pause, **case) == result
+
+
 @pytest.mark.parametrize(
     ("coding", "body"),
     [("gzip", gzip.compress(bytes(30_000_000))), ("gzip", b"not gzip"), ("dcb", b"unknown")],
