@@ -167,7 +167,7 @@ class Parts:
         flights = Flights(clock, self.open_calls)
         confirm = self.admission.confirm
         self.cache = CacheStage(policy, clock, tasks, metrics, self.cached, flights, confirm)
-        self.mask = MaskStage(self.secrets.vault, metrics, self.body_budget)
+        self.mask = MaskStage(self.secrets.vault, clock, metrics, self.body_budget)
         self.validators = ValidatorsStage()
         self.paid_redirects = PaidRedirectsStage(PaidRedirects(store))
         wallet = Wallet(home)

@@ -9,12 +9,11 @@ from gateway.leaks.scanner import MOST_HELD, SLICE, Judge, Scanner, scan
 from gateway.model.message import Channel, Reply
 from gateway.model.outcome import Refusal, bad_request
 from gateway.model.trace import Trace
-from gateway.net.frames import FrameEnds, FrameHead, close_frame, take_head
+from gateway.net.frames import POLICY_VIOLATION, FrameEnds, FrameHead, close_frame, take_head
 from gateway.util.time_slice import TimeSlice
 
 _DEFLATED = 0x40
 _LEFT_OUT = b"\0\0\xff\xff"  # of each compressed message's end (RFC 7692 §7.2.1)
-_POLICY_VIOLATION = 1008
 _GRACE = 0.25  # seconds, for the site to end its frame and the client to read why it is cut off
 
 
@@ -54,7 +53,7 @@ class GuardedSocket:
             await asyncio.Future()  # `write` is about to raise
         self._told, why = True, self._refusal
         named = " ".join(filter(None, (why.reason, why.approval_id)))
-        return close_frame(_POLICY_VIOLATION, f"Doorstep: {named}. {why.detail}")
+        return close_frame(POLICY_VIOLATION, f"Doorstep: {named}. {why.detail}")
 
     async def write(self, data: bytes) -> None:
         try:

@@ -5,6 +5,7 @@ import textwrap
 from typing import NamedTuple
 
 FIN, _CONTROL, _RESERVED, _MASKED = 0x80, 0x08, 0x70, 0x80
+POLICY_VIOLATION = 1008  # a close code
 _LENGTH_BYTES = {126: 2, 127: 8}
 
 

@@ -5,7 +5,8 @@ So each piece goes on as it arrives, and no message is held whole.
 """
 
 from gateway.model.message import Channel
-from gateway.net.frames import FIN, make_frame, take_head
+from gateway.model.outcome import Refusal
+from gateway.net.frames import FIN, POLICY_VIOLATION, close_frame, make_frame, take_head
 from gateway.secrets.mask import Mask, Stream
 from gateway.secrets.packed import MessageGate, Watch
 from gateway.util.time_slice import TimeSlice
@@ -16,7 +17,8 @@ class MaskedSocket:
 
     def __init__(self, site: Channel, mask: Mask, watch: Watch) -> None:
         self._site = site
-        self._messages, self._controls = MessageGate(mask, watch), Stream(mask, watch.on_echo)
+        self._messages, self._on_echo = MessageGate(mask, watch), watch.on_echo
+        self._cut: Refusal | None = None
         self._unread = bytearray()
         self._left = 0  # of the payload of the data frame in progress
         self._final = False
@@ -26,11 +28,17 @@ class MaskedSocket:
         await self._site.write(data)
 
     async def read(self) -> bytes:
+        if self._cut:
+            raise self._cut
         while data := await self._site.read():
             self._unread += data
             frames, turn = [], TimeSlice()  # one for them all, however many are small
-            while (frame := await self._next(turn)) is not None:
-                frames.append(frame)
+            try:
+                while (frame := await self._next(turn)) is not None:
+                    frames.append(frame)
+            except Refusal as cut:  # the client is owed the earlier messages, and the reason
+                self._cut, why = cut, f"Doorstep: {cut.reason}. {cut.detail}"
+                frames.append(close_frame(POLICY_VIOLATION, why))
             if any(frames):
                 return b"".join(frames)
         return b""
@@ -47,8 +55,8 @@ class MaskedSocket:
         except ValueError:
             raise ConnectionAbortedError("the site sent a frame that cannot be read") from None
         if head.control:
-            shown = self._controls.feed(self._take(head.length)) + self._controls.end()
-            return make_frame(head.first, shown)
+            control = Stream(self._messages.mask, self._on_echo)
+            return make_frame(head.first, control.feed(self._take(head.length)) + control.end())
         self._left, self._final = head.length, head.final
         self._opcode = head.opcode or self._opcode
         return await self._fragment(turn)

@@ -4,14 +4,15 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 
-from ahocorasick_rs import BytesAhoCorasick, MatchKind
+from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 from gateway.archives.readers import STARTS
 from gateway.secrets.spellings import DISTINCTIVE, UNGUESSABLE, forms_of, secret_part
 
 # The library uses SIMD for leftmost matches of so many strings, and is then ten times as fast.
 _IN_A_SIEVE, _MOST_SIEVES = 64, 8
-_sieve = partial(BytesAhoCorasick, matchkind=MatchKind.LeftmostFirst)
+_search = partial(BytesAhoCorasick, implementation=Implementation.ContiguousNFA)  # a DFA is large
+_sieve = partial(_search, matchkind=MatchKind.LeftmostFirst)
 _archives_in = _sieve(STARTS).find_matches_as_indexes
 _IN_A_START, _LONGEST_START = frozenset(b"".join(STARTS)), max(map(len, STARTS))
 
@@ -69,7 +70,7 @@ class Mask:
     @cached_property
     def _every_anchor(self) -> BytesAhoCorasick:
         """A sieve misses an anchor that overlaps another."""
-        return BytesAhoCorasick(self._anchors)
+        return _search(self._anchors)
 
     def spans(self, data: bytes) -> list[tuple[int, int]]:
         forms = self._unanchored
@@ -103,7 +104,7 @@ class Stream:
     """Masks pieces as they come, and keeps back only what may be the start of a value."""
 
     def __init__(self, mask: Mask, on_echo: Callable[[], None] = lambda: None) -> None:
-        self._mask, self._on_echo = mask, on_echo
+        self.mask, self._on_echo = mask, on_echo
         self.held = b""
         self._held_masked = b""  # it may overlap a value that was found already
         self._released = 0  # of those, how many have gone on even so
@@ -114,7 +115,7 @@ class Stream:
     def feed(self, piece: bytes) -> bytes:
         data = self.held + piece
         shown = data if self._held_masked == self.held else self._held_masked + piece
-        if spans := self._mask.spans(data):
+        if spans := self.mask.spans(data):
             shown = _overwrite(shown, spans)
             self._on_echo()
         if self.before_archive is None and (
@@ -125,7 +126,7 @@ class Stream:
             self._tail = (self._tail + piece[-_LONGEST_START:])[-_LONGEST_START:]
         elif piece:
             self._tail = b""
-        cut = self._mask.undecided(data)
+        cut = self.mask.undecided(data)
         self.held, self._held_masked = data[cut:], shown[cut:]
         passed, self._released = shown[self._released : cut], max(0, self._released - cut)
         return passed
@@ -137,7 +138,7 @@ class Stream:
     def release(self) -> bytes:
         """What waits only for a foreign value. If it starts one, the rest is still masked."""
         start = self._released
-        self._released = max(start, self._mask.own.undecided(self.held))
+        self._released = max(start, self.mask.own.undecided(self.held))
         return self._held_masked[start : self._released]
 
     def end(self) -> bytes:

@@ -80,48 +80,63 @@ class Watch:
     pause: Callable[[TimeSlice], Awaitable[None]] = TimeSlice.pause
     hold_windows: Callable[[int], None] = lambda _size: None
     on_withheld: Callable[[], None] = lambda: None
+    latest: Callable[[], Mask] | None = None  # a stream may outlast a value
 
 
 class MessageGate:
     """Masks a reply's messages, and keeps back their bytes while an archive may hold a value."""
 
     def __init__(
-        self, mask: Mask, watch: Watch, unwrap: Callable[[bytes], bytes] | None = None
+        self,
+        mask: Mask,
+        watch: Watch,
+        unwrap: Callable[[bytes], bytes] | None = None,
+        fitted: Callable[[Mask], Mask] = lambda mask: mask,
     ) -> None:
-        """`unwrap` takes an archive's bytes out of pieces that have framing too."""
-        self._mask, self._watch, self._unwrap = mask, watch, unwrap
+        """`unwrap` takes an archive's bytes out of pieces that have framing too.
+
+        `fitted` makes of the latest mask what `mask` was made of the first.
+        """
+        self._watch, self._unwrap, self._fitted = watch, unwrap, fitted
         self._stream = Stream(mask, watch.on_echo)
-        self._held, self._ended = b"", False
+        self._held, self._ended, self._released = b"", False, False
         self.search: PackedSearch | None = None  # from an archive to the end of its message
 
     def push(self, piece: bytes, *, ended: bool) -> None:
         """Take the next piece once `pull` has returned. It may have `ended` a message."""
+        if latest := self._watch.latest:
+            self._stream.mask = self._fitted(latest()) or self.mask
         self._held += self._stream.feed(piece)
         before = self._stream.before_archive
         if self._unwrap:
             before, piece = b"", self._unwrap(piece)
         if before is not None and not self.search:
-            self.search, piece = PackedSearch(self._mask.distinctive), before + piece
+            self.search, piece = PackedSearch(self.mask.distinctive), before + piece
         if self.search:
             self.search.push(piece, ended=ended)
         if ended:
             self._held += self._stream.end()
-        self._ended = ended
+        self._ended, self._released = ended, False
+
+    @property
+    def mask(self) -> Mask:
+        return self._stream.mask
 
     @property
     def is_waiting(self) -> bool:
-        return self._stream.is_waiting
+        return self._stream.is_waiting or bool(self._held and self.mask.all_foreign)
 
     def release(self) -> None:
-        """Stop waiting for the end of a line."""
+        """Stop waiting for the end of a foreign value. All that can be unpacked was searched."""
         self._held += self._stream.release()
+        self._released = self.mask.all_foreign
 
     async def pull(self, turn: TimeSlice) -> bytes:
         """What may go on by now. Raises a Refusal for a value. Cancelling it loses nothing."""
         kept = 0
         if search := self.search:
             await self._run(search, turn)
-            kept = 0 if self._ended else min(search.undecided, len(self._held))
+            kept = 0 if self._ended or self._released else min(search.undecided, len(self._held))
             await self._watch.hold(0 if self._ended else search.unpacker.memory + kept)
             self.search = None if self._ended else search
         cut = len(self._held) - kept
@@ -137,13 +152,17 @@ class MessageGate:
                 break
         if search.found:
             self._watch.on_withheld()
-            raise Refusal(
-                Outcome.ERROR,
-                "secret_in_archive",
-                "The reply holds one of your operator's secrets inside an archive or a compressed "
-                "document, where it cannot be masked. So the file is withheld.",
-                "Keep the secret out of the site's files, and consider replacing it.",
-                note="Asking again will not help. Tell your user, or ask the site for plain text.",
-            )
+            raise in_an_archive()
         if search.unpacker.unread:
             self._watch.on_unread()
+
+
+def in_an_archive() -> Refusal:
+    return Refusal(
+        Outcome.ERROR,
+        "secret_in_archive",
+        "The reply holds one of your operator's secrets inside an archive or a compressed "
+        "document, where it cannot be masked. So the file is withheld.",
+        "Keep the secret out of the site's files, and consider replacing it.",
+        note="Asking again will not help. Tell your user, or ask the site for plain text.",
+    )

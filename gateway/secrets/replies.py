@@ -43,7 +43,9 @@ _BYTE_RANGE = re.compile(r"bytes[ =]*(?:0-([0-9]{1,18})/([0-9]{1,18})$)?", re.IG
 
 def ask_for_maskable(headers: Headers) -> None:
     """Ranges could fetch an echo a few bytes at a time, and an unknown coding would hide it."""
-    ask_for_whole(headers)
+    if any("bytes" in value.lower() for value in headers.getall("Range", ())):
+        headers.popall("Range")
+        headers.popall("If-Range", None)
     if "grpc-accept-encoding" in headers:
         headers["grpc-accept-encoding"] = "identity"
     offered = [part for line in headers.getall("Accept-Encoding", ()) for part in line.split(",")]
@@ -52,10 +54,10 @@ def ask_for_maskable(headers: Headers) -> None:
         headers["Accept-Encoding"] = ", ".join(known) or "identity"
 
 
-def ask_for_whole(headers: Headers) -> None:
-    if any("bytes" in value.lower() for value in headers.getall("Range", ())):
-        headers.popall("Range")
-        headers.popall("If-Range", None)
+def without_extensions(call: Call) -> Call:
+    """A WebSocket's compressed messages cannot be masked."""
+    (headers := Headers(call.headers)).popall("Sec-WebSocket-Extensions", None)
+    return call.with_headers(headers)
 
 
 def strip_head(reply: Reply, cookies: Collection[str]) -> None:
@@ -95,21 +97,31 @@ async def mask_body(call: Call, reply: Reply, mask: Mask, watch: Watch, *, paid:
     headers = reply.headers
     patience = None if "Content-Length" in headers else _PATIENCE
     if reply.channel:
-        if "Sec-WebSocket-Extensions" in headers:
+        if any(headers.getall("Sec-WebSocket-Extensions", ())):
             raise _unmaskable(call, "a WebSocket extension that was not offered")
         reply.channel = MaskedSocket(reply.channel, mask, watch)
         return
     media = headers.get("Content-Type", "")
     archive = _ARCHIVE.match(media)
-    if (archive or _BINARY.match(media)) and not (mask := mask.distinctive):
-        return  # a chance match would damage the file
+    clone, path = media.startswith(git.CLONE), call.target.path
+    binary, deltas = bool(archive or _BINARY.match(media)), clone or git.PACK_FILE.search(path)
+
+    def fitted(whole: Mask) -> Mask:
+        fit = whole.distinctive if binary else whole  # a chance match would damage the file
+        return fit.with_cores if deltas else fit
+
+    if not (mask := fitted(mask)):
+        return
     coding = ",".join(headers.getall("Content-Encoding", ()))
     if archive and not _UNSIGNED_CODING.search(coding):
         coding = ""  # some servers call a .tar.gz a coded tar, and its checksum is of those bytes
-    if mask.all_foreign and _is_a_stored_coding(call, coding):
-        coding = ""  # the client counts those bytes, and may resume them
+    stored = mask.all_foreign and _stored_coding(call, coding)
+    if stored in ("gzip", "zstd"):
+        coding = ""  # the client counts those bytes, and may resume them. They are an archive.
     obstacle = None
-    if reply.status == 206 and _is_part(headers):
+    if is_part(reply):
+        if stored in ("br", "deflate") and not paid:  # it would not fit the start, which is decoded
+            raise _unmaskable(call, "part of a compressed body")
         obstacle = "part of a body"
     elif headers.get("grpc-encoding", "identity") != "identity":
         obstacle = "compressed gRPC messages"
@@ -127,13 +139,11 @@ async def mask_body(call: Call, reply: Reply, mask: Mask, watch: Watch, *, paid:
         if not (paid or mask.all_foreign):  # another host was not asked for less
             raise _unmaskable(call, obstacle)
         call.trace.note("masking", f"incomplete: the reply has {obstacle}")
-    if clone := media.startswith(git.CLONE):
-        gate = MessageGate(mask.with_cores, watch, git.Packets().pack_in)
+    unwrap = git.as_a_pack() if git.LOOSE_OBJECT.search(path) else None
+    if clone:
+        unwrap = git.Packets().pack_in
         headers.popall("Content-Length", None)  # the reason for a cut may not fit in it
-    else:
-        loose = git.LOOSE_OBJECT.search(path := call.target.path)
-        mask = mask.with_cores if git.PACK_FILE.search(path) else mask
-        gate = MessageGate(mask, watch, git.as_a_pack() if loose else None)
+    gate = MessageGate(mask, watch, unwrap, fitted)
     body = MaskedBody(reply.source, gate, media, git.STEP if clone else sys.maxsize)
     body.patience, body.salvages = patience, paid
     reply.source = git.telling_refusals(body.read) if clone else body.read
@@ -145,6 +155,8 @@ async def mask_body(call: Call, reply: Reply, mask: Mask, watch: Watch, *, paid:
 def _describe_decoded(reply: Reply) -> None:
     for name in _OF_CODED_BYTES:
         reply.headers.popall(name, None)
+    if "accept-encoding" not in ",".join(reply.headers.getall("Vary", ())).lower():
+        reply.headers.add("Vary", "Accept-Encoding")  # a client that offers none gets other bytes
     if reply.status == 206 and _BYTE_RANGE.match(reply.headers.get("Content-Range", "")):
         reply.status, reply.phrase = 200, "OK"  # it is whole, and has another length now
         reply.headers.popall("Content-Range")
@@ -176,18 +188,20 @@ async def _read_ahead(call: Call, reply: Reply, body: MaskedBody) -> None:
     reply.unread(bytes(start))
 
 
-def _is_a_stored_coding(call: Call, coding: str) -> bool:
-    """One that the client did not offer is the file's own. These two are searched as archives."""
+def _stored_coding(call: Call, coding: str) -> str:
+    """One that the client did not offer is the file's own."""
     name = coding.lower().removeprefix("x-")
     offered = ",".join(call.headers.getall("Accept-Encoding", ())).lower()
-    return name in ("gzip", "zstd") and name not in offered
+    return "" if name in offered else name
 
 
-def _is_part(headers: Headers) -> bool:
+def is_part(reply: Reply) -> bool:
     """Some APIs page through records with 206 and units of their own, which cut no value."""
-    if "byteranges" in headers.get("Content-Type", "").lower():
+    if reply.status != 206:
+        return False
+    if "byteranges" in reply.headers.get("Content-Type", "").lower():
         return True
-    span = _BYTE_RANGE.match(headers.get("Content-Range", "bytes"))
+    span = _BYTE_RANGE.match(reply.headers.get("Content-Range", "bytes"))
     return bool(span and not (span[1] and int(span[1]) + 1 == int(span[2])))
 
 

@@ -1,7 +1,7 @@
 """Adding secrets to requests and masking them in replies."""
 
-import math
 from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 
 from gateway.archives.allowances import AgentShare
@@ -18,14 +18,12 @@ from gateway.secrets.mask import Mask
 from gateway.secrets.memory import SearchMemory
 from gateway.secrets.oauth.refresher import TokenRefresher
 from gateway.secrets.oauth.tokens import Tokens
-from gateway.secrets.packed import Watch
+from gateway.secrets.packed import Watch, in_an_archive
 from gateway.secrets.vault import Vault, VaultEntry
+from gateway.secrets.withheld import WithheldFiles, version_of
 from gateway.util.clock import Clock
 from gateway.util.metrics import Metrics
 from gateway.util.tasks import KeyedLocks, Tasks
-from gateway.util.ttl_cache import TTLCache
-
-_MOST_WITHHELD = 10_000  # addresses
 
 
 class SecretsStage(Stage):
@@ -125,10 +123,10 @@ class MaskStage(Stage):
     Any host's reply is searched for every long value, since a site may pass one on.
     """
 
-    def __init__(self, vault: Vault, metrics: Metrics, memory: Shares) -> None:
+    def __init__(self, vault: Vault, clock: Clock, metrics: Metrics, memory: Shares) -> None:
         self._vault, self._metrics, self._memory = vault, metrics, memory
         self._queue, self._beyond = KeyedLocks(), KeyedLocks()  # by agent
-        self._withheld = TTLCache[int, bool](_MOST_WITHHELD)
+        self._withheld = WithheldFiles(clock)
         self._echoes = metrics.counter(
             "secret_echoes_total", "Replies in which a secret was masked.", "site"
         )
@@ -136,20 +134,12 @@ class MaskStage(Stage):
     async def handle(self, call: Call, rest: Rest) -> Reply:
         if relay := self._vault.entries and call.transfer.on_interim:
             call.transfer.on_interim = partial(self._mask_interim, call, relay)
-        reply = await rest(self._searchable(call) if self._vault.entries else call)
+        uncompressed = call.request.upgrade and self._vault.entries
+        reply = await rest(replies.without_extensions(call) if uncompressed else call)
         if mask := self._vault.mask_for(call):
             with reply:
                 await self._mask(call, reply, mask)
         return reply
-
-    def _searchable(self, call: Call) -> Call:
-        """Clients resume a download that was cut, and the rest of an archive cannot be searched."""
-        resumes = "Range" in call.headers and self._withheld.get(_file_of(call), 0)
-        if not (resumes or call.request.upgrade):
-            return call
-        replies.ask_for_whole(headers := Headers(call.headers))
-        headers.popall("Sec-WebSocket-Extensions", None)
-        return call.with_headers(headers)
 
     def _mask_interim(
         self, call: Call, relay: Callable[[int, Headers], None], status: int, headers: Headers
@@ -158,6 +148,10 @@ class MaskStage(Stage):
 
     async def _mask(self, call: Call, reply: Reply, mask: Mask) -> None:
         watch, paid = self._watch(call, reply), call.decision.add_payment is not None
+        if replies.is_part(reply) and self._withheld.has(call.target, version_of(reply.headers)):
+            if not paid:
+                raise replace(in_an_archive(), upstream_status=reply.status)
+            reply.break_off(in_an_archive())  # a payment is settled by its reply's head
         if self._vault.own_mask(call):
             entries = self._vault.of_host.get(call.target.host, {}).values()
             replies.strip_head(reply, {name for entry in entries for name in entry.cookies})
@@ -171,7 +165,8 @@ class MaskStage(Stage):
         return Watch(
             on_echo=cache(partial(self._echoed, call)),  # once for a reply
             on_unread=partial(_note_unread, call),
-            on_withheld=lambda: self._withheld.put(_file_of(call), True, 0, math.inf),
+            on_withheld=partial(self._withheld.add, call.target, version_of(reply.headers)),
+            latest=partial(self._vault.mask_for, call),
             hold=memory.hold,
             hold_windows=memory.hold_windows,
             pause=AgentShare(queue=self._queue(agent)).pause,
@@ -184,8 +179,3 @@ class MaskStage(Stage):
 
 def _note_unread(call: Call) -> None:
     call.trace.note("masking", "incomplete: part of an archive was not searched")
-
-
-def _file_of(call: Call) -> int:
-    """Without the query, since a signed link may be renewed. A path can be long."""
-    return hash((call.target.host, call.target.path))

@@ -4,8 +4,10 @@ import asyncio
 import base64
 import gzip
 import subprocess
+import threading
 import zlib
 
+import httpx
 import pytest
 from aiohttp import web
 from websockets.sync.client import connect
@@ -71,6 +73,85 @@ def test_a_client_that_resumes_a_withheld_archive_does_not_get_the_rest(keeper, 
         assert subprocess.run([*command, "-o", copy, url], env={"PATH": "/usr/bin:/bin"}).returncode
     got = zlib.decompressobj(31).decompress(copy.read_bytes())
     assert len(got) > 2**20 and KEY.encode() not in got
+
+
+@pytest.mark.parametrize("tagged", [True, False])
+def test_by_whatever_header_but_other_files_there_can_be_resumed(keeper, api, tagged):
+    files = {"clean": zipped({"log": LOG}), "telling": zipped({"log": LOG + KEY})}
+
+    @api.route("/blob", host="files.test")
+    def blob(request):
+        size = len(data := files[name := request.query["id"]])
+        start = int(request.headers["x-ms-range"][6:-1])
+        headers = {"Content-Range": f"bytes {start}-{size - 1}/{size}", "Content-Type": BYTES}
+        headers |= {"ETag": f'"{name}"'} if tagged else {}
+        return web.Response(status=206, body=data[start:], headers=headers)
+
+    def get(name, start):
+        url = api.url(f"/blob?id={name}", host="files.test")
+        return keeper.client().get(url, headers={"x-ms-range": f"bytes={start}-"})
+
+    assert [get("telling", at).json()["reason"] for at in (0, 99)] == ["secret_in_archive"] * 2
+    assert get("clean", 99).content == files["clean"][99:]
+
+
+def test_a_part_that_would_not_fit_the_decoded_start_is_refused(keeper, api):
+    headers = {"Content-Encoding": "br", "Content-Range": "bytes 5-9/10"}
+    url = api.page("/a.br", "56789", 206, headers, type=BYTES, host="files.test")
+    asked = {"Range": "bytes=5-", "Accept-Encoding": "identity"}
+    assert keeper.client().get(url, headers=asked).json()["reason"] == "unmaskable_reply"
+
+
+def test_the_cache_gives_no_decoded_copy_to_a_client_that_stores_the_coding(keeper, api):
+    headers = {"Content-Encoding": "gzip", "Cache-Control": "max-age=600"}
+    data, client = gzip.compress(LOG.encode()), keeper.client()
+    url = api.page("/a.gz", data, 200, headers, type=BYTES, host="files.test")
+    assert [client.get(url).text for _ in range(2)] == [LOG] * 2 and len(api.requests("/a.gz")) == 1
+    with client.stream("GET", url, headers={"Accept-Encoding": "identity"}) as response:
+        assert b"".join(response.iter_raw()) == data
+
+
+def test_a_compressed_stream_does_not_wait_for_more_but_is_still_cut(keeper, api):
+    packer, heard = zlib.compressobj(wbits=31), threading.Event()
+    first, second = (
+        packer.compress(text.encode()) + packer.flush(zlib.Z_SYNC_FLUSH) for text in ("Go on?", KEY)
+    )
+
+    @api.route("/packed", host="files.test")
+    async def packed(request):
+        await (response := web.StreamResponse(headers={"Content-Type": "a/b"})).prepare(request)
+        await response.write(first)
+        await asyncio.to_thread(heard.wait, 30)
+        await response.write(second)
+        return response
+
+    with keeper.client().stream("GET", api.url("/packed", host="files.test")) as response:
+        pieces = response.iter_raw()
+        assert next(pieces) == first
+        heard.set()
+        with pytest.raises(httpx.RemoteProtocolError):
+            next(pieces)
+
+
+@pytest.mark.parametrize("host", ["files.test", "api.test"])
+def test_an_open_websocket_masks_a_value_that_is_newer_than_it(gateway, api, tmp_path, host):
+    (file := tmp_path / "key").write_text(KEY)
+    secret = {"hosts": ["api.test"], "header": "X-Key", "file": str(file)}
+    gateway.write_policy({"secrets": [secret]})
+
+    @api.route("/tail", host=host, read_body=False)
+    async def tail(request):
+        await (socket := web.WebSocketResponse()).prepare(request)
+        async for _ in socket:
+            await socket.send_str(f"{KEY} {api.requests('/use')[-1].headers['X-Key']}")
+        return socket
+
+    url = api.url("/tail", host=host).replace("https", "wss")
+    with connect(url, proxy=gateway.proxy_url(), ssl=gateway.tls, open_timeout=30) as socket:
+        file.write_text(OTHER)
+        gateway.client().get(api.page("/use", "Used", host="api.test"))
+        socket.send("What did you see?")
+        assert socket.recv(30) == f"{STARS} {'*' * len(OTHER)}"
 
 
 def test_an_archive_is_withheld_at_the_end_of_several(keeper, api, via):

@@ -370,7 +370,7 @@ def test_a_websocket_is_cut_at_such_a_message(keeper, api):
             socket.send(text)
             assert zlib.decompressobj(31).decompress(socket.recv(30)) == text.encode()
         socket.send(LOG + "{}")
-        with pytest.raises(ConnectionClosedError):
+        with pytest.raises(ConnectionClosedError, match=r"1008 .* secret_in_archive"):
             socket.recv(30)
 
 
