@@ -1,8 +1,10 @@
 """Signs that a text stops before its end. With a firm demand, they let a teaser be any length."""
 
 import re
+from itertools import pairwise
 
 from gateway.walls.features import Line
+from gateway.walls.page import H2, Block
 from gateway.walls.thresholds import Chars
 
 _TRAILS_OFF = ("...", "…", "[…]", "[...]", "(…)", "(...)")
@@ -21,8 +23,17 @@ def trails_off(line: Line) -> bool:
 
 
 def is_summary(lines: list[Line], n: int) -> bool:
-    """Whether line `n` is about another story: it stands under a link, or among its like."""
-    return not lines[n - 1].block.size or any(map(trails_off, lines[max(n - _NEIGHBOURS, 0) : n]))
+    """Whether line `n` is about another story: under a linked headline, or among its like."""
+    above = lines[n - 1].block
+    if not above.size and (above.place & H2 or len(above.text) >= Chars.BUTTON):
+        return True
+    return any(map(trails_off, lines[max(n - _NEIGHBOURS, 0) : n]))
+
+
+def has_dots_beneath(blocks: list[Block], paragraph: Block) -> bool:
+    """Whether a plain block of only "[…]" follows it. Having no words, that is no line."""
+    beneath = next((after for block, after in pairwise(blocks) if block is paragraph), None)
+    return bool(beneath and not beneath.place and beneath.text in _TRAILS_OFF)
 
 
 def stops_mid_sentence(lines: list[Line], n: int) -> bool:

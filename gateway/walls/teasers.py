@@ -10,7 +10,13 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from gateway.model.outcome import Outcome
-from gateway.walls.cuts import counts_unread, is_summary, stops_mid_sentence, trails_off
+from gateway.walls.cuts import (
+    counts_unread,
+    has_dots_beneath,
+    is_summary,
+    stops_mid_sentence,
+    trails_off,
+)
 from gateway.walls.features import Line, PageFeatures
 from gateway.walls.headlines import read_headline
 from gateway.walls.notices import describes, explains, is_dated
@@ -171,11 +177,15 @@ def _by_ending(
 
 def _plain_cuts(features: PageFeatures, lead: Lead, demand_at: int) -> list[str]:
     """The signs of a cut that no whole article shows, however long it is."""
-    lines, last = features.lines, lead.last
-    ended = next((n for n in range(last, 0, -1) if trails_off(lines[n])), 0) if lead.cut else 0
-    own = lead.cut and (lead.size <= LONGEST_TEASER or not is_summary(lines, ended))
+    lines, last, breaks_off = features.lines, lead.last, lead.cut
+    if breaks_off and lead.size > LONGEST_TEASER:
+        ended = max(n for n in range(last + 1) if trails_off(lines[n]))
+        breaks_off = not is_summary(lines, ended)
+    elif not breaks_off and demand_at == last + 1:
+        dotted = has_dots_beneath(features.page.blocks, lines[last].block)
+        breaks_off = dotted or stops_mid_sentence(lines, last)
     signs = {
-        _BREAKS_OFF: own or (demand_at == last + 1 and stops_mid_sentence(lines, last)),
+        _BREAKS_OFF: breaks_off,
         _SHORTENED: _is_shortened(features),
         _COUNTED: any(map(counts_unread, lines[last : demand_at + _NEAR])),
     }
