@@ -21,6 +21,7 @@ _ENOUGH_PROSE = 4400  # bytes; more than a notice has, or a teaser with no mark 
 _ENOUGH_TEXT = 6000  # of any kind, once the main heading has passed
 _UNDER_HEADING = 1500  # of that, so that a short teaser has ended
 _PLENTY_OF_TEXT = 16000
+_BOOK = 400_000  # the full reading would not reach the end of so much text either
 _SOME_TEXT = 1800  # more than an empty shell may have in its menus
 _WITHHOLDING = {*DEMANDS, "badge"}
 _NOTICES = {*NOTICES, *_WITHHOLDING}
@@ -31,6 +32,7 @@ _GATE = re.compile(rb"""wall(?<=[pP]aywall|[rR]egwall)[\w -]{0,60}+["'][\s>]""")
 _ARTICLE = b'="article"'  # Open Graph's type
 _STRIDE, _LONG_STRIDE, _LIGHT_BODY = 4096, 65536, 256 * 1024
 _USUAL_START, _MOST_BRACKETS = 65536, 40_000  # each bracket starts a match
+_QUICK_BRACKETS, _MOST_SKIPPED_IN_ALL = 8000, 20_000  # for the rest of a page
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"<>"))
 
 
@@ -81,8 +83,8 @@ class Prescan:
         """Take all that follows a start that is plainly content."""
         for at in range(0, len(rest), _LONG_STRIDE):  # no one search may hold the GIL for long
             self.body += rest[at : at + _LONG_STRIDE]
-            if not self._skim.doubt:
-                self._skim.scan()
+            if not self._skim.doubt and self._skim.text <= _BOOK:
+                self._skim.scan(_MOST_SKIPPED_IN_ALL)
 
     @property
     def is_long_article(self) -> bool:
@@ -91,6 +93,8 @@ class Prescan:
     def ends_as_content(self) -> bool:
         """After `read_on`: whether the whole page bears out its start."""
         skim = self._skim
+        if skim.text > _BOOK:
+            return True
         if skim.doubt or skim.prose < self._at_least or self._may_withhold():
             return False
         if self.is_long_article:
@@ -198,9 +202,7 @@ class Prescan:
 
 def is_quick_to_skim(rest: bytes | bytearray) -> bool:
     """Whether `read_on` may take it on the event loop."""
-    if len(rest) <= _MOST_BRACKETS:
-        return True
-    return len(rest) <= _LIGHT_BODY // 2 and _brackets_in(rest) <= _MOST_BRACKETS
+    return len(rest) <= _LIGHT_BODY // 2 and _brackets_in(rest) <= _QUICK_BRACKETS
 
 
 def _brackets_in(markup: bytes | bytearray) -> int:

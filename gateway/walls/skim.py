@@ -32,7 +32,7 @@ _PARAGRAPH = re.compile(b"<([^<]{%d,}+)" % Chars.PARAGRAPH)
 _TAG = re.compile(r"<[^<>]*+>")
 _FREE, _TIER = (re.compile(pattern.encode()) for pattern in (FREE, TIER))
 _MOST_HEADLINES, _LONGEST_HEADLINE = 4, 1000
-_MOST_SKIPPED = 1000  # scripts, icons and comments; this reading runs on the event loop
+_MOST_SKIPPED = 1000  # scripts, icons and comments; a start is read on the event loop
 _DECLARES_CHARSET = 4096  # bytes
 
 
@@ -72,7 +72,7 @@ class Skim:
         declared = html_body_declared_encoding(bytes(self.body[:_DECLARES_CHARSET]))
         return f"text/html; charset={declared}" if declared else self._content_type
 
-    def scan(self) -> None:
+    def scan(self, most_skipped: int = _MOST_SKIPPED) -> None:
         """Read what has been added to `body`."""
         body, at, visible = self.body, self.at, list[bytearray]()
         while opens := _OPENS.search(body, at):
@@ -82,8 +82,8 @@ class Skim:
             at, name = start, opens[1].lower()
             closes = _CLOSES[name].search(body, end if end > self._searched else self._searched)
             self._skipped += 1
-            if not closes or self._skipped > _MOST_SKIPPED:
-                self.doubt |= self._skipped > _MOST_SKIPPED
+            if not closes or self._skipped > most_skipped:
+                self.doubt |= self._skipped > most_skipped
                 self._searched = len(body) - _LONGEST_CLOSE
                 break
             stop, end = closes.span()

@@ -83,10 +83,14 @@ def test_a_demand_in_the_character_set_that_the_page_names():
 
 @pytest.mark.parametrize(
     ("ending", "quick"),
-    [("", True), (PARAGRAPH * 300, False), ("<b>" * 30_000, False)],
+    [("", True), (PARAGRAPH * 300, False), ("<!---->" * 5000, False)],
     ids=["little", "much text", "many tags"],
 )
 def test_a_heavy_rest_is_left_to_a_thread(ending, quick):
     sample = sampled(article(ending).encode())
     assert bool(sample.quick_verdict()) == quick
     assert sample.is_clear()
+
+
+def test_a_book_is_not_read_to_its_end():
+    assert sampled(article(CUT + GATE, 3000).encode()).is_clear()

@@ -139,6 +139,12 @@ def test_the_start_arrives_before_the_site_sends_the_end(gateway, origin, kind, 
 LONG_TEASER = ARTICLE[:20_000] + "…</p><p>This article is for subscribers.</p>"
 
 
+def test_the_proxy_labels_a_long_teaser(gateway, origin):
+    body, headers = gzip.compress(LONG_TEASER.encode()), {"Content-Encoding": "gzip"}
+    response, received = raw(gateway.client(), origin.page("/", body, headers=headers))
+    assert (label(response), received) == ((200, "paywall"), body)
+
+
 def inspected(world, monkeypatch, pause, headers=None, navigation=False, stops=False):
     """The outcome of a long teaser that comes in two pieces, and how many of them were held."""
     monkeypatch.setattr("gateway.walls.stage._PAUSE", pause)
