@@ -16,7 +16,7 @@ _INHERITED = ("PATH", "LANG", "LANGUAGE", "LC_ALL", "TZ", "LD_LIBRARY_PATH", "FO
 _DISPLAY = ("DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR", "XAUTHORITY")
 # Chromium refuses port 9 itself, so the services that have no off switch never send a byte.
 _NOWHERE = "https://nowhere.invalid:9/"
-_FEATURES_OFF = (
+FEATURES_OFF = (
     # These call the vendor, or the local network.
     "AimEnabled",
     "AutofillServerCommunication",
@@ -49,7 +49,7 @@ _SWITCHES = (
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--disable-quic",
     "--use-fake-device-for-media-stream",  # a client can grant itself the camera
-    f"--disable-features={','.join(_FEATURES_OFF)}",
+    f"--disable-features={','.join(FEATURES_OFF)}",
     "--disable-background-networking",
     "--disable-breakpad",
     "--disable-component-extensions-with-background-pages",
@@ -118,7 +118,8 @@ def switches(settings: Browser, data: Path, scratch: Path) -> list[str]:
     heap = min(settings.max_memory // 2**20, 4096)
     chosen.append(f"--js-flags=--max-old-space-size={heap} --memory-saver-mode")
     if settings.headless:
-        chosen += ["--headless", "--mute-audio"]
+        # The window that nobody sees would still animate its tabs. A page's own are not touched.
+        chosen += ["--headless", "--mute-audio", "--animation-duration-scale=0"]
     if not settings.sandbox or os.geteuid() == 0:
         chosen.append("--no-sandbox")
     return [*chosen, "about:blank"]
