@@ -8,6 +8,7 @@ from aiohttp import web
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from gateway.net.ca import CertificateAuthority
+from tests.doors.console.chromium import LIGHT
 
 IMAGE = '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>'
 
@@ -38,6 +39,7 @@ def chromium(playwright, gateway):
         args=[
             f"--ignore-certificate-errors-spki-list={_pin(CertificateAuthority(gateway.home).certificate)}",
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            *LIGHT,
         ],
     )
 

@@ -6,12 +6,19 @@ from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
+from gateway.browser.launch import FEATURES_OFF
 from gateway.doors.console.signin import SignIns
 
+# By default, each window starts renderers that no page uses, and animates its tabs.
+LIGHT = [
+    f"--disable-features={','.join(FEATURES_OFF)},SpareRendererForSitePerProcess",
+    "--animation-duration-scale=0",
+]
 _ARGS = [
     "--no-proxy-server",
     "--disable-background-networking",
     "--disable-component-update",
+    *LIGHT,
 ]
 
 
