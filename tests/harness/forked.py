@@ -4,11 +4,13 @@ Imports are most of what a command costs, and the suite runs about a thousand. A
 environment, files, signals and exit. Tests of start-up itself run `DOORSTEP` instead.
 """
 
+import atexit
 import functools
 import gc
 import importlib
 import json
 import os
+import pkgutil
 import signal
 import socket
 import subprocess
@@ -27,17 +29,21 @@ _MODULES = (
     "sqlalchemy.dialects.postgresql",
     "sqlalchemy.dialects.sqlite",
 )
+_starting = threading.Lock()
 
 
 class Forked:
     """The part of `subprocess.Popen` that the tests use."""
 
-    def __init__(self, args, env, stdin, stdout, stderr):
+    def __init__(self, args, env, stdin, stdout, stderr, release=None):
         self.args, self.returncode, self._waiting = args, None, threading.Lock()
         self._news, theirs = socket.socketpair()
         with theirs:
             files = [each.fileno() for each in (stdin, stdout, stderr, theirs)]
-            socket.send_fds(_parent(), [json.dumps([args, env, os.getcwd()]).encode()], files)
+            request = json.dumps([args, env, os.getcwd()]).encode()
+            with _starting:
+                parent, _ = _parent(release)
+            socket.send_fds(parent, [request], files)
         self.pid = int(self._news.recv(16))
 
     def wait(self, timeout=None):
@@ -64,8 +70,8 @@ class Forked:
         self.send_signal(signal.SIGKILL)
 
 
-def run(args, env, input=""):
-    """As `subprocess.run`, with the output as text."""
+def run(args, env, input="", release=None):
+    """As `subprocess.run`, with the output as text. `release` is the Python that has one."""
     with (
         tempfile.TemporaryFile("w+") as stdin,
         tempfile.TemporaryFile("w+") as stdout,
@@ -73,7 +79,7 @@ def run(args, env, input=""):
     ):
         stdin.write(input)
         stdin.seek(0)
-        process = Forked(args, env, stdin, stdout, stderr)
+        process = Forked(args, env, stdin, stdout, stderr, release)
         try:
             code = process.wait(120)
         finally:
@@ -83,30 +89,50 @@ def run(args, env, input=""):
 
 
 @functools.cache
-def _parent():
+def _parent(release):
     from tests.harness.gateway import clean_environment
 
+    env, command = clean_environment(), [sys.executable, "-P", __file__]
+    if release:
+        del env["PYTHONPATH"]
+        command = [release, "-P", __file__, "release"]
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:  # it ends when our side closes
-        _parent.process = subprocess.Popen(
-            [sys.executable, "-P", __file__], env=clean_environment(), stdin=theirs
-        )
-    return ours
+        return ours, subprocess.Popen(command, env=env, stdin=theirs)
 
 
-def _serve():
-    """Returns in each command's process, and never in the parent."""
+def _load_a_release():
+    from gateway import cli
+
+    assert cli.__file__.startswith(sys.prefix), f"{cli.__file__} is not the release's"
+    for module in pkgutil.iter_modules(cli.__path__, "gateway.cli."):
+        importlib.import_module(module.name)
+    importlib.import_module("gateway.store.migrate")
+
+
+def _load_todays():
     from gateway.cli import dispatch
+    from gateway.known_keys.search import keys_in
     from gateway.model.target import site_of
-    from gateway.policy.schema import Settings
+    from gateway.policy.load import parse_policy
+    from gateway.walls.model import scorers
     from gateway.walls.phrases import phrasebook
+    from gateway.walls.signatures import shipped
 
     for name in _MODULES:
         importlib.import_module(name)
     for command in dispatch.COMMANDS:
         dispatch._app(command)
-    phrasebook(), site_of("a.test"), Settings()  # tables that no setting changes
+    # Tables that no setting changes.
+    phrasebook(), scorers(), shipped(), site_of("a.test"), keys_in(b"a" * 99), parse_policy("{}")
+
+
+def _serve():
+    """Returns in each command's process, and never in the parent."""
+    gc.disable()  # imports make little garbage
+    _load_a_release() if sys.argv[1:] else _load_todays()
     gc.freeze()  # or each fork's collections would copy these pages
+    gc.enable()
     requests = socket.socket(fileno=os.dup(0))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
@@ -134,8 +160,21 @@ def _serve():
     os.chdir(folder)
 
 
+def _leave(codes):
+    """Python would now free every module, and so copy most of the parent's pages."""
+    if codes and isinstance(code := codes[0] or 0, int):
+        sys.stdout.flush(), sys.stderr.flush()
+        os._exit(code)
+
+
 if __name__ == "__main__":
+    codes = []
+    atexit.register(_leave, codes)  # first, so that it follows the threads and all other hooks
     _serve()
     from gateway.cli import main
 
-    main()
+    try:
+        main()
+    except SystemExit as end:
+        codes.append(end.code)
+        raise

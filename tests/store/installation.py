@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 
-from tests.harness import ROOT, TOOLS, wait_for
+from tests.harness import ROOT, TOOLS, forked, wait_for
 from tests.harness.gateway import DOORSTEP, clean_environment
 
 _LISTING = (ROOT / "tests/envs/releases.git").read_text().splitlines()
@@ -32,19 +32,27 @@ class Installation:
         self.url = f"http://{settings['DOORSTEP_LISTEN']}"
         self._operator_url = f"http://{settings['DOORSTEP_ADMIN_LISTEN']}"
         self._env = clean_environment(DOORSTEP_HOME=str(home), **settings)
-        self._command, code = DOORSTEP, ROOT / "gateway"
+        self._command, self._python, code = DOORSTEP, None, ROOT / "gateway"
         if release:
             code = TOOLS / f"doorstep-{release}"
             stamp = code / "installed.git"
             assert stamp.exists() and stamp.read_text() == RELEASES[release], "Run `make tools`."
-            self._command = [code / "bin/python", "-m", "gateway"]
+            self._python = code / "bin/python"
+            self._command = [self._python, "-m", "gateway"]
             del self._env["PYTHONPATH"]
-        # `-c` and `-m` search the same path, so this is the code that every command runs.
-        found = self._run([self._command[0], "-c", "import gateway; print(gateway.__file__)"])
+        # `-c` and `-m` search the same path, so this is the code that serves.
+        found = subprocess.check_output(
+            [self._command[0], "-c", "import gateway; print(gateway.__file__)"],
+            env=self._env,
+            cwd=home.parent,  # in the repository, Python would find today's `gateway`
+            text=True,
+        )
         assert found.startswith(f"{code}/"), f"{found} is not in {code}"
 
     def cli(self, *args, input=""):
-        return self._run([*self._command, *args], input)
+        done = forked.run(list(map(str, args)), self._env, input, self._python)
+        assert done.returncode == 0, f"{args}\n{done.stdout}\n{done.stderr}"
+        return done.stdout
 
     def json(self, *args):
         return json.loads(self.cli(*args, "--json"))
@@ -98,16 +106,3 @@ class Installation:
             headers=headers, verify=verify, trust_env=False, timeout=120, **options
         )
         return self._clients.enter_context(client)
-
-    def _run(self, command, input=""):
-        done = subprocess.run(
-            command,
-            env=self._env,
-            cwd=self.home.parent,  # in the repository, Python would find today's `gateway`
-            input=input,
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
-        assert done.returncode == 0, f"{command}\n{done.stdout}\n{done.stderr}"
-        return done.stdout

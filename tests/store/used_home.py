@@ -126,7 +126,6 @@ browser: {{spare: never, start_timeout: 100}}
 
 
 def together(*calls):
-    """Each command is a process that takes most of a second to start."""
     with ThreadPoolExecutor(3) as pool:
         return list(pool.map(lambda call: call[0](*call[1:]), calls))
 
