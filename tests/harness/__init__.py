@@ -10,8 +10,9 @@ SHARED = ROOT.parent / "shared"
 
 def wait_for(condition, what="the condition", seconds=30):
     """Poll until `condition()` is truthy, and return that value."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"timed out waiting for {what}"
+        time.sleep(min(0.02 + waited / 10, 0.1))  # each look takes CPU from what is awaited
     return value

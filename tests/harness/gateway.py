@@ -61,7 +61,7 @@ class Gateway:
             self.env["DOORSTEP_STORE"] = store
         self.process = None
         self._tokens, self._minting = {}, threading.Lock()
-        self._clients = []
+        self._clients, self._stores = [], []
         self._output = root / f"output-{id(self)}.txt"
         base = {
             "learn_indexes": False,
@@ -78,6 +78,7 @@ class Gateway:
             self.write_policy(policy)
 
     def start(self):
+        self._stores.clear()
         ports = ["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]
         args = ["serve", *ports, *map(str, self.args)]
         with self._output.open("ab") as output, open(os.devnull) as nothing:
@@ -108,13 +109,17 @@ class Gateway:
         """Returns the exit code. `start` then brings it back on the same home, on new ports."""
         while self._clients:
             self._clients.pop().close()
-        if self.process and self.process.poll() is None:
+        if self._running:
             self.process.send_signal(number)
             try:
                 self.process.wait(45)
             finally:
                 self.process.kill()
         return self.process and self.process.returncode
+
+    @property
+    def _running(self):
+        return self.process and self.process.poll() is None
 
     @property
     def output(self):
@@ -129,15 +134,34 @@ class Gateway:
         self.sync()
 
     def sync(self):
-        if self.process and self.process.poll() is None:
+        if self._running:
             self.operator.post("/api/sync").raise_for_status()
 
     @contextmanager
     def transaction(self):
         """Work on the store as a command would, without the cost of starting one."""
-        with closing(open_store(self.home, self.store_url)) as store, store.transaction() as conn:
+        with self._store() as store, store.transaction() as conn:
             yield conn
         self.sync()
+
+    @contextmanager
+    def reading(self):
+        """Look at the store, and tell the gateway nothing."""
+        with self._store() as store, store.transaction(write=False) as conn:
+            yield conn
+
+    @contextmanager
+    def _store(self):
+        """Each use connects anew, but while the gateway runs, compiled statements are kept."""
+        if not self._running:
+            self._stores.clear()
+        try:
+            store = self._stores.pop()
+        except IndexError:
+            store = open_store(self.home, self.store_url)
+        with closing(store):
+            yield store
+        self._stores.append(store)
 
     def token(self, agent="default"):
         with self._minting:  # or another thread could use it before it is committed
@@ -198,10 +222,11 @@ class Gateway:
 
     def metric(self, name, **labels):
         """The sum of the samples that have these labels."""
-        families = text_string_to_metric_families(self.operator.get("/metrics").text)
+        lines = self.operator.get("/metrics").text.splitlines(keepends=True)
+        own = "".join(line for line in lines if line.startswith(name))  # the parser is slow
         return sum(
             sample.value
-            for family in families
+            for family in text_string_to_metric_families(own)
             for sample in family.samples
             if sample.name == name and labels.items() <= sample.labels.items()
         )

@@ -15,7 +15,6 @@ from gateway.approvals import tickets
 from gateway.payments import ledger
 from gateway.payments.wallet import Wallet, WalletKey
 from gateway.policy.schema.approvals import Approvals
-from gateway.store.database import Store
 from tests.harness import wait_for
 from tests.harness.origin import Origin
 
@@ -135,8 +134,7 @@ def give_wallet(gateway):
 
 def rows(gateway, **where):
     """The ledger as it stands, oldest first."""
-    store = Store(gateway.home, gateway.store_url)  # polled, so without the harness's sync
-    with closing(store), store.transaction(write=False) as conn:
+    with gateway.reading() as conn:
         return ledger.listing(conn, **where)[::-1]
 
 
