@@ -7,6 +7,7 @@ import pytest
 
 from gateway.home import Home
 from gateway.store.opening import open_store
+from tests.harness import ROOT
 from tests.harness.gateway import Gateway
 from tests.harness.origin import Origin, RawOrigin, SiteCA
 from tests.harness.postgres import Postgres
@@ -14,9 +15,24 @@ from tests.harness.world import World
 
 
 def pytest_configure():
+    gc.set_threshold(30_000)  # as the gateway does; by default, imports alone cause thousands
     # A suite started in the background ignores SIGINT, and so would every command that it tests.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+class _Folder(pytest.Package):
+    """Gives a folder with no `__init__.py` its own "package" scope, which is else the session."""
+
+    def setup(self):
+        pass
+
+
+def pytest_collect_directory(path, parent):
+    # An idle gateway takes over 1% of a core, so a folder's own should end with its tests.
+    if path.parent == ROOT / "tests" and (path / "conftest.py").exists():
+        return _Folder.from_parent(parent, path=path)
+    return None
 
 
 def pytest_collection_modifyitems(items):

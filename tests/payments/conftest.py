@@ -10,7 +10,7 @@ from tests.payments.market import Market
 from tests.payments.shop import Shop, books, give_wallet, policy
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def _payer(tmp_path_factory, site_ca):
     made = Gateway(tmp_path_factory.mktemp("payer"), site_ca)
     made.address = give_wallet(made)
@@ -38,7 +38,7 @@ def shop(origin):
     return Shop(origin)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def market(tmp_path_factory, site_ca):
     with closing(Market(tmp_path_factory.mktemp("market"), site_ca)) as made:
         yield made.open()

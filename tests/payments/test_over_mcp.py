@@ -100,7 +100,7 @@ def told(result):
 
 
 def seller(market, path=""):
-    return f"https://mcp.market.test:{market.ports['mcp']}{path}"
+    return f"https://mcp.market.test:{market.port('mcp')}{path}"
 
 
 @pytest.mark.parametrize(("path", "how"), [("", "legacy"), ("/json", "legacy"), ("", "sse")])

@@ -145,10 +145,9 @@ async def test_a_signal_ahead_of_every_group_holds_for_all():
     ],
     ids=["wildcards", "agents", "one line"],
 )
-async def test_a_big_file_leaves_the_loop_free(body, request):
+async def test_a_big_file_leaves_the_loop_free(body):
     text = f"User-agent: *\n{body}\nDisallow: /a\n"
     gc.freeze()  # a collection of the whole test process is not this work's doing
-    request.addfinalizer(gc.unfreeze)
     work = asyncio.ensure_future(judge(text, "/" + "a" * 2000))
     longest = 0.0
     while not work.done():

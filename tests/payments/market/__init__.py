@@ -3,7 +3,9 @@
 import json
 import re
 import socket
+import ssl
 import subprocess
+import threading
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -28,7 +30,7 @@ class Market:
         self._folder, self._stack = folder, ExitStack()
         self._site_ca = site_ca
         self.payee = Account.create().address
-        self.ports = {}
+        self._ports, self._starting = {}, threading.Lock()
 
     def open(self):
         self.http = self._stack.enter_context(httpx.Client(trust_env=False, timeout=90))
@@ -37,7 +39,8 @@ class Market:
         self.tempo = Tempo(url, partial(self.rpc, url=url), key)
         gas = Account.create()
         self.rpc("anvil_setBalance", gas.address, hex(10**20))
-        self._start_sellers(gas.key.to_0x_hex())
+        self._prepare_sellers(gas.key.to_0x_hex())
+        self._start_seller("x402-v2")  # the facilitator too
         compiler = [TOOLS / "x402/bin/vyper", "-f", "bytecode_runtime", HERE / "token.vy"]
         self.rpc(
             "anvil_setCode",
@@ -56,7 +59,7 @@ class Market:
         found = wait_for(lambda: said.search(log.read_text()), name, 90)
         return f"http://{found[2]}", found[1]
 
-    def _start_sellers(self, gas_key):
+    def _prepare_sellers(self, gas_key):
         pem = self._folder / "seller.pem"
         self._site_ca.ca.issue_cert("*.market.test").private_key_and_cert_chain_pem.write_to_path(
             pem
@@ -64,26 +67,38 @@ class Market:
         desk = self._stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         self.facilitator = f"http://127.0.0.1:{desk.getsockname()[1]}"
         script = (HERE / "seller_mpp.mjs").read_text()
-        commands = {
+        self._commands = {
             "x402-v2": [TOOLS / "x402/bin/python", HERE / "seller_v2.py"],
             "x402-v1": [TOOLS / "x402v1/bin/python", HERE / "seller_v1.py"],
             "mpp": ["node", "--input-type=module", "--eval", script],
             "mcp": [TOOLS / "x402mcp/bin/python", HERE / "seller_mcp.py"],
         }
         common = {"payee": self.payee, "usdc": USDC, "rpc": self.rpc_url, "gas_key": gas_key}
-        common |= {
+        self._common = common | {
             "pem": str(pem),
             "tempo": self.tempo.url,
             "sponsor_key": self.tempo.rich_key,
             "facilitator": self.facilitator,
             "facilitator_fd": desk.fileno(),
         }
-        for rail, command in commands.items():
-            # Bound here, so that a request simply waits until its seller has started.
-            with socket.create_server(("127.0.0.1", 0), backlog=512) as listener:
-                self.ports[rail] = listener.getsockname()[1]
-                given = json.dumps({**common, "fd": listener.fileno()})
-                self._start(rail, [*command, given], pass_fds=[listener.fileno(), desk.fileno()])
+
+    def _start_seller(self, rail):
+        # Bound here, so that a connection simply waits until its seller has started.
+        with socket.create_server(("127.0.0.1", 0), backlog=512) as listener:
+            self._ports[rail] = listener.getsockname()[1]
+            given = json.dumps({**self._common, "fd": listener.fileno()})
+            files = [listener.fileno(), self._common["facilitator_fd"]]
+            self._start(rail, [*self._commands[rail], given], pass_fds=files)
+
+    def port(self, rail):
+        """A seller takes seconds to start, so it does when it is first wanted."""
+        with self._starting:
+            if rail not in self._ports:
+                self._start_seller(rail)
+                tls = ssl.create_default_context(cafile=self._site_ca.path)
+                with socket.create_connection(("127.0.0.1", self._ports[rail]), 90) as sock:
+                    tls.wrap_socket(sock, server_hostname=f"{rail}.market.test").close()
+            return self._ports[rail]
 
     def _start(self, name, command, **options):
         log = self._folder / f"{name}.log"
@@ -104,7 +119,7 @@ class Market:
         self._stack.close()
 
     def url(self, rail, item):
-        return f"https://{rail}.market.test:{self.ports[rail]}/paid/{item}"
+        return f"https://{rail}.market.test:{self.port(rail)}/paid/{item}"
 
     def rpc(self, method, *params, url=None):
         request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
