@@ -146,6 +146,7 @@ def test_no_action_reads_it_back_and_nothing_records_it(gateway, origin):
     records = json.dumps([said, gateway.decisions(), gateway.output]).encode()
     for value in (PASSWORD, KEY, "zq73", " ".join(sent["d"])):
         assert value.encode() not in records + b"".join(trace.values())
+    agent.delete()  # or the next tests would be traced too
 
 
 def test_a_framed_sign_in_has_its_storage_set_aside_too(gateway, origin, tmp_path):
