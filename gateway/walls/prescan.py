@@ -12,7 +12,7 @@ from gateway.walls.notices import NOTICES
 from gateway.walls.page import unescaped
 from gateway.walls.phrases import PLAIN_WORDS, normal, phrasebook
 from gateway.walls.shells import UNFILLED
-from gateway.walls.skim import Skim, prose_in
+from gateway.walls.skim import Skim
 from gateway.walls.stand_ins import MOST_TOLD
 from gateway.walls.teasers import DEMANDS, LONGEST_TEASER
 from gateway.walls.thresholds import Chars, Links
@@ -111,7 +111,7 @@ class Prescan:
         return self._skim.prose >= Chars.SITE_FRAME and self.has_no_notice()
 
     def _is_longer(self, prose: int) -> bool:
-        return self._skim.heading and sum(map(prose_in, self._skim.under)) >= prose
+        return self._skim.heading and self._skim.prose_under >= prose
 
     def _may_withhold(self) -> bool:
         return self._has_gate() or not self._all_stated().isdisjoint(_WITHHOLDING)
@@ -122,7 +122,7 @@ class Prescan:
         long = skim.prose >= _ENOUGH_PROSE
         if not long and self._awaits_article():
             return True
-        if not (prose := sum(map(prose_in, skim.under))):
+        if not (prose := skim.prose_under):
             return False
         text, telling = b"<".join(skim.under), _WITHHOLDING
         if long and not self._has_gate():  # only a firm demand counts, and only so far in

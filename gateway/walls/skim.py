@@ -27,7 +27,7 @@ _SHORTEST_TEXT = len(b"t>")  # with only this between two scripts, there is none
 _LONGEST_CLOSE = len(b"</template")
 _TEXT = re.compile(rb">\s*+([^<]++)")
 _BLANKS = bytes.maketrans(b"\t\n\v\f\r", b" " * 5)
-_SPACES = re.compile(b"  +")
+_SPACES = re.compile(b"   *")  # with two to start, it passes over single ones quickly
 _PARAGRAPH = re.compile(b"<([^<]{%d,}+)" % Chars.PARAGRAPH)
 _TAG = re.compile(r"<[^<>]*+>")
 _FREE, _TIER = (re.compile(pattern.encode()) for pattern in (FREE, TIER))
@@ -44,7 +44,7 @@ class Skim:
         self._content_type = content_type
         self.runs: list[bytes] = []  # each scan's text, with "<" where a tag stood
         self.at = 0  # how far it has read
-        self.prose = self.text = 0
+        self.prose = self.prose_under = self.text = 0  # under the main heading, if it has passed
         self.heading = False  # the main heading has passed
         self.heading_at = self.above = self.first_under = 0  # the bytes, text and runs before it
         self.doubt = False  # only a full reading can tell
@@ -96,7 +96,7 @@ class Skim:
                     visible = []
                     self.paper = any(body.find(mark, 0, at) >= 0 for mark in _PAPER_MARKS)
                     self.heading, self.heading_at = True, at
-                    self.above, self.first_under = self.text, len(self.runs)
+                    self.above, self.first_under, self.prose_under = self.text, len(self.runs), 0
                 self._headline(at, stop)
                 if self.doubt:
                     break
@@ -119,7 +119,8 @@ class Skim:
         self.doubt |= _SCRAMBLED in b"<" + text
         self.runs.append(text)
         self.text += len(text) - text.count(b"<")
-        self.prose += prose_in(text)
+        self.prose += (prose := sum(map(len, _PARAGRAPH.findall(b"<" + text))))
+        self.prose_under += prose
 
     def _headline(self, start: int, end: int) -> None:
         self._headlines += 1
@@ -134,7 +135,3 @@ class Skim:
             self.doubt = True
         elif "editorial" not in (meanings := read_headline(text)):
             self.doubt |= any(meaning.whole for meaning in meanings.values())
-
-
-def prose_in(runs: bytes) -> int:
-    return sum(map(len, _PARAGRAPH.findall(b"<" + runs)))
