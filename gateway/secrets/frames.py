@@ -16,7 +16,7 @@ class MaskedSocket:
     """A WebSocket whose incoming messages are masked."""
 
     def __init__(self, site: Channel, mask: Mask, watch: Watch) -> None:
-        self._site = site
+        self._site, self._pause = site, watch.pause
         self._messages, self._on_echo = MessageGate(mask, watch), watch.on_echo
         self._cut: Refusal | None = None
         self._unread = bytearray()
@@ -36,6 +36,8 @@ class MaskedSocket:
             try:
                 while (frame := await self._next(turn)) is not None:
                     frames.append(frame)
+                    if turn.expired():
+                        await self._pause(turn)
             except Refusal as cut:  # the client is owed the earlier messages, and the reason
                 self._cut, why = cut, f"Doorstep: {cut.reason}. {cut.detail}"
                 frames.append(close_frame(POLICY_VIOLATION, why))

@@ -32,6 +32,11 @@ class PackedSearch:
         lag, unfinished = self.unpacker.lag, self._layers[: self.unpacker.open]
         return lag + _PACKED_VALUE if lag or any(each.held for each, _ in unfinished) else 0
 
+    def follow(self, mask: Mask) -> None:
+        self._mask = mask
+        for stream, _ in self._layers:
+            stream.mask = mask
+
     def push(self, piece: bytes, *, ended: bool) -> None:
         self._allowance.earn(len(piece))
         self.unpacker.push(piece)
@@ -113,6 +118,7 @@ class MessageGate:
         if before is not None and not self.search:
             self.search, piece = PackedSearch(self.mask.distinctive), before + piece
         if self.search:
+            self.search.follow(self.mask.distinctive)
             self.search.push(piece, ended=ended)
         if ended:
             self._held += self._stream.end()
@@ -127,9 +133,9 @@ class MessageGate:
         return self._stream.is_waiting or bool(self._held and self.mask.all_foreign)
 
     def release(self) -> None:
-        """Stop waiting for the end of a foreign value. All that can be unpacked was searched."""
+        """Stop waiting for the end of a foreign value, but not for a block that is unsearched."""
         self._held += self._stream.release()
-        self._released = self.mask.all_foreign
+        self._released = self.mask.all_foreign and not (self.search and self.search.unpacker.lag)
 
     async def pull(self, turn: TimeSlice) -> bytes:
         """What may go on by now. Raises a Refusal for a value. Cancelling it loses nothing."""

@@ -20,7 +20,7 @@ from gateway.secrets.oauth.refresher import TokenRefresher
 from gateway.secrets.oauth.tokens import Tokens
 from gateway.secrets.packed import Watch, in_an_archive
 from gateway.secrets.vault import Vault, VaultEntry
-from gateway.secrets.withheld import WithheldFiles, version_of
+from gateway.secrets.withheld import WithheldFiles, whole_length
 from gateway.util.clock import Clock
 from gateway.util.metrics import Metrics
 from gateway.util.tasks import KeyedLocks, Tasks
@@ -147,8 +147,9 @@ class MaskStage(Stage):
         relay(status, replies.masked_fields(headers, self._vault.mask_for(call)))
 
     async def _mask(self, call: Call, reply: Reply, mask: Mask) -> None:
-        watch, paid = self._watch(call, reply), call.decision.add_payment is not None
-        if replies.is_part(reply) and self._withheld.has(call.target, version_of(reply.headers)):
+        length = whole_length(reply.status, reply.headers)
+        watch, paid = self._watch(call, reply, length), call.decision.add_payment is not None
+        if replies.is_part(reply) and self._withheld.has(call.target, length):
             if not paid:
                 raise replace(in_an_archive(), upstream_status=reply.status)
             reply.break_off(in_an_archive())  # a payment is settled by its reply's head
@@ -158,14 +159,14 @@ class MaskStage(Stage):
         replies.mask_head(reply, mask, watch.on_echo)
         await replies.mask_body(call, reply, mask, watch, paid=paid)
 
-    def _watch(self, call: Call, reply: Reply) -> Watch:
+    def _watch(self, call: Call, reply: Reply, length: int | None) -> Watch:
         agent = call.caller.agent
         memory = SearchMemory(self._memory.lease(agent), self._beyond(agent))
         reply.closers.append(memory.close)
         return Watch(
             on_echo=cache(partial(self._echoed, call)),  # once for a reply
             on_unread=partial(_note_unread, call),
-            on_withheld=partial(self._withheld.add, call.target, version_of(reply.headers)),
+            on_withheld=partial(self._withheld.add, call.target, length),
             latest=partial(self._vault.mask_for, call),
             hold=memory.hold,
             hold_windows=memory.hold_windows,

@@ -2,17 +2,28 @@
 
 import asyncio
 import base64
+import bz2
 import gzip
+import hashlib
+import re
 import subprocess
 import threading
 import zlib
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import httpx
 import pytest
 from aiohttp import web
 from websockets.sync.client import connect
 
+from gateway.model.outcome import Refusal
+from gateway.net.frames import make_frame
+from gateway.secrets.frames import MaskedSocket
 from gateway.secrets.mask import Mask, Stream
+from gateway.secrets.packed import MessageGate, Watch
+from gateway.util.time_slice import TimeSlice
+from gateway.util.zstd import zstd
 from tests.browser.agents import PATIENT
 from tests.fetch.calls import fetch, ok
 from tests.leaks.test_archives import widely, zipped
@@ -95,6 +106,30 @@ def test_by_whatever_header_but_other_files_there_can_be_resumed(keeper, api, ta
     assert get("clean", 99).content == files["clean"][99:]
 
 
+RESUMED = {  # the whole reply's headers, then the part's query and headers
+    "another ETag": ({"ETag": '"a"'}, "sig=2", {"ETag": '"b"'}),
+    "an ETag on the whole alone": ({"ETag": '"a"'}, "sig=2", {}),
+    "on the part alone": ({}, "sig=2", {"ETag": '"a"'}),
+    "a coding on the whole alone": ({"Content-Encoding": "gzip"}, "sig=2", {}),
+    "it has grown": ({}, "sig=1", {"Content-Range": "bytes 20-24/99999"}),
+    "no whole length": ({}, "sig=2", {"Content-Range": "bytes 20-24/*"}),
+    "several parts": ({}, "sig=2", {"Content-Range": "", "Content-Type": "multipart/byteranges"}),
+}
+
+
+@pytest.mark.parametrize("case", RESUMED)
+def test_nor_however_its_site_describes_the_rest(keeper, api, case):
+    (whole, query, part), data = RESUMED[case], zipped({"log": LOG + KEY})
+    path, body = f"/{case.replace(' ', '-')}", gzip.compress(data) if "coding" in case else data
+    url = api.page(path, body, 200, whole, type=BYTES, host="files.test")
+    assert keeper.client().get(f"{url}?sig=1").json()["reason"] == "secret_in_archive"
+    headers = {"Content-Type": BYTES, "Content-Range": f"bytes 20-24/{len(data)}"} | part
+    rest = {"status": 206, "body": data[20:25], "headers": {k: v for k, v in headers.items() if v}}
+    api.route(path, lambda _: web.Response(**rest), host="files.test")
+    response = keeper.client().get(f"{url}?{query}", headers={"Range": "bytes=20-24"})
+    assert response.json()["reason"] == "secret_in_archive"
+
+
 def test_a_part_that_would_not_fit_the_decoded_start_is_refused(keeper, api):
     headers = {"Content-Encoding": "br", "Content-Range": "bytes 5-9/10"}
     url = api.page("/a.br", "56789", 206, headers, type=BYTES, host="files.test")
@@ -131,6 +166,33 @@ def test_a_compressed_stream_does_not_wait_for_more_but_is_still_cut(keeper, api
         heard.set()
         with pytest.raises(httpx.RemoteProtocolError):
             next(pieces)
+
+
+@pytest.mark.parametrize("pack", [zstd.compress, bz2.compress])
+async def test_but_a_block_that_cannot_be_searched_yet_does(pack):
+    gate, data = MessageGate(Mask((), foreign=[KEY]), Watch()), pack(noise(999) + KEY.encode())
+    gate.push(data[:-20], ended=False)
+    assert await gate.pull(TimeSlice()) == b""
+    gate.release()
+    assert await gate.pull(TimeSlice()) == b""
+
+
+async def test_an_open_archive_is_searched_for_a_value_that_is_newer_than_it():
+    masks, packer = [Mask((), foreign=[KEY])], zlib.compressobj(wbits=31)
+    gate = MessageGate(masks[0], Watch(latest=lambda: masks[-1]))
+    gate.push(packer.compress(LOG.encode()) + packer.flush(zlib.Z_SYNC_FLUSH), ended=False)
+    await gate.pull(TimeSlice())
+    masks.append(Mask((), foreign=[KEY, OTHER]))
+    gate.push(packer.compress(f"{LOG}{OTHER}".encode()) + packer.flush(), ended=True)
+    with pytest.raises(Refusal, match="inside an archive"):
+        await gate.pull(TimeSlice())
+
+
+async def test_a_flood_of_small_messages_leaves_turns_to_other_traffic():
+    flood, pause = make_frame(0x81, b"x") * 5000, AsyncMock()
+    site = SimpleNamespace(read=AsyncMock(return_value=flood))
+    assert await MaskedSocket(site, Mask((), foreign=[KEY]), Watch(pause=pause)).read() == flood
+    pause.assert_awaited()
 
 
 @pytest.mark.parametrize("host", ["files.test", "api.test"])
@@ -301,3 +363,24 @@ def test_so_is_a_websocket_whose_client_offers_to_compress(keeper, api):
         for text in ("sk_", "sunflower {} sk_"):
             socket.send(text)
             assert socket.recv(30) == text.format(STARS)
+
+
+def test_and_one_whose_site_sends_an_empty_list_of_extensions(keeper, raw_origin):
+    def accept(sock, head):
+        key = re.search(rb"(?i)sec-websocket-key: (\S+)", head)[1]
+        proof = hashlib.sha1(key + b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11").digest()
+        sock.sendall(
+            b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
+            b"Sec-WebSocket-Extensions: \r\nSec-WebSocket-Accept: %b\r\n\r\n%b"
+            % (base64.b64encode(proof), make_frame(0x81, KEY.encode()))
+        )
+
+    site = raw_origin(accept)
+    with keeper.connect(site.host, site.port) as sock:
+        sock.sendall(
+            f"GET / HTTP/1.1\r\nHost: {site.host}:{site.port}\r\nUpgrade: websocket\r\n"
+            "Connection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
+            "Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n\r\n".encode()
+        )
+        said = sock.makefile("rb").read()
+    assert said.startswith(b"HTTP/1.1 101") and make_frame(0x81, STARS.encode()) in said
