@@ -126,7 +126,7 @@ class Parts:
         self.body_budget = Shares(
             lambda: policy.settings.limits.kept_bodies,
             7,
-            "bytes of request bodies",
+            "bytes of kept bodies",
             "Raise limits.kept_bodies, or add a replica.",
         )
 
@@ -174,7 +174,7 @@ class Parts:
         carriers = Carriers(sessions, self.body_budget, tasks)
         self.payment = PaymentStage(self.buyer, wallet, preview, carriers)
         self.balances = BalanceWatch(wallet, policy, clock, metrics)
-        self.classify = ClassifyStage(policy, tasks, metrics)
+        self.classify = ClassifyStage(policy, tasks, metrics, self.body_budget)
         self.pace = PaceStage(policy, clock, self.pacer)
         self.recheck = RecheckStage(self.admission.confirm, self.approval.confirm)
         self.credential = CredentialStage()

@@ -74,7 +74,7 @@ class DocumentReader:
         sheets: Sheets | None,
     ) -> tuple[Document, Verdict]:
         """The text, and the verdict on all of it. A page is judged while a worker reads it."""
-        judge = partial(self._classify.judge, call.rules, call.target, reply)
+        judge = partial(self._classify.judge, call.caller.agent, call.rules, call.target, reply)
         extract = partial(self.extract, call, copy, view, hold, focus, sheets)
         if media_of(copy.content_type, copy.body[:SNIFF]) is Media.HTML:
             extracting = asyncio.create_task(extract())

@@ -1,6 +1,7 @@
 """Judging a body with no more reading than it needs: a quick look, or all of it."""
 
-from gateway.model.outcome import Outcome, Verdict
+from gateway.model.outcome import Outcome, Refusal, Verdict
+from gateway.model.shares import Lease
 from gateway.net.codings import CodingError, Decoder, decode_html
 from gateway.walls.classifier import Classifier, is_html
 from gateway.walls.envelopes import block_in
@@ -8,6 +9,8 @@ from gateway.walls.prescan import Prescan, is_quick_to_skim
 from gateway.walls.signatures import Head
 
 _STEP, _SMALL = 16384, 8192
+_UNCOUNTED = 256 * 1024  # bytes that are held however short memory is
+_COPIES = 3  # of a page that is being judged: as sent, decoded, and as text
 _BLANK = b"\xef\xbb\xbf \t\r\n"
 
 
@@ -17,8 +20,15 @@ class Sample:
     With `to_end` it wants the rest of a page that is plainly content, which may end at a paywall.
     """
 
-    def __init__(self, classifier: Classifier, head: Head, limit: int, to_end: bool = True) -> None:
-        self._classifier = classifier
+    def __init__(
+        self,
+        classifier: Classifier,
+        head: Head,
+        limit: int,
+        to_end: bool = True,
+        memory: Lease | None = None,
+    ) -> None:
+        self._classifier, self._memory = classifier, memory
         self._head = head
         self._room = limit  # for encoded bytes too, since they can decode to nothing
         self._type = head.headers.get("content-type")
@@ -52,7 +62,9 @@ class Sample:
                     self._rest += piece
                 else:
                     self.plainly_content = self._prescan.add(piece)
-        except CodingError:
+                if self._memory and len(self) > _UNCOUNTED:
+                    self._memory.take(_COPIES * len(piece), ratio=1)  # half is left for requests
+        except (CodingError, Refusal):
             self._room = -1
         if self._may_stream and self._prescan.body[:1024].lstrip(_BLANK)[:1] not in b"<":
             self._room = -1

@@ -10,12 +10,13 @@ from gateway.model.call import Call
 from gateway.model.message import Reply
 from gateway.model.outcome import Outcome, Refusal, Verdict, verdict_of_status
 from gateway.model.rules import READ_KINDS, Kind, Rules
+from gateway.model.shares import Shares
 from gateway.model.target import Target
 from gateway.pipeline.stage import Rest, Stage
 from gateway.policy.schema.walls import Signature
 from gateway.policy.source import PolicySource
 from gateway.util.metrics import Metrics
-from gateway.util.tasks import Tasks
+from gateway.util.tasks import KeyedLocks, Tasks
 from gateway.walls.classifier import HTML, LONGEST_NOTICE, Classifier, has_page, media_type
 from gateway.walls.model import scorers
 from gateway.walls.phrases import phrasebook
@@ -32,13 +33,17 @@ _PAUSE = 0.3  # seconds; content with no stated length that stops for so long is
 class ClassifyStage(Stage):
     """Gives each reply its verdict: content, a wall, a sign-in and so on."""
 
-    def __init__(self, policy: PolicySource, tasks: Tasks, metrics: Metrics) -> None:
+    def __init__(
+        self, policy: PolicySource, tasks: Tasks, metrics: Metrics, memory: Shares
+    ) -> None:
         self._policy, self._tasks, self._metrics = policy, tasks, metrics
+        self._memory = memory
         self._own: Sequence[Signature] | None = None
         self._current: Classifier
         self._loading: asyncio.Task[object] | None = None
         # Judging holds the GIL, so more threads would only take turns away from the loop.
         self._threads = asyncio.Semaphore(2)
+        self._turns = KeyedLocks()  # by agent, so that none has both threads
         self._walls = metrics.counter(
             "walls", "Replies that were walls, by who served them.", "vendor", "site"
         )
@@ -63,11 +68,15 @@ class ClassifyStage(Stage):
         limit = LONGEST_NOTICE if may_stream else settings.hold_size
         # A browser draws a page as it comes, and the end of a longer one is out of reach.
         fits = _is_within(head.headers.get("content-length", "0"), limit)
-        sample = Sample(classifier, head, limit, fits and not call.decision.navigation)
-        await _hold(reply, sample, settings.hold_time, may_stream)
-        if may_stream and not sample.whole:
-            return self._counted(target, classifier.of_head(head))
-        verdict = sample.quick_verdict() or await self._in_thread(sample.verdict)
+        memory = self._memory.lease(agent := call.caller.agent)
+        sample = Sample(classifier, head, limit, fits and not call.decision.navigation, memory)
+        try:
+            await _hold(reply, sample, settings.hold_time, may_stream)
+            if may_stream and not sample.whole:
+                return self._counted(target, classifier.of_head(head))
+            verdict = sample.quick_verdict() or await self._in_thread(agent, sample.verdict)
+        finally:
+            memory.release()
         reply.judged_whole = sample.is_final()
         return self._counted(target, verdict)
 
@@ -76,18 +85,21 @@ class ClassifyStage(Stage):
             return verdict_of_status(head.status)
         return self._classifier().of_head(head)
 
-    async def judge(self, rules: Rules, target: Target, reply: Reply, html: str) -> Verdict:
+    async def judge(
+        self, agent: str, rules: Rules, target: Target, reply: Reply, html: str
+    ) -> Verdict:
         """Judge a whole decoded or rendered page, without stalling the loop."""
         head = Head(reply.status, reply.headers, target.host)
         if rules.walls == "ignore" or rules.kind is not Kind.PAGE:
             return self.of_head(rules, head)
         if reply.judged_whole:
             return reply.verdict
-        verdict = await self._in_thread(partial(verdict_on_whole, self._classifier(), head, html))
+        judging = partial(verdict_on_whole, self._classifier(), head, html)
+        verdict = await self._in_thread(agent, judging)
         return verdict if reply.verdict.outcome is Outcome.WALL else self._counted(target, verdict)
 
-    async def _in_thread(self, judging: Callable[[], Verdict]) -> Verdict:
-        async with self._threads:
+    async def _in_thread(self, agent: str, judging: Callable[[], Verdict]) -> Verdict:
+        async with self._turns(agent), self._threads:
             return await asyncio.to_thread(judging)
 
     def _classifier(self) -> Classifier:

@@ -183,6 +183,52 @@ def test_content_is_held_to_its_end_unless_its_reader_would_wait(
     assert inspected(world, monkeypatch, pause, **case) == result
 
 
+def served(html, agent="default", door=Door.PROXY):
+    call = Call(Caller(agent), door, Request.of("GET", Target.parse("https://a.test/")))
+    pieces = Body.of(html.encode()).pieces()
+    return call, Reply(200, "", Headers({"Content-Type": "text/html"}), lambda: anext(pieces, b""))
+
+
+@pytest.mark.parametrize(
+    ("scripts", "kept", "outcome"),
+    [(900_000, "16MB", "paywall"), (900_000, "2MB", "ok"), (200_000, "1KB", "paywall")],
+)
+def test_a_large_page_is_held_only_as_far_as_there_is_memory(world, scripts, kept, outcome):
+    html = LONG_TEASER.replace("</h1>", f"</h1>{PARAGRAPH * 40}<script>{' ' * scripts}</script>")
+    policy = FixedPolicy(f"{{limits: {{kept_bodies: {kept}}}, walls: {{hold_time: 1h}}}}")
+    call, reply = served(html)
+
+    async def relay():
+        parts = Parts(world.home, policy, world.store)
+        assert (await parts.classify.inspect(call, reply)).outcome == outcome
+        assert parts.body_budget.total == 0
+        relayed = b""
+        while piece := await reply.read():
+            relayed += piece
+        return relayed
+
+    assert asyncio.run(relay()) == html.encode()
+
+
+def test_one_agents_long_pages_leave_a_thread_to_another(world):
+    html, let_go = page("Tides", f"<script>{' ' * 20_000}</script><p>Slow</p>"), threading.Event()
+
+    def read(text):
+        assert "Slow" not in text or let_go.wait(30)
+        return read_page(text)
+
+    async def judge_all():
+        inspect = Parts(world.home, FixedPolicy(""), world.store).classify.inspect
+        slow = asyncio.gather(*(inspect(*served(html)) for _ in range(3)))
+        await asyncio.create_task(inspect(*served(html.replace("Slow", "Quick"), "other")))
+        assert not slow.done()
+        let_go.set()
+        await slow
+
+    with patch("gateway.walls.classifier.read_page", read):
+        asyncio.run(judge_all())
+
+
 @pytest.mark.parametrize(
     ("coding", "body"),
     [("gzip", gzip.compress(bytes(30_000_000))), ("gzip", b"not gzip"), ("dcb", b"unknown")],
@@ -289,14 +335,12 @@ def test_and_one_that_comes_slowly_with_no_length(gateway, raw_origin, kind, pie
     ],
 )
 def test_fetch_reads_a_page_in_full_at_most_once(world, html, readings):
-    call = Call(Caller("default"), Door.FETCH, Request.of("GET", Target.parse("https://a.test/")))
-    pieces = Body.of(html.encode()).pieces()
-    reply = Reply(200, "", Headers({"Content-Type": "text/html"}), lambda: anext(pieces, b""))
+    call, reply = served(html, door=Door.FETCH)
 
     async def fetch():
         classify = Parts(world.home, FixedPolicy(""), world.store).classify
         reply.verdict = await classify.inspect(call, reply)
-        return await classify.judge(call.rules, call.target, reply, html)
+        return await classify.judge("default", call.rules, call.target, reply, html)
 
     with patch("gateway.walls.classifier.read_page", wraps=read_page) as reader:
         assert asyncio.run(fetch()).outcome == "ok"

@@ -172,7 +172,7 @@ async def _judge(policy: PolicySource, classify: ClassifyStage, driver: Driver) 
         rules = policy.current.rules(caller.agent, "GET", target)
         reply.verdict = driver.judged or verdict  # so that a wall is counted once
         markup = await driver.tab.html(_JUDGED)
-        verdict = driver.judged = await classify.judge(rules, target, reply, markup)
+        verdict = driver.judged = await classify.judge(caller.agent, rules, target, reply, markup)
         if len(markup) <= _JUDGED:
             driver.markup = hash((markup, id(arrival), driver.page.url))
     if verdict.outcome in _WITHHELD:

@@ -27,7 +27,7 @@ class Limits(Section):
     kept_body: Size = 10 * 1024 * 1024
     """The largest request body kept for an approval or a paid retry."""
     kept_bodies: Size = 512 * 1024 * 1024
-    """The most that all such bodies, and those of API calls, may hold at once."""
+    """The most memory for all such bodies, API calls, and replies being searched or judged."""
     connections: PositiveInt = 10_000
     """The most client connections at once."""
     operator_connections: PositiveInt = 256
