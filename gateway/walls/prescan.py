@@ -124,7 +124,7 @@ class Prescan:
             return True
         if not (prose := skim.prose_under):
             return False
-        text, telling = b"<".join(skim.under), _WITHHOLDING
+        text, telling = b"\n".join(skim.under), _WITHHOLDING
         if long and not self._has_gate():  # only a firm demand counts, and only so far in
             text, telling = text[: len(text) - max(prose - _ENOUGH_PROSE, 0)], {"paywall"}
         self._told, self._searched = self._stated(text), (skim.first_under, len(text))
@@ -142,22 +142,24 @@ class Prescan:
     def _all_stated(self) -> set[str]:
         """The topics of all of the text. What `_may_tease` searched is not searched again."""
         runs, (first, length) = self._skim.runs, self._searched
-        under = b"<".join(runs[first:])
+        under = b"\n".join(runs[first:])
         # A statement may lie across the seam, and no character may be split.
         resume = under.rfind(b" ", 0, max(length - Chars.NOTICE, 0)) + 1
-        self._told |= self._stated(b"<".join([*runs[:first], under[resume:]]))
+        self._told |= self._stated(b"\n".join([*runs[:first], under[resume:]]))
         return self._told
 
     def _stated(self, text: bytes) -> set[str]:
         words = unescaped(self._skim.decoded(text))
         if self._skim.prose > LONGEST_TEASER:  # after so much, a demand has a short block to itself
-            words = "<".join([run for run in words.split("<") if len(run) <= Chars.NOTICE])
+            words = " ".join([run for run in words.split("\n") if len(run) <= Chars.NOTICE])
         return phrasebook().topics_stated(normal(words))
 
     @property
     def is_light(self) -> bool:
         """Whether what is left to read and to search is little enough for the event loop."""
-        left = self._skim.text - self._searched[1] + len(self.body) - self._skim.at
+        skim = self._skim
+        spared = max(self._searched[1], skim.lengthy * (skim.prose > LONGEST_TEASER))
+        left = skim.text - spared + len(self.body) - skim.at
         return len(self.body) <= _LIGHT_BODY and left <= _PLENTY_OF_TEXT
 
     def has_no_notice(self) -> bool:

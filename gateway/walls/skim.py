@@ -14,7 +14,7 @@ from gateway.walls.teasers import FREE, TIER
 from gateway.walls.thresholds import Chars
 
 _STANDS_IN = {*PLAIN_WORDS, "lapsed"}
-_SCRAMBLED = b"<kAm"  # a run that starts with "<p>" in ROT47; see the signature blox-paywall
+_SCRAMBLED = b"\nkAm"  # a run that starts with "<p>" in ROT47; see the signature blox-paywall
 _PAPER_MARKS = [mark.encode() for mark in PAPER_MARKS]
 _OPENS = re.compile(  # two letters rule out most other tags
     rb"<(?=[sthSTH!][ctvieCTVIE1-])((?i:s(?:cript|tyle|vg)|t(?:itle|emplate)|h1|!--))"
@@ -26,9 +26,8 @@ _CLOSES = {
 _SHORTEST_TEXT = len(b"t>")  # with only this between two scripts, there is none
 _LONGEST_CLOSE = len(b"</template")
 _TEXT = re.compile(rb">\s*+([^<]++)")
-_BLANKS = bytes.maketrans(b"\t\n\v\f\r", b" " * 5)
+_BLANKS = bytes.maketrans(b"<\t\n\v\f\r", b"\n" + b" " * 5)
 _SPACES = re.compile(b"   *")  # with two to start, it passes over single ones quickly
-_PARAGRAPH = re.compile(b"<([^<]{%d,}+)" % Chars.PARAGRAPH)
 _TAG = re.compile(r"<[^<>]*+>")
 _FREE, _TIER = (re.compile(pattern.encode()) for pattern in (FREE, TIER))
 _MOST_HEADLINES, _LONGEST_HEADLINE = 4, 1000
@@ -42,9 +41,10 @@ class Skim:
     def __init__(self, content_type: str | None) -> None:
         self.body = bytearray()
         self._content_type = content_type
-        self.runs: list[bytes] = []  # each scan's text, with "<" where a tag stood
+        self.runs: list[bytes] = []  # each scan's text, with a new line where a tag stood
         self.at = 0  # how far it has read
         self.prose = self.prose_under = self.text = 0  # under the main heading, if it has passed
+        self.lengthy = 0  # of the prose, in runs that are surely longer than a notice
         self.heading = False  # the main heading has passed
         self.heading_at = self.above = self.first_under = 0  # the bytes, text and runs before it
         self.doubt = False  # only a full reading can tell
@@ -115,12 +115,16 @@ class Skim:
             text = b"<".join([run.rpartition(b">")[2] for run in runs])
         if not text:  # a stretch of scripts and styles
             return
-        text = _SPACES.sub(b" ", text.translate(_BLANKS).strip())
-        self.doubt |= _SCRAMBLED in b"<" + text
+        text = _SPACES.sub(b" ", text.translate(_BLANKS).strip(b" "))
+        self.doubt |= _SCRAMBLED in b"\n" + text
         self.runs.append(text)
-        self.text += len(text) - text.count(b"<")
-        self.prose += (prose := sum(map(len, _PARAGRAPH.findall(b"<" + text))))
-        self.prose_under += prose
+        self.text += len(text) - len(runs) + 1
+        for run in text.split(b"\n"):
+            if (size := len(run)) >= Chars.PARAGRAPH:
+                self.prose += size
+                self.prose_under += size
+                if size > Chars.NOTICE and run.isascii() and b"&" not in run:
+                    self.lengthy += size
 
     def _headline(self, start: int, end: int) -> None:
         self._headlines += 1

@@ -83,8 +83,14 @@ def test_a_demand_in_the_character_set_that_the_page_names():
 
 @pytest.mark.parametrize(
     ("ending", "quick"),
-    [("", True), (PARAGRAPH * 300, False), ("<!---->" * 5000, False)],
-    ids=["little", "much text", "many tags"],
+    [
+        ("", True),
+        (PARAGRAPH * 300, False),
+        ("<!---->" * 5000, False),
+        (f"<p>{'river ' * 80}</p>" * 150, True),
+        (f"<p>{'&#1088; ' * 80}</p>" * 150, False),
+    ],
+    ids=["little", "much text", "many tags", "paragraphs too long to search", "escaped ones"],
 )
 def test_a_heavy_rest_is_left_to_a_thread(ending, quick):
     sample = sampled(article(ending).encode())
