@@ -9,7 +9,7 @@ from gateway.leaks.scanner import MOST_HELD, SLICE, Judge, Scanner, scan
 from gateway.model.message import Channel, Reply
 from gateway.model.outcome import Refusal, bad_request
 from gateway.model.trace import Trace
-from gateway.net.frames import POLICY_VIOLATION, FrameEnds, FrameHead, close_frame, take_head
+from gateway.net.frames import FrameEnds, FrameHead, refusal_frame, take_head
 from gateway.util.time_slice import TimeSlice
 
 _DEFLATED = 0x40
@@ -51,9 +51,8 @@ class GuardedSocket:
                 return data
         if self._told:
             await asyncio.Future()  # `write` is about to raise
-        self._told, why = True, self._refusal
-        named = " ".join(filter(None, (why.reason, why.approval_id)))
-        return close_frame(POLICY_VIOLATION, f"Doorstep: {named}. {why.detail}")
+        self._told = True
+        return refusal_frame(self._refusal)
 
     async def write(self, data: bytes) -> None:
         try:

@@ -4,8 +4,10 @@ import sys
 import textwrap
 from typing import NamedTuple
 
+from gateway.model.outcome import Refusal
+
 FIN, _CONTROL, _RESERVED, _MASKED = 0x80, 0x08, 0x70, 0x80
-POLICY_VIOLATION = 1008  # a close code
+_POLICY_VIOLATION = 1008  # a close code
 _LENGTH_BYTES = {126: 2, 127: 8}
 
 
@@ -69,6 +71,12 @@ class FrameEnds:
             self._left = sys.maxsize
         self._left -= len(self._unread)
         self._unread.clear()
+
+
+def refusal_frame(why: Refusal) -> bytes:
+    """The last frame of a socket that the gateway cuts off."""
+    named = " ".join(filter(None, (why.reason, why.approval_id)))
+    return close_frame(_POLICY_VIOLATION, f"Doorstep: {named}. {why.detail}")
 
 
 def close_frame(code: int, reason: str) -> bytes:

@@ -6,7 +6,7 @@ So each piece goes on as it arrives, and no message is held whole.
 
 from gateway.model.message import Channel
 from gateway.model.outcome import Refusal
-from gateway.net.frames import FIN, POLICY_VIOLATION, close_frame, make_frame, take_head
+from gateway.net.frames import FIN, make_frame, refusal_frame, take_head
 from gateway.secrets.mask import Mask, Stream
 from gateway.secrets.packed import MessageGate, Watch
 from gateway.util.time_slice import TimeSlice
@@ -39,8 +39,8 @@ class MaskedSocket:
                     if turn.expired():
                         await self._pause(turn)
             except Refusal as cut:  # the client is owed the earlier messages, and the reason
-                self._cut, why = cut, f"Doorstep: {cut.reason}. {cut.detail}"
-                frames.append(close_frame(POLICY_VIOLATION, why))
+                self._cut = cut
+                frames.append(refusal_frame(cut))
             if any(frames):
                 return b"".join(frames)
         return b""

@@ -119,7 +119,7 @@ class Stream:
             shown = _overwrite(shown, spans)
             self._on_echo()
         if self.before_archive is None and (
-            _archives_in(data) or _archives_in(self._tail + piece[:_LONGEST_START])
+            _archives_in(data) or (self._tail and _archives_in(self._tail + piece[:_LONGEST_START]))
         ):
             self.before_archive = self._tail
         if piece and piece[-1] in _IN_A_START:

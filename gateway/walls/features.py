@@ -24,7 +24,7 @@ from gateway.walls.thresholds import Chars
 
 _LONGEST_SEARCHED = 1500  # a longer block is not searched for phrases
 _MOST_SEARCHED = 60_000  # characters of one page
-_MOST_PROSE = 7000  # past this much, or past that, only a demand can change a rule's verdict
+_MOST_PROSE = 7000  # past either limit, only a demand can change a rule's verdict
 _MOST_HEADLINES = 30
 _EARLY_PROSE = 500
 # How far into its block a statement may start: to open it, to open a short one, to lead the page.
